@@ -1,0 +1,1 @@
+"""Timestamped frames from cameras, videos and image folders."""

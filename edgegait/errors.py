@@ -1,0 +1,33 @@
+"""The errors that edgegait raises on purpose. Each message is one line that names the cause."""
+
+
+class EdgegaitError(Exception):
+    """Base of every error that a user can cause and mend."""
+
+
+class ConfigError(EdgegaitError):
+    """A setting is unknown, or its value is not allowed."""
+
+
+class SourceError(EdgegaitError):
+    """A camera, video or image folder cannot be read."""
+
+
+class KernelError(EdgegaitError):
+    """The compiled kernels cannot be built or loaded."""
+
+
+class ModelError(EdgegaitError):
+    """A file of fitted parameters or network weights cannot be used."""
+
+
+class GalleryError(EdgegaitError):
+    """The gallery cannot be opened, or refuses a change."""
+
+
+class EnrolmentError(EdgegaitError):
+    """There is nothing fit to enrol."""
+
+
+class BrokerError(EdgegaitError):
+    """The broker cannot be reached, or may not be used as configured."""

@@ -1,0 +1,1 @@
+"""Walks and enrolled templates to decisions."""

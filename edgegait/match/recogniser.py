@@ -1,0 +1,38 @@
+"""The interface of a recogniser. People are opaque ids here."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+from edgegait.gait.walk import Walk
+
+CANDIDATES = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """An enrolled person, and the probability that the walker is that person."""
+
+    person: str
+    score: float
+
+
+class Index(Protocol):
+    """Enrolled templates, ready to search. It never changes: a changed gallery gets a new one."""
+
+    def rank(self, template: bytes) -> list[Candidate]:
+        """The `CANDIDATES` likeliest people for a walk's template, best first."""
+
+
+class Recogniser(Protocol):
+    """One way to compare walks."""
+
+    @property
+    def key(self) -> str:
+        """Changes whenever stored templates must be derived again."""
+
+    def template(self, walk: Walk) -> bytes:
+        """All that this recogniser needs of a walk."""
+
+    def index(self, templates: Iterable[tuple[str, bytes]]) -> Index:
+        """Prepare (person, template) pairs for search. A person may have many."""

@@ -1,0 +1,16 @@
+"""Array aliases and the base of the config sections, shared by every stage."""
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+U8 = NDArray[np.uint8]
+I8 = NDArray[np.int8]
+I16 = NDArray[np.int16]
+I32 = NDArray[np.int32]
+F32 = NDArray[np.float32]
+F64 = NDArray[np.float64]
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One table of the config file. Each stage declares its own, in its `settings` module."""

@@ -1,0 +1,19 @@
+"""The `[vision]` table."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from edgegait.types import Section
+
+
+class VisionSettings(Section, frozen=True):
+    """How frames become tracks."""
+
+    max_pixels: Annotated[
+        int,
+        Meta(ge=160 * 120, le=1920 * 1080, description="Frames shrink by a whole factor to fit this."),
+    ] = 640 * 360
+    min_contrast: Annotated[
+        int, Meta(ge=2, le=100, description="Grey levels by which foreground differs from the background.")
+    ] = 10
