@@ -1,0 +1,1 @@
+"""MQTT: the link to the broker, and the messages that cross it."""

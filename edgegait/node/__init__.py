@@ -1,0 +1,1 @@
+"""The daemon: wires the stages together and owns the threads."""
