@@ -1,8 +1,12 @@
 """What every source yields."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal, Protocol
 
 from edgegait.types import U8
+
+State = Literal["opening", "streaming", "lost", "ended"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,3 +19,22 @@ class Frame:
     index: int  # from 0; dropped frames leave gaps
     time_s: float  # when it was taken; rises strictly, from any origin
     image: U8  # (height, width) grey or (height, width, 3) BGR
+
+
+class Clip(Protocol):
+    """A recording, read whole and at the reader's own speed. It holds nothing open between readings."""
+
+    @property
+    def name(self) -> str:
+        """The path as it was given."""
+
+    @property
+    def length_hint(self) -> int | None:
+        """About how many frames there are. Containers get this wrong: use it for progress only."""
+
+    @property
+    def interval_s(self) -> float:
+        """The usual time between two frames."""
+
+    def frames(self) -> Iterator[Frame]:
+        """Every frame, from the start on each call."""

@@ -1,0 +1,66 @@
+"""USB and network cameras, through OpenCV."""
+
+import os
+from pathlib import Path
+from typing import cast
+
+import cv2
+
+from edgegait.capture.settings import CameraSettings
+from edgegait.capture.video import ONE_THREAD, has_codec
+from edgegait.errors import SourceError
+from edgegait.types import U8
+
+
+class _OpenCvCamera:
+    def __init__(self, capture: cv2.VideoCapture, *, stamped: bool) -> None:
+        self._capture = capture
+        self._stamped = stamped
+
+    def read(self, buffer: U8 | None) -> tuple[U8, float | None]:
+        delivered, image = self._capture.read(buffer)
+        if not delivered:
+            raise SourceError("it stopped sending pictures")
+        return cast(U8, image), self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 if self._stamped else None
+
+    def close(self) -> None:
+        self._capture.release()
+
+
+class UsbCamera(_OpenCvCamera):
+    """The driver picks its mode nearest to the one asked for. OpenCV gives up on a read after 10 s."""
+
+    def __init__(self, settings: CameraSettings) -> None:
+        source = settings.source
+        capture = (
+            cv2.VideoCapture(int(source)) if source.isdigit() else cv2.VideoCapture(source, cv2.CAP_V4L2)
+        )
+        if not capture.isOpened():
+            raise SourceError(_usb_fault(Path(f"/dev/video{source}" if source.isdigit() else source)))
+        capture.set(cv2.CAP_PROP_FRAME_WIDTH, settings.width)
+        capture.set(cv2.CAP_PROP_FRAME_HEIGHT, settings.height)
+        capture.set(cv2.CAP_PROP_FPS, settings.fps)
+        super().__init__(capture, stamped=True)
+
+
+class NetworkCamera(_OpenCvCamera):
+    """An RTSP or HTTP stream."""
+
+    def __init__(self, settings: CameraSettings) -> None:
+        scheme, rest = settings.source.split(":", 1)
+        timeout_ms = round(1000 * settings.timeout_s)
+        timeouts = (cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, timeout_ms, cv2.CAP_PROP_READ_TIMEOUT_MSEC, timeout_ms)
+        capture = cv2.VideoCapture(f"{scheme.lower()}:{rest}", cv2.CAP_FFMPEG, (*ONE_THREAD, *timeouts))
+        if not capture.isOpened():
+            raise SourceError("no video came from it (check the address, the login and the network)")
+        # MJPEG over HTTP carries no times, and FFmpeg invents 25 frames a second for it.
+        invented = scheme.lower().startswith("http") and has_codec(capture, "MJPG")
+        super().__init__(capture, stamped=not invented)
+
+
+def _usb_fault(device: Path) -> str:
+    if not device.exists():
+        return f"there is no {device}"
+    if not os.access(device, os.R_OK | os.W_OK):
+        return f"this user may not open {device} (add it to the group 'video')"
+    return f"{device} is in use, or is not a camera"

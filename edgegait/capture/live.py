@@ -1,0 +1,123 @@
+"""Any camera, kept open for good: read without pause, reopened when it fails."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import Protocol
+
+from edgegait.capture.frame import Frame, State
+from edgegait.errors import SourceError
+from edgegait.types import U8
+
+BACKLOG = 3  # frames that may wait for the reader; enough for a network's bursts
+FIRST_RETRY_S, LAST_RETRY_S = 0.25, 15.0
+STEADY_S = 10.0  # a connection that lasted this long starts the back-off afresh
+MAX_STAMP_ERROR_S = 1.0  # a camera's clock that gains this much on ours in one frame has jumped
+MIN_INTERVAL_S = 0.001
+CLOSE_WAIT_S = 2.0
+
+log = logging.getLogger(__name__)
+
+
+class Camera(Protocol):
+    """One connection to a camera. Opening and reading give up in time, with a `SourceError`."""
+
+    def read(self, buffer: U8 | None) -> tuple[U8, float | None]:
+        """The next picture, in `buffer` if it fits, and its time by the camera's clock if it has one."""
+
+    def close(self) -> None:
+        """Let go of the camera."""
+
+
+class LiveSource:
+    """A thread drains the camera, so that a slow reader loses the oldest frames and never lags."""
+
+    def __init__(self, name: str, connect: Callable[[], Camera]) -> None:
+        self.name = name
+        self.state: State = "opening"
+        self._connect = connect
+        self._changed = threading.Condition()  # guards the next three; re-entrant, for signal handlers
+        self._waiting: deque[Frame] = deque()
+        self._spare: list[U8] = []
+        self._closed = False
+        self._index = 0  # these two belong to the camera's thread
+        self._time_s = float("-inf")
+
+    def frames(self) -> Iterator[Frame]:
+        thread = threading.Thread(target=self._keep_reading, name="camera", daemon=True)
+        thread.start()
+        try:
+            while True:
+                with self._changed:
+                    self._changed.wait_for(lambda: self._waiting or self._closed)
+                    if self._closed:
+                        return
+                    frame = self._waiting.popleft()
+                yield frame
+                with self._changed:
+                    self._spare.append(frame.image)
+        finally:
+            self.close()
+            thread.join(CLOSE_WAIT_S)
+            self.state = "ended"
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def _keep_reading(self) -> None:
+        retry_s = FIRST_RETRY_S
+        while not self._closed:
+            opened_s = time.monotonic()
+            try:
+                with closing(self._connect()) as camera:
+                    self._read(camera)
+            except Exception as error:  # whatever a driver raises, opening it again is the only cure
+                if self._closed:
+                    return
+                if self.state == "streaming" and time.monotonic() - opened_s > STEADY_S:
+                    retry_s = FIRST_RETRY_S
+                if self.state != "lost":
+                    cause = error if isinstance(error, SourceError) else type(error).__name__
+                    log.warning("camera %s: %s; trying again until it answers", self.name, cause)
+                self.state = "lost"
+            with self._changed:
+                self._changed.wait_for(lambda: self._closed, retry_s)
+            retry_s = min(2 * retry_s, LAST_RETRY_S)
+
+    def _read(self, camera: Camera) -> None:
+        """Queue frames until the camera fails, spaced by its own clock while that is believable."""
+        last_stamp_s, last_arrival_s = None, None
+        while not self._closed:
+            with self._changed:
+                buffer = self._spare.pop() if self._spare else None
+            image, stamp_s = camera.read(buffer)
+            arrival_s = time.monotonic()
+            if last_arrival_s is None:
+                time_s = arrival_s
+            else:
+                step_s = arrival_s - last_arrival_s
+                if stamp_s is not None and last_stamp_s is not None:
+                    stamped_s = stamp_s - last_stamp_s
+                    step_s = stamped_s if 0 < stamped_s < step_s + MAX_STAMP_ERROR_S else step_s
+                time_s = self._time_s + step_s
+            last_stamp_s, last_arrival_s = stamp_s, arrival_s
+            self._time_s = max(time_s, self._time_s + MIN_INTERVAL_S)
+            self._offer(Frame(self._index, self._time_s, image))
+            self._index += 1
+
+    def _offer(self, frame: Frame) -> None:
+        with self._changed:
+            if self._closed:
+                return
+            if self.state == "lost":
+                log.info("camera %s is back", self.name)
+            self.state = "streaming"
+            if len(self._waiting) == BACKLOG:
+                self._spare.append(self._waiting.popleft().image)
+            self._waiting.append(frame)
+            self._changed.notify_all()
