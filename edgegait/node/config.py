@@ -1,0 +1,217 @@
+"""The whole config: every stage's table, read from one TOML file and from `KEY=VALUE` words."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import field, inspect
+
+from edgegait.capture.settings import CameraSettings
+from edgegait.errors import ConfigError
+from edgegait.fleet.settings import MqttSettings
+from edgegait.gait.settings import GaitSettings
+from edgegait.gallery.settings import GallerySettings
+from edgegait.match.settings import MatchSettings
+from edgegait.node.settings import EnrollSettings, NodeSettings
+from edgegait.types import Section
+from edgegait.vision.settings import VisionSettings
+
+VERBATIM = {"mqtt.password"}  # outer spaces are a slip anywhere else
+
+
+class Config(Section, frozen=True):
+    """Every setting. Each field is one table of the file."""
+
+    node: NodeSettings = field(default_factory=NodeSettings)
+    camera: CameraSettings = field(default_factory=CameraSettings)
+    vision: VisionSettings = field(default_factory=VisionSettings)
+    gait: GaitSettings = field(default_factory=GaitSettings)
+    match: MatchSettings = field(default_factory=MatchSettings)
+    gallery: GallerySettings = field(default_factory=GallerySettings)
+    mqtt: MqttSettings = field(default_factory=MqttSettings)
+    enroll: EnrollSettings = field(default_factory=EnrollSettings)
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """One key, as its stage declares it."""
+
+    table: str
+    name: str
+    annotation: Any
+    default: object  # None if it is unset, or depends on the machine
+
+    @property
+    def key(self) -> str:
+        return f"{self.table}.{self.name}"
+
+    @property
+    def description(self) -> str:
+        declared = inspect.type_info(self.annotation)
+        schema = declared.extra_json_schema if isinstance(declared, inspect.Metadata) else None
+        return str((schema or {}).get("description", ""))
+
+    @property
+    def allowed(self) -> str:
+        """The values that it takes, in words."""
+        return _in_words(self._kind)
+
+    def check(self, value: object) -> object:
+        """The value in this setting's type. Errors never repeat text, which may be a misplaced secret."""
+        kind = self._kind
+        if isinstance(value, str):
+            value = value if self.key in VERBATIM else value.strip()
+            value = value.lower() if isinstance(kind, inspect.LiteralType | inspect.BoolType) else value
+        if value == "":
+            with suppress(msgspec.ValidationError):
+                return msgspec.convert(None, self.annotation)
+        try:
+            return msgspec.convert(value, self.annotation, strict=False)
+        except msgspec.ValidationError:
+            hint = ""
+            if isinstance(kind, inspect.LiteralType):
+                hint = _suggest(difflib.get_close_matches(str(value), map(str, kind.values), n=1))
+            elif isinstance(kind, inspect.StrType) and not isinstance(value, str):
+                hint = ", in quotes"
+            raise ConfigError(f"{self.key} must be {self.allowed}{hint}") from None
+
+    @property
+    def _kind(self) -> inspect.Type:
+        return _plain(inspect.type_info(self.annotation))
+
+
+SETTINGS = {
+    f"{table.name}.{item.name}": Setting(
+        table.name, item.name, item.type, None if item.default is msgspec.NODEFAULT else item.default
+    )
+    for table in msgspec.structs.fields(Config)
+    for item in msgspec.structs.fields(table.type)
+}
+
+
+def load_config(file: str | Path | None = None, overrides: Iterable[str] = ()) -> Config:
+    """The defaults, under the file's values, under each `KEY=VALUE` in turn."""
+    values = {} if file is None else _read(Path(file))
+    values.update(map(_override, overrides))
+    tables: dict[str, dict[str, object]] = {}
+    for key, value in values.items():
+        tables.setdefault(SETTINGS[key].table, {})[SETTINGS[key].name] = value
+    try:
+        return msgspec.convert(tables, Config)
+    except msgspec.ValidationError as error:  # a table's own check of its values together
+        raise ConfigError(str(error)) from None
+
+
+def check_tables(tables: Mapping[str, object]) -> dict[str, object]:
+    """Decoded tables as checked values under their dotted keys."""
+    values = {}
+    for key, value in _flatten(tables):
+        setting = _find(key)
+        if setting.key in values:
+            raise ConfigError(f"{setting.key} is set twice")
+        values[setting.key] = setting.check(value)
+    return values
+
+
+def _read(file: Path) -> dict[str, object]:
+    try:
+        return check_tables(msgspec.toml.decode(file.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise ConfigError(f"cannot read the config {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{file} is not UTF-8 text: save it again with that encoding") from None
+    except msgspec.DecodeError as error:
+        advice = "text goes in straight quotes, and true and false in lower case"
+        raise ConfigError(f"{file} is not valid TOML: {error}; {advice}") from None
+    except ConfigError as error:
+        raise ConfigError(f"{file}: {error}") from None
+
+
+def _override(word: str) -> tuple[str, object]:
+    key, equals, text = word.partition("=")
+    if not equals:
+        raise ConfigError("a setting is given as KEY=VALUE, such as match.threshold=0.95")
+    setting = _find(_tidy(key))
+    try:
+        return setting.key, setting.check(text)
+    except ConfigError:
+        # Plain text first, so that a node called 007 needs no quotes; lists are written as in the file.
+        with suppress(msgspec.DecodeError, ConfigError):
+            return setting.key, setting.check(msgspec.toml.decode(f"value = {text}")["value"])
+        raise
+
+
+def _flatten(tables: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for name, value in tables.items():
+        key = prefix + _tidy(name)
+        if isinstance(value, Mapping) and key not in SETTINGS:
+            yield from _flatten(value, f"{key}.")
+        else:
+            yield key, value
+
+
+def _tidy(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def _find(key: str) -> Setting:
+    if key in SETTINGS:
+        return SETTINGS[key]
+    if key in Config.__struct_fields__:
+        names = ", ".join(setting.name for setting in SETTINGS.values() if setting.table == key)
+        raise ConfigError(f"{key} is a table, written [{key}]; its keys are {names}")
+    table, _, name = key.rpartition(".")
+    if namesakes := [setting.key for setting in SETTINGS.values() if setting.name == name]:
+        nearest = difflib.get_close_matches(key, namesakes, n=1, cutoff=0)  # the key is in the wrong table
+    else:
+        # The name counts apart from the table, or a long table name would make all its keys look alike.
+        def likeness(setting: Setting) -> float:
+            return _ratio(name, setting.name) + (name in setting.name) / 2 + _ratio(table, setting.table) / 4
+
+        nearest = [max(SETTINGS.values(), key=likeness).key]
+    raise ConfigError(f"there is no setting {key!r}{_suggest(nearest)}")
+
+
+def _ratio(one: str, other: str) -> float:
+    return difflib.SequenceMatcher(None, one, other).ratio()
+
+
+def _suggest(nearest: list[str]) -> str:
+    return f"; the nearest is {nearest[0]}" if nearest else ""
+
+
+def _plain(kind: inspect.Type) -> inspect.Type:
+    """A type without its description, and without the None that stands for unset."""
+    if isinstance(kind, inspect.Metadata):
+        return _plain(kind.type)
+    if isinstance(kind, inspect.UnionType):
+        others = [member for member in kind.types if not isinstance(member, inspect.NoneType)]
+        return _plain(others[0]) if len(others) == 1 else kind
+    return kind
+
+
+def _in_words(kind: inspect.Type) -> str:
+    match kind:
+        case inspect.BoolType():
+            return "true or false"
+        case inspect.LiteralType():
+            return "one of " + ", ".join(map(str, kind.values))
+        case inspect.IntType() | inspect.FloatType():
+            noun = "a whole number" if isinstance(kind, inspect.IntType) else "a number"
+            if kind.ge is not None and kind.le is not None:
+                return f"{noun} from {kind.ge:.10g} to {kind.le:.10g}"
+            limits = {"above": kind.gt, "at least": kind.ge, "below": kind.lt, "at most": kind.le}
+            stated = " and ".join(f"{word} {at:.10g}" for word, at in limits.items() if at is not None)
+            return f"{noun} {stated}".strip()
+        case inspect.StrType():
+            noun = "non-empty text" if kind.min_length else "text"
+            noun += f" of at most {kind.max_length} characters" if kind.max_length else ""
+            return f"{noun} that matches `{kind.pattern}`" if kind.pattern else noun
+        case inspect.CollectionType():
+            return f"a list, each item {_in_words(_plain(kind.item_type))}"
+        case _:
+            return "as the reference describes"
