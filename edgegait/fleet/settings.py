@@ -6,6 +6,10 @@ from msgspec import Meta
 
 from edgegait.types import Section
 
+# Bounds of an enrolment, whether a request or the config asks for it.
+MAX_WALKS = 20
+MAX_TIMEOUT_S = 3600
+
 
 class MqttSettings(Section, frozen=True):
     """The broker, and what may be sent to it."""

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
+from edgegait.fleet.settings import MAX_TIMEOUT_S, MAX_WALKS
 from edgegait.types import Section
 
 
@@ -20,7 +21,7 @@ class NodeSettings(Section, frozen=True):
 class EnrollSettings(Section, frozen=True):
     """Enrolment in front of a running node. A request may give its own values."""
 
-    walks: Annotated[int, Meta(ge=1, le=20, description="Walks to collect.")] = 4
+    walks: Annotated[int, Meta(ge=1, le=MAX_WALKS, description="Walks to collect.")] = 4
     timeout_s: Annotated[
-        float, Meta(gt=0, le=3600, description="Seconds after which it gives up and stores nothing.")
+        float, Meta(gt=0, le=MAX_TIMEOUT_S, description="Seconds after which it gives up and stores nothing.")
     ] = 180.0

@@ -1,0 +1,91 @@
+"""The commands that a node takes, and the checks that need no state."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from edgegait.fleet.link import Message
+from edgegait.fleet.settings import MAX_TIMEOUT_S, MAX_WALKS
+
+MAX_REQUEST_BYTES = 16 * 1024
+MAX_COMMAND_LENGTH = 64
+
+Transaction = Annotated[str, Meta(max_length=256)] | int | None
+
+
+class Request(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    transaction: Transaction = None
+
+
+class Enroll(Request, frozen=True):
+    """Collect walks from the camera. What is not given comes from the `[enroll]` table."""
+
+    person: str
+    walks: Annotated[int, Meta(ge=1, le=MAX_WALKS)] | None = None
+    timeout_s: Annotated[float, Meta(gt=0, le=MAX_TIMEOUT_S)] | None = None
+
+
+class Cancel(Request, frozen=True):
+    """End the enrolment that is running, and store nothing."""
+
+
+class Forget(Request, frozen=True):
+    """Erase a person."""
+
+    person: str
+
+
+class Undo(Request, frozen=True):
+    """Erase one of a person's enrolments, by default the latest."""
+
+    person: str
+    enrolment: str | None = None
+
+
+class People(Request, frozen=True):
+    """List who is enrolled."""
+
+
+COMMANDS: dict[str, type[Request]] = {
+    "enroll": Enroll,
+    "cancel": Cancel,
+    "forget": Forget,
+    "undo": Undo,
+    "people": People,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """Why a message is not a request to run."""
+
+    error: str
+    transaction: str | int | None
+
+
+class _Envelope(msgspec.Struct):
+    """Read first and on its own, so that a refusal can carry the transaction."""
+
+    transaction: Transaction = None
+
+
+def parse(message: Message) -> tuple[str, Request | Refusal]:
+    """The command that the topic names, and what the payload amounts to."""
+    command = message.topic.rpartition("/")[2][:MAX_COMMAND_LENGTH]
+    payload = message.payload or b"{}"
+    if len(payload) > MAX_REQUEST_BYTES:
+        return command, Refusal(f"a request has at most {MAX_REQUEST_BYTES} bytes, not {len(payload)}", None)
+    transaction = None
+    try:
+        transaction = msgspec.json.decode(payload, type=_Envelope).transaction
+        if message.retained:
+            error = "a retained request is never run: clear it, and publish it without the retain flag"
+        elif command not in COMMANDS:
+            error = f"there is no command {command!r}: use one of {', '.join(COMMANDS)}"
+        else:
+            return command, msgspec.json.decode(payload, type=COMMANDS[command])
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as cause:
+        error = f"the request is not valid: {cause}"
+    return command, Refusal(error, transaction)

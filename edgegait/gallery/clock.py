@@ -1,0 +1,51 @@
+"""When something happened, in a form that outlives a restart and a jump of the wall clock."""
+
+import time
+from datetime import datetime, timezone
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from edgegait.gallery.names import new_id
+
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # the first also runs during a suspend
+
+
+class Moment(msgspec.Struct, frozen=True):
+    """A reading of both clocks."""
+
+    wall_s: float
+    boot: str  # readings of `uptime_s` compare only within one boot
+    uptime_s: float
+
+    @classmethod
+    def now(cls) -> "Moment":
+        boot, origin_s = _boot()
+        return cls(time.time(), boot, time.clock_gettime(_CLOCK) - origin_s)
+
+    @property
+    def text(self) -> str:
+        """RFC 3339, in UTC, to the millisecond."""
+        moment = datetime.fromtimestamp(self.wall_s, timezone.utc)
+        return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+    def age_s(self, now: "Moment") -> float:
+        """Exact within one boot. Across boots it is the wall clock's word, and at least the uptime."""
+        if self.boot == now.boot:
+            return now.uptime_s - self.uptime_s
+        return max(now.wall_s - self.wall_s, now.uptime_s)
+
+    def surely_within(self, limit_s: float, now: "Moment") -> bool:
+        """Never across boots: a board with no battery clock cannot tell how long it was off."""
+        return self.boot == now.boot and self.age_s(now) <= limit_s
+
+
+@cache
+def _boot() -> tuple[str, float]:
+    """The boot's id and start. Where the system does not name its boots, each process counts as one."""
+    try:
+        return _BOOT_ID.read_text().strip(), 0.0
+    except OSError:
+        return new_id(), time.clock_gettime(_CLOCK)

@@ -1,0 +1,145 @@
+"""The SQLite file: opening, upgrading and transactions.
+
+It uses a rollback journal rather than a write-ahead log. Writes are rare here, and this way the
+gallery at rest is one file, with no log in which an erased person could linger.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import sqlite_utils
+
+from edgegait.errors import GalleryError
+from edgegait.gallery import schema
+
+LOCK_TIMEOUT_S = 30.0  # another process may be rewriting a large gallery on a slow card
+_PRAGMAS = (
+    "foreign_keys = ON",
+    "synchronous = EXTRA",  # FULL leaves the journal's removal, which is the commit, unsynced
+    "secure_delete = ON",
+    "cache_size = -256",  # KiB
+)
+
+
+class Database:
+    """A gallery file, which need not exist: it reads as empty until something writes.
+
+    One thread at a time may use it. Other processes may have the same file open.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self._db: sqlite_utils.Database | None = None
+        self._inode: int | None = None  # None while an empty database in memory stands in
+        self.openings = 0  # rises when the file appears, vanishes or is replaced
+        with self.reading():
+            pass
+
+    @property
+    def exists(self) -> bool:
+        return self._inode is not None
+
+    def close(self) -> None:
+        if self._db is not None:
+            self._db.close()
+            self._db = None
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite_utils.Database]:
+        """The connection, with SQLite's errors turned into ours."""
+        with self._explained():
+            yield self._connection(create=False)
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite_utils.Database]:
+        """One transaction, on the card when the block ends. Blocks may nest."""
+        with self._explained():
+            db = self._connection(create=True)
+            with _transaction(db):
+                yield db
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            raise GalleryError(f"cannot use the gallery {self.path}: {error}") from error
+        except OSError as error:
+            raise GalleryError(f"cannot use the gallery {self.path}: {error.strerror}") from error
+
+    def _connection(self, *, create: bool) -> sqlite_utils.Database:
+        if self._db is not None and self._db.conn.in_transaction:
+            return self._db
+        inode = self._find(create=create)
+        if self._db is None or inode != self._inode:
+            self.close()
+            self._db = self._open(":memory:" if inode is None else f"{self.path.absolute().as_uri()}?mode=rw")
+            self._inode = inode
+            self.openings += 1
+        return self._db
+
+    def _find(self, *, create: bool) -> int | None:
+        """The file's inode, or None if there is nothing to open."""
+        with suppress(FileNotFoundError):
+            found = self.path.stat()
+            if found.st_size:
+                return found.st_ino
+        if not create:
+            return None
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.path.touch(mode=0o600)
+        self.path.chmod(0o600)  # it may have been there, empty; SQLite gives the journal the same mode
+        return self.path.stat().st_ino
+
+    def _open(self, uri: str) -> sqlite_utils.Database:
+        connection = sqlite3.connect(uri, timeout=LOCK_TIMEOUT_S, uri=True, check_same_thread=False)
+        try:
+            db = sqlite_utils.Database(connection, execute_plugins=False)
+            for pragma in _PRAGMAS:
+                db.execute(f"PRAGMA {pragma}")
+            if self._version(db) < schema.VERSION:
+                self._upgrade(db)
+        except BaseException:
+            connection.close()
+            raise
+        return db
+
+    def _version(self, db: sqlite_utils.Database) -> int:
+        application, version, tables = db.execute(
+            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+            " FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if application != schema.APPLICATION_ID and (application or version or tables):
+            raise GalleryError(f"{self.path} is another program's database, not a gallery")
+        if version > schema.VERSION:
+            raise GalleryError(
+                f"{self.path} was written by a newer edgegait (schema {version}, this one reads "
+                f"{schema.VERSION}): upgrade edgegait"
+            )
+        return int(version)
+
+    def _upgrade(self, db: sqlite_utils.Database) -> None:
+        with _transaction(db):
+            # Asked again under the lock, since another process may have been first.
+            for step in schema.STEPS[self._version(db) :]:
+                for statement in step:
+                    db.execute(statement)
+            db.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
+            db.execute(f"PRAGMA user_version = {schema.VERSION}")
+
+
+@contextmanager
+def _transaction(db: sqlite_utils.Database) -> Iterator[None]:
+    if db.conn.in_transaction:
+        with db.atomic():
+            yield
+        return
+    # `atomic` alone would take the write lock late, and SQLite does not wait for a lock taken late.
+    db.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        db.commit()
+    finally:
+        db.rollback()

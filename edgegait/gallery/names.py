@@ -1,0 +1,29 @@
+"""Names, which are labels, and ids, which are what everything refers to."""
+
+import os
+import unicodedata
+
+from edgegait.errors import GalleryError
+
+MAX_NAME_LENGTH = 128
+_CONTROL_CATEGORIES = frozenset({"Cc", "Cs", "Zl", "Zp"})
+# These reorder the text around a name. Other format characters stay: Persian and Indic names need joiners.
+_BIDI_CONTROLS = frozenset(map(chr, [*range(0x202A, 0x202F), *range(0x2066, 0x206A)]))
+
+
+def new_id() -> str:
+    """An id that says nothing about its owner, and that no other node will pick."""
+    return os.urandom(16).hex()
+
+
+def clean_name(text: str) -> str:
+    """The one spelling of a name that the gallery stores and looks up."""
+    name = unicodedata.normalize("NFC", text).strip()
+    if not name:
+        raise GalleryError("a name cannot be empty")
+    if len(name) > MAX_NAME_LENGTH:
+        raise GalleryError(f"a name has at most {MAX_NAME_LENGTH} characters, not {len(name)}")
+    for character in name:
+        if character in _BIDI_CONTROLS or unicodedata.category(character) in _CONTROL_CATEGORIES:
+            raise GalleryError(f"a name cannot hold the control character U+{ord(character):04X}")
+    return name

@@ -1,0 +1,48 @@
+"""The tables, as numbered steps. A released step never changes: a later release appends one."""
+
+APPLICATION_ID = int.from_bytes(b"GAIT", "big")
+
+_STEP_1 = (
+    # `revision` counts changes to who is enrolled. `scrubbed` trails `erasures` until the file is rewritten.
+    "CREATE TABLE counters (revision INTEGER NOT NULL, erasures INTEGER NOT NULL, scrubbed INTEGER NOT NULL)",
+    "INSERT INTO counters VALUES (0, 0, 0)",
+    "CREATE TABLE people (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE) WITHOUT ROWID",
+    # Order comes from `seq`, because a node's clock jumps. `time` is only shown.
+    """CREATE TABLE enrolments (
+        seq INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        person TEXT NOT NULL REFERENCES people (id) ON DELETE CASCADE,
+        time TEXT NOT NULL
+    )""",
+    "CREATE INDEX enrolments_person ON enrolments (person)",
+    """CREATE TABLE walks (
+        seq INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        enrolment TEXT NOT NULL REFERENCES enrolments (id) ON DELETE CASCADE,
+        camera TEXT NOT NULL,
+        recording BLOB NOT NULL
+    )""",
+    "CREATE INDEX walks_enrolment ON walks (enrolment)",
+    # Apart from `walks`, so that a start reads no recording and a new recogniser rewrites none.
+    """CREATE TABLE templates (
+        walk TEXT PRIMARY KEY REFERENCES walks (id) ON DELETE CASCADE,
+        key TEXT NOT NULL,
+        template BLOB NOT NULL
+    )""",
+    """CREATE TABLE outbox (
+        lane TEXT NOT NULL,
+        seq INTEGER NOT NULL,
+        report TEXT NOT NULL,
+        PRIMARY KEY (lane, seq)
+    ) WITHOUT ROWID""",
+    # `succeeded` is null until the command ends.
+    """CREATE TABLE transactions (
+        seq INTEGER PRIMARY KEY,
+        digest BLOB NOT NULL UNIQUE,
+        succeeded INTEGER,
+        data BLOB
+    )""",
+)
+
+STEPS = (_STEP_1,)
+VERSION = len(STEPS)
