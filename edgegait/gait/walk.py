@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from edgegait.types import F64, U8
+from edgegait.gait.course import Course
+from edgegait.gait.steps import Rhythm
+from edgegait.types import U8
 from edgegait.vision.silhouette import Silhouette
+
+ROWS, COLUMNS = 64, 48
 
 
 class Reason(str, Enum):
@@ -44,9 +48,9 @@ class Walk:
     """A recording, normalised and cut into half-cycles."""
 
     recording: Recording
-    times_s: F64  # (frames,)
     silhouettes: U8  # (frames, ROWS, COLUMNS) coverage from 0 to 255, facing right
-    cuts_s: F64  # the troughs of the width sum; a half-cycle lies between two of them
+    course: Course
+    rhythm: Rhythm
 
 
 @dataclass(frozen=True, slots=True)

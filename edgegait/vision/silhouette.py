@@ -1,16 +1,28 @@
 """One object's mask in one frame."""
 
-from dataclasses import dataclass
+import numpy as np
 
 from edgegait.types import U8
 
 
-@dataclass(frozen=True, slots=True)
 class Silhouette:
-    """A mask cut to its bounding box, in pixels of the working resolution."""
+    """A mask cut to its bounding box, in pixels of the working resolution.
 
-    frame: int
-    time_s: float
-    left: int
-    top: int
-    mask: U8  # (height, width), 0 or 1
+    It is held bit-packed, since a track keeps some hundreds of them.
+    """
+
+    __slots__ = ("bits", "frame", "height", "left", "time_s", "top", "width")
+
+    def __init__(self, frame: int, time_s: float, left: int, top: int, mask: U8) -> None:
+        self.frame = frame
+        self.time_s = time_s
+        self.left = left
+        self.top = top
+        self.height: int = mask.shape[0]
+        self.width: int = mask.shape[1]
+        self.bits: U8 = np.packbits(mask, axis=1)  # (height, ceil(width / 8)), leftmost pixel highest
+
+    @property
+    def mask(self) -> U8:
+        """(height, width), 0 or 1."""
+        return np.unpackbits(self.bits, axis=1, count=self.width)

@@ -1,0 +1,42 @@
+"""Scales, centres and mirrors a walk's masks into one frame of reference."""
+
+import numpy as np
+
+from edgegait.gait.course import Course, fit_course
+from edgegait.gait.outline import Outlines, measure
+from edgegait.gait.steps import Rhythm, find_rhythm
+from edgegait.gait.walk import COLUMNS, ROWS, Recording, Walk
+from edgegait.native import kernels
+
+MARGIN = 2  # rows above the head's line and below the feet's, for the bob of a step
+LEFTWARDS = -0.12  # heights a second; anything slower is a frontal walk, and is not mirrored
+ONE = 1 << 16  # the kernel's units in a cell
+
+
+def to_walk(recording: Recording) -> Walk:
+    """Normalise a recording that was found usable."""
+    outlines = Outlines.of([measure(silhouette) for silhouette in recording.silhouettes])
+    course = fit_course(outlines)
+    return normalise(
+        recording, outlines, course, find_rhythm(outlines.time_s, outlines.legs_width / course.height)
+    )
+
+
+def normalise(recording: Recording, outlines: Outlines, course: Course, rhythm: Rhythm) -> Walk:
+    masks = recording.silhouettes
+    sizes, heights, widths, lefts = np.array([(m.bits.size, m.height, m.width, m.left) for m in masks]).T
+    scale = (ROWS - 2 * MARGIN) / course.height
+    x = COLUMNS / 2 + (lefts - outlines.centre) * scale
+    y = MARGIN + (outlines.top - course.top) * scale
+    places = np.column_stack([np.cumsum(sizes) - sizes, heights, widths, x * ONE, y * ONE, scale * ONE])
+    frames = np.empty((len(masks), ROWS, COLUMNS), np.uint8)
+    kernels.resample(
+        np.concatenate([mask.bits.ravel() for mask in masks]),
+        np.ascontiguousarray(places.round(), np.int32),
+        np.empty(COLUMNS, np.int32),
+        np.empty((ROWS, COLUMNS), np.int32),
+        frames,
+    )
+    if course.sideways < LEFTWARDS:
+        frames = np.ascontiguousarray(frames[:, :, ::-1])
+    return Walk(recording, frames, course, rhythm)

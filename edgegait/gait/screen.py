@@ -1,0 +1,84 @@
+"""Decides whether a run of silhouettes is one person walking, and which of its frames to trust."""
+
+import math
+from collections.abc import Sequence
+from itertools import compress
+
+import numpy as np
+
+from edgegait.gait.course import Course, fit_course
+from edgegait.gait.normalise import normalise
+from edgegait.gait.outline import Outlines
+from edgegait.gait.settings import GaitSettings
+from edgegait.gait.steps import Rhythm, find_rhythm
+from edgegait.gait.walk import Reason, Recording, Walk
+
+MIN_FRAMES = 7
+MIN_SPAN_S = 0.6
+STEP_SLACK = 0.4  # the ends of a walk count though they stop short of a trough
+
+# A frame is dropped when it is this far from the rest of its walk.
+HEIGHT_ERROR = 0.08
+AREA_RATIO = 1.5
+MIN_KEPT = 0.5
+
+# In heights.
+MAX_HEAD_WIDTH = 0.2
+TRUNK_WIDTH = (0.06, 0.42)
+MAX_PAIR_WIDTH = 0.9
+MIN_SPEED = 0.2  # a second
+
+MIN_SWING = 0.025
+MIN_REGULARITY = 0.4
+
+
+def screen(
+    recording: Recording, measures: Sequence[tuple[float, ...]], settings: GaitSettings
+) -> Walk | Reason:
+    """The walk in a recording whose silhouettes have these measures, or why there is none."""
+    if _too_few(measures):
+        return Reason.TOO_SHORT
+    outlines = Outlines.of(measures)
+    course = fit_course(outlines)
+    large = course.height >= settings.min_height
+    if _too_few(list(compress(measures, large))):
+        return Reason.TOO_SMALL
+    bulk = outlines.area / course.height**2
+    kept = (
+        large
+        & (np.abs(outlines.height / course.height - 1) < HEIGHT_ERROR)
+        & (np.abs(np.log(bulk / np.median(bulk[large]))) < math.log(AREA_RATIO))
+    )
+    if kept.sum() < MIN_KEPT * large.sum():
+        return Reason.NOT_A_WALKER
+    if not kept.all():
+        measures = list(compress(measures, kept))
+        if _too_few(measures):
+            return Reason.TOO_SHORT
+        recording = Recording(recording.frame_size, tuple(compress(recording.silhouettes, kept)))
+        outlines = Outlines.of(measures)
+        course = fit_course(outlines)
+
+    rhythm = find_rhythm(outlines.time_s, outlines.legs_width / course.height)
+    fault = _fault(outlines, course, rhythm, recording.frame_size)
+    if not fault and rhythm.steps < settings.min_steps - STEP_SLACK:
+        fault = Reason.TOO_SHORT
+    return fault or normalise(recording, outlines, course, rhythm)
+
+
+def _too_few(measures: Sequence[tuple[float, ...]]) -> bool:
+    return len(measures) < MIN_FRAMES or measures[-1][0] - measures[0][0] < MIN_SPAN_S
+
+
+def _fault(outlines: Outlines, course: Course, rhythm: Rhythm, frame_size: tuple[int, int]) -> Reason | None:
+    head, trunk = np.median(np.array([outlines.head_width, outlines.trunk_width]) / course.height, axis=1)
+    # A usual lens has a focal length near the picture's longer side, which gives the distance.
+    approach = course.growth * max(frame_size) / course.height.mean()
+    if (
+        math.hypot(course.sideways, approach) < MIN_SPEED
+        or rhythm.swing < MIN_SWING
+        or rhythm.regularity < MIN_REGULARITY
+        or not TRUNK_WIDTH[0] < trunk < MAX_PAIR_WIDTH
+    ):
+        return Reason.NOT_A_WALKER
+    return Reason.SEVERAL_PEOPLE if head > MAX_HEAD_WIDTH or trunk > TRUNK_WIDTH[1] else None

@@ -1,0 +1,58 @@
+"""Half-cycles, cut at the troughs of the width sum (Kale's thesis, 2.4.1).
+
+The sum is taken over the legs, where arms and bags do not reach. Its troughs are read from the
+phase of its fundamental, which noise and missing frames move far less than they move its minima.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgegait.gait.course import Smoother
+from edgegait.types import F64
+
+CADENCES_HZ = np.geomspace(1.05, 3.0, 48)  # steps a second, from an amble to the edge of running
+TREND_S = 0.7
+PHASE_S = 0.35
+
+
+@dataclass(frozen=True, slots=True)
+class Rhythm:
+    """The beat of a walker's legs."""
+
+    phases: F64  # for each frame, in half-cycles; it is a whole number at each trough
+    cadence_hz: float
+    swing: float  # amplitude of the width sum, as a share of its mean
+    regularity: float  # the share of its variance that the beat explains
+
+    @property
+    def steps(self) -> float:
+        """How many half-cycles were seen, parts at the ends included."""
+        return float(self.phases[-1] - self.phases[0])
+
+
+def find_rhythm(times_s: F64, widths: F64) -> Rhythm:
+    times_s = times_s - times_s[0]
+    waves = np.exp(2j * np.pi * CADENCES_HZ[:, None] * times_s)
+    # Taking the trend from the waves too keeps a walk of only two steps unbiased.
+    rows = np.vstack([widths / widths.mean(), waves.real, waves.imag])
+    rows -= Smoother(times_s, TREND_S).fit(rows)
+    signal, (cosines, sines) = rows[0], np.split(rows[1:], 2)
+    cc, ss, cs = (cosines**2).sum(1), (sines**2).sum(1), (cosines * sines).sum(1)
+    c, s = cosines @ signal, sines @ signal
+    a, b = np.array([c * ss - s * cs, s * cc - c * cs]) / (cc * ss - cs**2 + 1e-9)
+    best = int(np.argmax(a * c + b * s))
+
+    amplitude = a[best] - 1j * b[best]
+    rest = signal - a[best] * cosines[best] - b[best] * sines[best]
+    window = Smoother(times_s, PHASE_S).window
+    local = amplitude + 2 * (window @ (rest * waves[best].conj())) / window.sum(1)
+    phases = CADENCES_HZ[best] * times_s + np.unwrap(np.angle(local)) / (2 * np.pi) + 0.5
+    beat = (local * waves[best]).real
+    unexplained = np.var(signal - beat) / (np.var(signal) + 1e-12)
+    return Rhythm(
+        np.maximum.accumulate(phases),
+        float(CADENCES_HZ[best]),
+        float(np.abs(local).mean()),
+        float(1 - unexplained),
+    )

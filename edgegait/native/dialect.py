@@ -1,0 +1,80 @@
+"""What kernels are written in: numba's subset of Python, with no allocation and no exceptions.
+
+Importing this imports numba, so only the compiler and the JIT fallback import kernel sources.
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Annotated, Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from edgegait.native.cache import KERNEL_MODULES
+from edgegait.types import I8, I16, I32, U8
+
+# C-contiguous arrays, by element type and number of dimensions. Every other argument is an int.
+U8x1 = Annotated[U8, "uint8", 1]
+U8x2 = Annotated[U8, "uint8", 2]
+U8x3 = Annotated[U8, "uint8", 3]
+I8x2 = Annotated[I8, "int8", 2]
+I16x1 = Annotated[I16, "int16", 1]
+I16x2 = Annotated[I16, "int16", 2]
+I16x3 = Annotated[I16, "int16", 3]
+I32x1 = Annotated[I32, "int32", 1]
+I32x2 = Annotated[I32, "int32", 2]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_exported: dict[str, Any] = {}
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that kernels call."""
+    return cast(Function, numba.njit(error_model="numpy", nogil=True, _nrt=False)(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, as `native.kernels.<name>`. It returns an int."""
+    _exported[function.__name__] = compiled = helper(function)
+    return compiled
+
+
+def all_kernels() -> dict[str, Any]:
+    """Every stage's kernels by name, as numba dispatchers."""
+    for module in KERNEL_MODULES:
+        import_module(module)
+    return _exported
+
+
+def _sad(_: Any, lanes: Any, first: Any, i: Any, second: Any, j: Any) -> Any:
+    """`sad(lanes, first, i, second, j)`: the sum of |first.flat[i + k] - second.flat[j + k]| for k < lanes.
+
+    The arrays are uint8 and `lanes` is a constant. Written as one vector operation, this becomes
+    PSADBW on x86-64 and UABD on aarch64, which LLVM does not find in a short loop.
+    """
+    if not isinstance(lanes, numba.types.IntegerLiteral):
+        return None
+    count, word = lanes.literal_value, ir.IntType(32)
+    words = ir.VectorType(word, count)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def fetch(position: int) -> Any:
+            array = context.make_array(signature.args[position])(context, builder, arguments[position])
+            start = builder.gep(array.data, [arguments[position + 1]])
+            vector = builder.bitcast(start, ir.VectorType(ir.IntType(8), count).as_pointer())
+            return builder.zext(builder.load(vector, align=1), words)
+
+        difference, zero = builder.sub(fetch(1), fetch(3)), ir.Constant(words, None)
+        negative = builder.icmp_signed("<", difference, zero)
+        size = builder.select(negative, builder.sub(zero, difference, flags=["nsw"]), difference)
+        add_up = numba.core.cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(word, [words]), f"llvm.vector.reduce.add.v{count}i32"
+        )
+        return builder.call(add_up, [size])
+
+    return numba.int32(lanes, first, numba.intp, second, numba.intp), generate
+
+
+sad: Callable[[int, U8, int, U8, int], int] = intrinsic(prefer_literal=True)(_sad)

@@ -1,0 +1,114 @@
+"""Loads the kernels, and has them built first where the cache lacks them."""
+
+import ctypes
+import json
+import logging
+import shutil
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgegait.errors import KernelError
+from edgegait.native import cache
+
+Kernel = Callable[..., int]
+
+log = logging.getLogger(__name__)
+_loading = threading.Lock()
+
+
+class Kernels:
+    """The kernels, as attributes. The first use loads them."""
+
+    def __getattr__(self, name: str) -> Kernel:
+        if name.startswith("_") or vars(self):
+            raise AttributeError(name)
+        load(allow_jit=True)
+        kernel: Kernel = getattr(self, name)
+        return kernel
+
+
+kernels = Kernels()
+
+
+def load(allow_jit: bool) -> None:
+    """Make the kernels ready. Without a GNU linker they need numba in this process, if that is allowed."""
+    with _loading:
+        if not vars(kernels):
+            vars(kernels).update(_find(allow_jit))
+
+
+def _find(allow_jit: bool) -> dict[str, Kernel]:
+    if sys.platform == "linux":
+        path = cache.library_path()
+        try:
+            if cache.is_whole(path) or _build(path):
+                return _open(path)
+        except OSError as error:
+            raise KernelError(
+                f"cannot use the kernel cache: {error}; set EDGEGAIT_CACHE to a writable folder"
+            ) from error
+    if not allow_jit:
+        raise KernelError("a node needs Linux and the linker `ld` to build its kernels: install binutils")
+    from edgegait.native.dialect import all_kernels
+
+    return all_kernels()
+
+
+def _build(path: Path) -> bool:
+    """Build the library unless another process does so first. False where there is no linker."""
+    import fcntl
+
+    if not shutil.which("ld"):
+        return False
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with path.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not cache.is_whole(path):
+            log.warning("building the kernels for this CPU; this happens once")
+            # The child shares the lock, so it stays held if only this process is killed.
+            child = subprocess.run(
+                [sys.executable, "-m", "edgegait.native.compiler", path],
+                capture_output=True,
+                text=True,
+                cwd=Path(__file__).parents[2],
+                pass_fds=[lock.fileno()],
+            )
+            if child.returncode:
+                cause = child.stderr.strip().rpartition("\n")[2] or f"exit status {child.returncode}"
+                raise KernelError(f"cannot build the kernels: {cause}")
+    return True
+
+
+def _open(path: Path) -> dict[str, Kernel]:
+    library = ctypes.CDLL(str(path))
+    manifest = json.loads(
+        ctypes.string_at(ctypes.addressof(ctypes.c_char.in_dll(library, "edgegait_manifest")))
+    )
+    return {name: _checked(library[f"edgegait_{name}"], parameters) for name, parameters in manifest.items()}
+
+
+def _checked(function: Any, parameters: list[tuple[str, int] | None]) -> Kernel:
+    """A C function that takes arrays, and refuses any that it would misread. It releases the GIL."""
+    kinds = [parameter and (np.dtype(parameter[0]), parameter[1]) for parameter in parameters]
+    function.restype = ctypes.c_int64
+    function.argtypes = [ctypes.c_int64] * sum(1 + kind[1] if kind else 1 for kind in kinds)
+
+    def call(*arguments: Any) -> int:
+        words = []
+        for argument, kind in zip(arguments, kinds, strict=True):
+            if not kind:
+                words.append(argument)
+            elif (argument.dtype, argument.ndim) == kind and argument.flags.c_contiguous:
+                words += (argument.ctypes.data, *argument.shape)
+            else:
+                raise TypeError(f"{function.__name__} needs a contiguous {kind[1]}-D {kind[0]} array")
+        result: int = function(*words)
+        return result
+
+    return call

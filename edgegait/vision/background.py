@@ -1,0 +1,98 @@
+"""The empty scene, and what differs from it."""
+
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+
+from edgegait.native import kernels
+from edgegait.types import I16, U8
+from edgegait.vision.box import Box
+from edgegait.vision.planes import Planes
+
+LEVEL = 128  # the kernels' units in a grey level
+FULL_RATE = 32767
+MEMORY_S = 1.5
+FIRST_DEVIATION = 3 * LEVEL
+LIGHT_CELLS = (6, 8)
+UPSET_SHARE = 0.4  # of the pixels outside all tracks; when more differ, the scene itself has changed
+
+
+class Background:
+    """A running mean and deviation for each pixel, which follows the camera's shake and the light."""
+
+    def __init__(self, first: Planes, min_contrast: int) -> None:
+        height, width = first.luma.shape
+        self.picture: U8 = first.luma.copy()
+        self.chroma: I16 | None = None if first.chroma is None else first.chroma.astype(np.int16) * LEVEL
+        self._min_contrast = min_contrast
+        self._model = np.full((2, height, width), FIRST_DEVIATION, np.int16)  # mean, deviation
+        self._model[0] = first.luma.astype(np.int16) * LEVEL
+        self._age_s = 0.0
+        self._held = np.zeros((height, width), np.uint8)
+        self._colour = np.zeros((height // 2, width), np.uint8)
+        self._raw = np.empty((height, width), np.uint8)
+        self._sums = np.empty(width + 2, np.uint8)
+        self._blank = np.zeros(32, np.uint8)
+        self._shift = np.empty(2, np.int32)
+        self._gains = np.empty(LIGHT_CELLS, np.int16)
+        self._scratch = np.empty(128, np.int16)
+
+    def subtract(self, planes: Planes, elapsed_s: float, held: Iterable[Box], mask: U8) -> None:
+        """Write the foreground to `mask`, and learn from the frame everywhere but in the `held` boxes."""
+        luma = planes.luma
+        self._held.fill(0)
+        for box in held:
+            self._held[box.pixels] = 1
+        if kernels.find_shake(luma, self.picture, self._shift):
+            self._follow(*self._shift.tolist())
+        if kernels.measure_light(luma, self.picture, self._held, self._gains, self._scratch):
+            kernels.relight(self._model[0], cv2.resize(self._gains, luma.shape[::-1]))
+
+        # A young model is a plain average of the frames so far.
+        self._age_s = min(self._age_s + elapsed_s, MEMORY_S)
+        rate = int(FULL_RATE * elapsed_s / (self._age_s + 2 * elapsed_s))
+        creep = int(FULL_RATE * elapsed_s / (MEMORY_S + elapsed_s))
+        if self.chroma is not None:
+            kernels.subtract_chroma(planes.chroma, self.chroma, self._held, rate, self._colour)
+        loose = kernels.subtract(
+            luma,
+            self._colour,
+            self._model,
+            self._held,
+            self._min_contrast,
+            rate,
+            creep,
+            self.picture,
+            self._raw,
+        )
+        if loose > UPSET_SHARE * luma.size:
+            self.absorb(planes, Box(0, 0, *luma.shape[::-1]))
+            self._raw &= self._held
+        kernels.vote(self._raw, mask, self._sums)
+        kernels.trim(mask, luma, self.picture, self._colour, self._min_contrast, self._blank)
+
+    def absorb(self, planes: Planes, box: Box, where: U8 | None = None) -> None:
+        """Take the frame as the background in the part of a box that `where` marks, or else that is not held."""
+        chosen = np.zeros(planes.luma.shape, bool)
+        chosen[box.pixels] = self._held[box.pixels] == 0 if where is None else where
+        np.copyto(self.picture, planes.luma, where=chosen)
+        np.multiply(planes.luma, LEVEL, out=self._model[0], where=chosen, dtype=np.int16)
+        if self.chroma is not None and planes.chroma is not None:
+            np.multiply(planes.chroma, LEVEL, out=self.chroma, where=chosen[::2, ::2], dtype=np.int16)
+
+    def _follow(self, dx: int, dy: int) -> None:
+        """Move the model with the camera. What comes into view is taken to be like its neighbours."""
+        for plane in (self.picture, *self._model):
+            _move(plane, dx, dy)
+        if self.chroma is not None:
+            for plane in self.chroma:
+                _move(plane, int(dx / 2), int(dy / 2))
+
+
+def _move(plane: U8 | I16, dx: int, dy: int) -> None:
+    height, width = plane.shape
+    kept = plane[max(-dy, 0) : height - max(dy, 0), max(-dx, 0) : width - max(dx, 0)]
+    plane[:] = cv2.copyMakeBorder(
+        kept, max(dy, 0), max(-dy, 0), max(dx, 0), max(-dx, 0), cv2.BORDER_REPLICATE
+    )

@@ -1,0 +1,67 @@
+"""Puts the pieces of one object together: a head or a foot often comes apart from the body."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from edgegait.vision.blobs import Blob
+from edgegait.vision.box import Box
+
+REACH_ACROSS = 0.06  # how far apart two pieces may be, in heights of the whole
+REACH_DOWN = 0.16
+PEER_HEIGHT = 0.6  # a piece this tall and this large beside another is an object of its own
+PEER_AREA = 0.3
+OWNED_SHARE = 0.4
+
+
+@dataclass(slots=True)
+class Figure:
+    """The blobs of one object."""
+
+    box: Box
+    area: int
+    blobs: list[Blob]
+    owner: Box | None  # where a known object was expected, if this lies there
+
+    def stands_beside(self, other: "Figure") -> bool:
+        """Whether the two are of a kind and side by side, rather than parts of each other."""
+        overlap = -self.box.gaps(other.box)[1]
+        return overlap > PEER_HEIGHT * max(self.box.height, other.box.height) and min(
+            self.area, other.area
+        ) > PEER_AREA * max(self.area, other.area)
+
+    def belongs_with(self, other: "Figure") -> bool:
+        if self.owner and other.owner and self.owner is not other.owner:
+            return False
+        across, down = self.box.gaps(other.box)
+        height = self.box.height + other.box.height + down
+        size = math.sqrt(min(self.area, other.area))  # a speck has to be very near
+        if across > min(REACH_ACROSS * height, size / 2):
+            return False
+        if self.stands_beside(other):
+            return -across > min(self.box.width, other.box.width) / 2
+        if self.owner and other.owner and height <= 1.1 * self.owner.height:
+            return down <= 3 * size
+        return down <= min(REACH_DOWN * height, size)
+
+
+def assemble(blobs: Sequence[Blob], expected: Sequence[Box]) -> list[Figure]:
+    """Group blobs, given largest first. Pieces in different `expected` boxes are kept apart."""
+    figures: list[Figure] = []
+    for blob in blobs:
+        owner = max(expected, key=blob.box.shared, default=None)
+        if owner and owner.shared(blob.box) < OWNED_SHARE * min(owner.area, blob.box.area):
+            owner = None
+        piece = Figure(blob.box, blob.area, [blob], owner)
+        # A piece can be the link between two figures, so the grown figure tries the others again.
+        while whole := next((figure for figure in figures if figure.belongs_with(piece)), None):
+            figures.remove(whole)
+            piece = Figure(
+                whole.box.around(piece.box),
+                whole.area + piece.area,
+                whole.blobs + piece.blobs,
+                whole.owner or piece.owner,
+            )
+        figures.append(piece)
+        figures.sort(key=lambda figure: -figure.area)
+    return figures

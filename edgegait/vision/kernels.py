@@ -1,0 +1,363 @@
+"""Per-pixel work of background subtraction and blob finding. See `native.dialect`.
+
+The background's mean and deviation are int16 in 1/128 grey levels, so 255 levels fit. Rates are in
+1/32768 and gains in 1/4096; each product is taken in int32, where 2**15 * 2**15 fits.
+numba widens all arithmetic to int64; the casts let LLVM keep narrow lanes.
+"""
+
+from numpy import int16, int32, uint8
+
+from edgegait.native.dialect import I16x1, I16x2, I16x3, I32x1, I32x2, U8x1, U8x2, U8x3, helper, kernel, sad
+
+LEVEL_BITS = 7
+RATE_BITS = 15
+GAIN_BITS = 12
+UNIT_GAIN = 1 << GAIN_BITS
+WHITE = 255 << LEVEL_BITS
+
+SAMPLES_ACROSS, SAMPLES_DOWN = 8, 4  # of each light cell
+LIGHT_CHANGE = UNIT_GAIN // 12
+LOCAL_GAIN_NOISE = UNIT_GAIN // 40
+GLOBAL_GAIN_NOISE = UNIT_GAIN // 200
+SHAKE_ROW_STEP = 6
+SHAKE_REACH = 6
+DEVIATIONS = 4  # the threshold, in mean absolute deviations
+MAX_DEVIATION = 40 << LEVEL_BITS
+
+
+@kernel
+def split_colour(bgr: U8x3, luma: U8x2, chroma: U8x3) -> int:
+    """Full-range BT.601 luma, and U and V for every other row and column."""
+    for y in range(luma.shape[0]):
+        source, grey = bgr[y], luma[y]
+        for x in range(luma.shape[1]):
+            grey[x] = (29 * source[x, 0] + 150 * source[x, 1] + 77 * source[x, 2] + 128) >> 8
+        if y % 2 == 0:
+            u, v = chroma[0, y // 2], chroma[1, y // 2]
+            for x in range(chroma.shape[2]):
+                u[x] = 128 + (int16(int16(source[2 * x, 0] - grey[2 * x]) * 63) >> 7)
+                v[x] = 128 + (int16(int16(source[2 * x, 2] - grey[2 * x]) * 78) >> 7)
+    return 0
+
+
+@helper
+def _mismatch(luma: U8x2, picture: U8x2, dx: int, dy: int) -> int:
+    """How much some rows of the frame differ from the background, were that moved by (dx, dy)."""
+    height, width = luma.shape
+    total = 0
+    for y in range(SHAKE_REACH, height - SHAKE_REACH, SHAKE_ROW_STEP):
+        for x in range(SHAKE_REACH, width - SHAKE_REACH - 31, 32):
+            total += sad(32, luma, y * width + x, picture, (y - dy) * width + x - dx)
+    return total
+
+
+@kernel
+def find_shake(luma: U8x2, picture: U8x2, shift: I32x1) -> int:
+    """Climb to the whole-pixel (dx, dy) by which the camera has moved. Returns whether it has."""
+    dx = dy = 0
+    best = still = _mismatch(luma, picture, dx, dy)
+    for _ in range(SHAKE_REACH):
+        from_x, from_y = dx, dy
+        for step_x, step_y in ((1, 0), (-1, 0), (0, 1), (0, -1)):
+            cost = _mismatch(luma, picture, from_x + step_x, from_y + step_y)
+            if cost < best:
+                best, dx, dy = cost, from_x + step_x, from_y + step_y
+        if dx == from_x and dy == from_y:
+            break
+    shift[0], shift[1] = dx, dy
+    return best * 16 < still * 15
+
+
+@helper
+def _median(values: I16x1, count: int) -> int:
+    """The median of the first `count` non-negative values, found bit by bit, as that needs no sort."""
+    found = 0
+    for bit in range(14, -1, -1):
+        trial, below = int16(found | 1 << bit), int16(0)
+        for k in range(count):
+            below = int16(below + (values[k] < trial))
+        if below <= count // 2:
+            found = int(trial)
+    return found
+
+
+@helper
+def _beyond(value: int, centre: int, noise: int) -> int:
+    return value if abs(value - centre) > noise else centre
+
+
+@kernel
+def measure_light(luma: U8x2, picture: U8x2, held: U8x2, gains: I16x2, scratch: I16x1) -> int:
+    """The gain of the frame over the background in each cell. Returns whether any is not 1.
+
+    Each is a median over pixels that are not held, so a walker is not taken for a change of light.
+    `scratch` has room for a value per cell, and per sample of one cell.
+    """
+    rows, columns = gains.shape
+    step_y = (luma.shape[0] << 16) // (rows * SAMPLES_DOWN)
+    step_x = (luma.shape[1] << 16) // (columns * SAMPLES_ACROSS)
+    samples, known = scratch[rows * columns :], 0
+    for row in range(rows):
+        for column in range(columns):
+            count = 0
+            for down in range(row * SAMPLES_DOWN, (row + 1) * SAMPLES_DOWN):
+                y = (down * step_y + step_y // 2) >> 16
+                for across in range(column * SAMPLES_ACROSS, (column + 1) * SAMPLES_ACROSS):
+                    x = (across * step_x + step_x // 2) >> 16
+                    if not held[y, x] and luma[y, x] < 254:
+                        # The offset keeps noise in the dark from reading as gain.
+                        gain = ((luma[y, x] + 4) << GAIN_BITS) // (picture[y, x] + 4)
+                        samples[count] = min(gain, 32767)
+                        count += 1
+            gains[row, column] = 0
+            if count >= SAMPLES_ACROSS * SAMPLES_DOWN // 2:
+                gains[row, column] = scratch[known] = _median(samples, count)
+                known += 1
+    overall = _beyond(_median(scratch, known), UNIT_GAIN, GLOBAL_GAIN_NOISE) if known else UNIT_GAIN
+    moved = 0
+    for cell in range(known):
+        moved += abs(scratch[cell] - UNIT_GAIN) > LIGHT_CHANGE
+    # A change in only a few cells is a shadow, and will pass.
+    uneven, changed = 2 * moved > known, False
+    for row in range(rows):
+        for column in range(columns):
+            gain = gains[row, column] if uneven and gains[row, column] else overall
+            gains[row, column] = _beyond(gain, overall, LOCAL_GAIN_NOISE)
+            changed |= gains[row, column] != UNIT_GAIN
+    return changed
+
+
+@kernel
+def relight(mean: I16x2, gains: I16x2) -> int:
+    """Multiply the background by a gain for each pixel."""
+    for y in range(mean.shape[0]):
+        for x in range(mean.shape[1]):
+            mean[y, x] = min(
+                int32(int32(mean[y, x] * gains[y, x] + UNIT_GAIN // 2) >> GAIN_BITS), int32(WHITE)
+            )
+    return 0
+
+
+@helper
+def _part(amount: int16, rate: int16) -> int16:
+    return int16(int32(int32(amount) * int32(rate) + (1 << RATE_BITS - 1)) >> RATE_BITS)
+
+
+@kernel
+def subtract_chroma(chroma: U8x3, mean: I16x3, held: U8x2, rate: int, distance: U8x2) -> int:
+    """How far each pixel's colour is from the background's, which then learns where it is not held.
+
+    `distance` has the chroma's rows and the luma's columns.
+    """
+    for y in range(chroma.shape[1]):
+        hold, out = held[2 * y], distance[y]
+        u, v, mean_u, mean_v = chroma[0, y], chroma[1, y], mean[0, y], mean[1, y]
+        for x in range(chroma.shape[2]):
+            du, dv = int16((u[x] << LEVEL_BITS) - mean_u[x]), int16((v[x] << LEVEL_BITS) - mean_v[x])
+            speed = int16(0) if hold[2 * x] else int16(rate)
+            mean_u[x] += _part(du, speed)
+            mean_v[x] += _part(dv, speed)
+            out[2 * x] = out[2 * x + 1] = uint8(max(abs(du), abs(dv)) >> LEVEL_BITS)
+    return 0
+
+
+@kernel
+def subtract(
+    luma: U8x2,
+    colour: U8x2,
+    model: I16x3,
+    held: U8x2,
+    floor: int,
+    rate: int,
+    creep: int,
+    picture: U8x2,
+    raw: U8x2,
+) -> int:
+    """Mark the pixels that differ from the background, which then learns where it is not held.
+
+    `model` is the mean and the mean absolute deviation; `picture` gets the mean in grey levels.
+    A differing pixel learns at `creep`, and as if it differed only a little, so that a walker who has
+    no track yet leaves no trace. Returns how many that are not held differ.
+    """
+    least, fast, slow = int16(floor << LEVEL_BITS), int16(rate), int16(creep)
+    loose = 0
+    for y in range(luma.shape[0]):
+        source, tint, mean, deviation = luma[y], colour[y // 2], model[0, y], model[1, y]
+        hold, shown, out = held[y], picture[y], raw[y]
+        count = int16(0)
+        for x in range(luma.shape[1]):
+            level, spread = mean[x], deviation[x]
+            step = int16((source[x] << LEVEL_BITS) - level)
+            size = max(abs(step), int16(min(tint[x], uint8(127)) << LEVEL_BITS + 1))
+            threshold = max(least, int16(spread * DEVIATIONS))
+            differs = size > threshold
+            step = max(min(step, threshold), int16(-threshold))
+            size = min(size, threshold)
+            speed = int16(0) if hold[x] else slow if differs else fast
+            level = int16(level + _part(step, speed))
+            mean[x] = level
+            deviation[x] = spread + _part(int16(min(size, int16(MAX_DEVIATION)) - spread), speed)
+            shown[x] = int16(level + (1 << LEVEL_BITS - 1)) >> LEVEL_BITS
+            out[x] = differs
+            count = int16(count + (differs & (hold[x] == 0)))
+        loose += count
+    return loose
+
+
+@kernel
+def vote(raw: U8x2, mask: U8x2, sums: U8x1) -> int:
+    """Give each pixel the majority of its 3x3 block. `sums` has two more entries than a row."""
+    height, width = raw.shape
+    inner, right = sums[1:], sums[2:]
+    for y in range(height):
+        above, row, below, out = raw[max(y - 1, 0)], raw[y], raw[min(y + 1, height - 1)], mask[y]
+        for x in range(width):
+            inner[x] = above[x] + row[x] + below[x]
+        sums[0], sums[width + 1] = sums[1], sums[width]
+        for x in range(width):
+            out[x] = uint8(sums[x] + inner[x] + right[x]) > uint8(4)
+    return 0
+
+
+@helper
+def _next_run(row: U8x1, x: int, blank: U8x1) -> tuple[int, int]:
+    """The start and end of the first run from `x` on; both are the row's length if there is none."""
+    while x + 32 <= len(row) and sad(32, row, x, blank, 0) == 0:
+        x += 32
+    while x < len(row) and not row[x]:
+        x += 1
+    end = x
+    while end < len(row) and row[end]:
+        end += 1
+    return x, end
+
+
+@helper
+def _change(luma: U8x2, picture: U8x2, y: int, x: int) -> int:
+    x = min(max(x, 0), luma.shape[1] - 1)
+    return int(int32(luma[y, x]) - int32(picture[y, x]))
+
+
+@helper
+def _outline(
+    luma: U8x2, picture: U8x2, colour: U8x2, y: int, x: int, stop: int, inwards: int, floor: int
+) -> int:
+    """The first pixel from `x` towards `stop` that is more than a shadow, or `stop`."""
+    while x != stop:
+        outside, here = _change(luma, picture, y, x - 2 * inwards), _change(luma, picture, y, x)
+        inside = _change(luma, picture, y, x + inwards)
+        sharp = abs(inside - outside) > floor + (abs(outside) >> 2) and 2 * abs(here - outside) >= abs(
+            inside - outside
+        )
+        deep = here > floor + (picture[y, x] >> 1) or -here > floor + (picture[y, x] * 5 >> 3)
+        if sharp or deep or colour[y >> 1, x] > floor:
+            break
+        x += inwards
+    return x
+
+
+@kernel
+def trim(mask: U8x2, luma: U8x2, picture: U8x2, colour: U8x2, floor: int, blank: U8x1) -> int:
+    """Cut each run of foreground back to its outermost sharp edges.
+
+    A body has an outline; a soft shadow or a patch of light fades out, and so is cut away whole.
+    """
+    width = mask.shape[1]
+    for y in range(mask.shape[0]):
+        row = mask[y]
+        start, end = _next_run(row, 0, blank)
+        while start < width:
+            first = _outline(luma, picture, colour, y, start, end, 1, floor)
+            last = _outline(luma, picture, colour, y, end - 1, first - 1, -1, floor)
+            for x in range(start, first):
+                row[x] = 0
+            for x in range(last + 1, end):
+                row[x] = 0
+            start, end = _next_run(row, end, blank)
+    return 0
+
+
+@helper
+def _root(runs: I32x2, run: int) -> int:
+    while runs[run, 3] != run:
+        runs[run, 3] = runs[runs[run, 3], 3]
+        run = runs[run, 3]
+    return run
+
+
+@helper
+def _find_runs(mask: U8x2, runs: I32x2, blank: U8x1) -> int:
+    """Rows of (y, first x, last x + 1, parent), joined where they touch, corners included."""
+    height, width = mask.shape
+    count = above = 0
+    for y in range(height):
+        first = count
+        start, x = _next_run(mask[y], 0, blank)
+        while start < width and count < len(runs):
+            runs[count, 0], runs[count, 1], runs[count, 2], runs[count, 3] = y, start, x, count
+            while above < first and runs[above, 2] < start:
+                above += 1
+            for other in range(above, first):
+                if runs[other, 1] > x:
+                    break
+                mine, theirs = _root(runs, count), _root(runs, other)
+                runs[max(mine, theirs), 3] = min(mine, theirs)
+            count += 1
+            start, x = _next_run(mask[y], x, blank)
+        above = first
+    return count
+
+
+@kernel
+def label(mask: U8x2, min_area: int, runs: I32x2, blobs: I32x2, blank: U8x1) -> int:
+    """Find the connected blobs. Returns how many have at least `min_area` pixels.
+
+    `blobs` is as long as `runs` and gets (left, top, right, bottom, area, first run). A run's
+    last column then links to the next run of its blob, or is -1. `blank` is 32 zeros.
+    """
+    count = _find_runs(mask, runs, blank)
+    for run in range(count):
+        runs[run, 3] = runs[runs[run, 3], 3]  # parents come first, so this is the root
+        blobs[run, 4], blobs[run, 5] = 0, -1
+    for run in range(count - 1, -1, -1):
+        y, start, end, blob = runs[run, 0], runs[run, 1], runs[run, 2], blobs[runs[run, 3]]
+        if blob[4] == 0:
+            blob[0], blob[2], blob[3] = start, end, y + 1
+        blob[0], blob[1], blob[2] = min(blob[0], start), y, max(blob[2], end)
+        blob[4] += end - start
+        runs[run, 3], blob[5] = blob[5], run
+    found = 0
+    for run in range(count):
+        if blobs[run, 4] >= min_area and blobs[run, 3] - blobs[run, 1] > 2:
+            for field in range(6):
+                blobs[found, field] = blobs[run, field]
+            found += 1
+    return found
+
+
+@kernel
+def paint(runs: I32x2, run: int, left: int, top: int, out: U8x2) -> int:
+    """Draw the blob that starts at `run` into a window of the frame that contains it."""
+    while run >= 0:
+        row = out[runs[run, 0] - top]
+        for x in range(runs[run, 1] - left, runs[run, 2] - left):
+            row[x] = 1
+        run = runs[run, 3]
+    return 0
+
+
+@kernel
+def is_ghost(runs: I32x2, run: int, luma: U8x2, previous: U8x2, picture: U8x2) -> int:
+    """Whether a blob stands still and has its outline in the background, not in the frame."""
+    width = luma.shape[1]
+    in_frame = in_background = motion = 0
+    while run >= 0:
+        y = runs[run, 0]
+        for edge, inwards in ((runs[run, 1] + 0, 1), (runs[run, 2] - 1, -1)):
+            inside, outside = edge + inwards, edge - 2 * inwards
+            if 0 <= inside < width and 0 <= outside < width:
+                in_frame += abs(int32(luma[y, inside]) - int32(luma[y, outside]))
+                in_background += abs(int32(picture[y, inside]) - int32(picture[y, outside]))
+                motion += abs(int32(luma[y, edge]) - int32(previous[y, edge]))
+        run = runs[run, 3]
+    return 5 * in_frame < 4 * in_background and 4 * motion < in_background

@@ -1,0 +1,39 @@
+"""A frame at the working resolution."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from edgegait.native import kernels
+from edgegait.types import U8
+
+
+@dataclass(frozen=True, slots=True)
+class Planes:
+    """Brightness, and colour at half the resolution."""
+
+    luma: U8  # (height, width), both even
+    chroma: U8 | None  # (2, height / 2, width / 2), or None for a grey source
+
+
+def working_size(width: int, height: int, max_pixels: int) -> tuple[int, int, int]:
+    """The whole factor by which a picture shrinks, and the even width and height that result."""
+    factor = math.ceil(math.sqrt(width * height / max_pixels))
+    return factor, width // factor & ~1, height // factor & ~1
+
+
+def to_planes(image: U8, max_pixels: int) -> Planes:
+    """Shrink a grey or BGR image, and split it. The planes share no memory with it."""
+    factor, width, height = working_size(image.shape[1], image.shape[0], max_pixels)
+    image = image[: height * factor, : width * factor]
+    # Halving has a fast path in OpenCV, and what is left of the factor then has less to do.
+    while factor > 1 and image.size:
+        factor = factor // 2 if factor % 2 == 0 else 1
+        image = np.asarray(cv2.resize(image, (width * factor, height * factor), interpolation=cv2.INTER_AREA))
+    if image.ndim == 2:
+        return Planes(image.copy(), None)
+    planes = Planes(np.empty((height, width), np.uint8), np.empty((2, height // 2, width // 2), np.uint8))
+    kernels.split_colour(np.ascontiguousarray(image), planes.luma, planes.chroma)
+    return planes

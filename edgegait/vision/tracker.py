@@ -1,0 +1,124 @@
+"""Follows several people. Where it cannot tell who is who, it ends their tracks rather than guess."""
+
+import math
+
+from edgegait.vision.blobs import Labeller
+from edgegait.vision.box import Box
+from edgegait.vision.figures import Figure
+from edgegait.vision.silhouette import Silhouette
+from edgegait.vision.track import Track
+
+MAX_TRACKS = 16
+MIN_HEIGHT = 12  # pixels
+LOST_S = 0.3
+CROSSING_S = 1.2  # how long two people who pass each other may overlap
+CLAIM_SHARE = 0.25  # of the smaller box
+PERSON_SHARE = 0.15  # of another track's area; less than this is not a second person
+SPLIT_SHARE = 0.75
+PASSING_SPEED = 0.2  # heights a second
+RETURN_HEIGHT = 1.2
+
+
+class Tracker:
+    """Gives each figure to at most one track, and each track at most one figure."""
+
+    def __init__(self, labeller: Labeller, view: Box) -> None:
+        self.tracks: list[Track] = []  # oldest first
+        self._labeller = labeller
+        self._inside = view.padded(-2, -2)
+
+    def predict(self, time_s: float) -> None:
+        """Begin a frame."""
+        for track in self.tracks:
+            track.predict(time_s)
+
+    def update(self, figures: list[Figure], frame: int, time_s: float) -> None:
+        """Take the frame's figures, largest first. A track that has ended leaves `tracks`."""
+        claims: list[list[Track]] = [[] for _ in figures]
+        for track in self.tracks:
+            fits = [_fit(track.expected, figure.box) for figure in figures]
+            if any(fits):
+                claims[fits.index(max(fits))].append(track)
+        unclaimed = [figure for figure, tracks in zip(figures, claims, strict=True) if not tracks]
+
+        ended: list[Track] = []
+        born = [Track(figure, time_s) for figure in unclaimed]
+        fresh = list(unclaimed)
+        for figure, tracks in zip(figures, claims, strict=True):
+            if not tracks:
+                continue
+            tracks.sort(key=lambda track: (track.settled, track.area), reverse=True)
+            first = tracks[0]
+            people = [track for track in tracks if track is first or _is_another_person(track, first)]
+            ended += [track for track in tracks if not track.settled and track is not first]
+            if len(people) > 1:
+                if len(people) == 2 and _pass_each_other(*people) and time_s - first.seen_s < CROSSING_S:
+                    first.hidden = people[1].hidden = True
+                    continue
+            elif any(_splits(first, figure, other) for other in unclaimed):
+                first.several = True
+            elif self._continues(first, figure):
+                first.see(figure, time_s)
+                self._cut_out(first, figure, frame)
+                continue
+            elif time_s - first.seen_s < LOST_S:
+                continue
+            ended += people
+            born.append(Track(figure, time_s))
+            born[-1].several = len(people) > 1
+            fresh.append(figure)
+
+        self.tracks = [
+            track
+            for track in self.tracks
+            if track not in ended and time_s - track.seen_s < (CROSSING_S if track.hidden else LOST_S)
+        ]
+        for track, figure in zip(born, fresh, strict=True):
+            if figure.box.height >= MIN_HEIGHT and len(self.tracks) < MAX_TRACKS:
+                self._cut_out(track, figure, frame)
+                self.tracks.append(track)
+
+    def _continues(self, track: Track, figure: Figure) -> bool:
+        """Whether the figure can be the same object, and nothing more."""
+        heights = track.box.height, figure.box.height
+        if track.hidden and max(heights) > RETURN_HEIGHT * min(heights):
+            return False
+        entering = track.box.around(self._inside) != self._inside
+        return entering or not track.settled or not track.swells_to(figure)
+
+    def _cut_out(self, track: Track, figure: Figure, frame: int) -> None:
+        mask = self._labeller.paint(figure.blobs, figure.box)
+        track.silhouette = Silhouette(frame, track.seen_s, figure.box.left, figure.box.top, mask)
+
+
+def _fit(expected: Box, found: Box) -> float:
+    """Intersection over union, or 0 where the boxes hardly meet."""
+    shared = expected.shared(found)
+    if not shared or shared < CLAIM_SHARE * min(expected.area, found.area):
+        return 0.0
+    return shared / (expected.area + found.area - shared)
+
+
+def _is_another_person(track: Track, first: Track) -> bool:
+    """Whether a second track in one figure is somebody else, and not the first one's legs or head."""
+    if not (track.settled and track.travelled and track.area > PERSON_SHARE * first.area):
+        return False
+    height = max(track.box.height, first.box.height)
+    stacked = -track.box.gaps(first.box)[1] < min(track.box.height, first.box.height) / 2
+    return not stacked or math.dist(track.velocity, first.velocity) > PASSING_SPEED * height
+
+
+def _pass_each_other(one: Track, other: Track) -> bool:
+    """Whether they go opposite ways, so that each will come out on the far side."""
+    slower = min(abs(track.velocity[0]) / track.box.height for track in (one, other))
+    return one.velocity[0] * other.velocity[0] < 0 and slower > PASSING_SPEED
+
+
+def _splits(track: Track, figure: Figure, other: Figure) -> bool:
+    """Whether what was one figure has come apart into two people."""
+    return (
+        track.settled
+        and max(figure.area, other.area) < SPLIT_SHARE * track.area
+        and other.box.shared(track.expected) > other.box.area / 2
+        and figure.stands_beside(other)
+    )

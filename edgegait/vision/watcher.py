@@ -1,0 +1,116 @@
+"""Frames in, tracks out: the whole of the vision stage for one camera."""
+
+import cv2
+import numpy as np
+
+from edgegait.capture.frame import Frame
+from edgegait.types import U8
+from edgegait.vision.background import Background
+from edgegait.vision.blobs import Blob, Labeller
+from edgegait.vision.box import Box
+from edgegait.vision.figures import assemble
+from edgegait.vision.planes import Planes, to_planes, working_size
+from edgegait.vision.settings import VisionSettings
+from edgegait.vision.track import Track
+from edgegait.vision.tracker import Tracker
+
+MAX_GAP_S = 2.0  # after a longer gap between frames, nothing known of the scene is trusted
+HOLD_MARGIN = 0.08  # in heights
+ROOTED_S = 2.0  # what has gone nowhere in this time is learned, as a waving tree should be
+STILL_PATCH_S = 0.7  # when something that appeared in place, and does not stir, joins the background
+STILL_TRAVELLER_S = 10.0  # the same for someone or something that came and stopped
+
+
+class Watcher:
+    """Finds and follows what moves. With `masks`, the frames are silhouettes already."""
+
+    def __init__(self, settings: VisionSettings, masks: bool = False) -> None:
+        self._settings = settings
+        self._masks = masks
+        self._scene: _Scene | None = None
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """(width, height) of the working resolution."""
+        return (self._scene.view.width, self._scene.view.height) if self._scene else (0, 0)
+
+    def feed(self, frame: Frame) -> list[Track]:
+        """The tracks that are alive after this frame. One that is no longer among them has ended."""
+        planes = to_planes(_binary(frame.image) if self._masks else frame.image, self._settings.max_pixels)
+        scene = self._scene
+        if not scene or scene.shape != frame.image.shape or not 0 < frame.time_s - scene.time_s < MAX_GAP_S:
+            scene = self._scene = _Scene(frame, planes, self._settings, self._masks)
+            if not self._masks:
+                return []
+        if planes.luma.size:
+            scene.advance(frame, planes)
+        return scene.tracker.tracks
+
+    def reset(self) -> None:
+        """Forget the scene and its tracks."""
+        self._scene = None
+
+    def foreground(self) -> U8:
+        """The last frame's foreground as 0 and 255, at the size of that frame."""
+        assert self._scene, "no frame has been fed"
+        height, width = self._scene.shape[:2]
+        factor = working_size(width, height, self._settings.max_pixels)[0]
+        full = np.zeros((height, width), np.uint8)
+        if self._scene.mask.size:
+            grown = cv2.resize(self._scene.mask * np.uint8(255), None, fx=factor, fy=factor)
+            full[: grown.shape[0], : grown.shape[1]][grown > 127] = 255
+        return full
+
+
+def _binary(image: U8) -> U8:
+    """A silhouette as 0 and 255, whether it was saved as 0 and 1 or with a codec's noise."""
+    grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+    return np.asarray(cv2.threshold(grey, 127 if grey.max() > 1 else 0, 255, cv2.THRESH_BINARY)[1])
+
+
+class _Scene:
+    """What is known of one unbroken run of frames."""
+
+    def __init__(self, frame: Frame, planes: Planes, settings: VisionSettings, masks: bool) -> None:
+        self.shape = frame.image.shape
+        self.time_s = frame.time_s
+        self.mask = np.zeros_like(planes.luma)
+        self.view = Box(0, 0, *self.mask.shape[::-1])
+        self._labeller = Labeller(self.mask.size)
+        self.tracker = Tracker(self._labeller, self.view)
+        self._background = None if masks else Background(planes, settings.min_contrast)
+        self._previous = planes.luma
+
+    def advance(self, frame: Frame, planes: Planes) -> None:
+        self.tracker.predict(frame.time_s)
+        if self._background:
+            blobs = self._subtract(self._background, planes, frame.time_s)
+        else:
+            np.right_shift(planes.luma, 7, out=self.mask)
+            blobs = self._labeller.find(self.mask)
+        if blobs or self.tracker.tracks:
+            expected = [track.expected for track in self.tracker.tracks if track.settled]
+            self.tracker.update(assemble(blobs, expected), frame.index, frame.time_s)
+        self.time_s, self._previous = frame.time_s, planes.luma
+
+    def _subtract(self, background: Background, planes: Planes, time_s: float) -> list[Blob]:
+        held, still = [], []
+        for track in self.tracker.tracks:
+            margin = 2 + int(HOLD_MARGIN * track.box.height)
+            if time_s - track.stirred_s > (STILL_TRAVELLER_S if track.travelled else STILL_PATCH_S):
+                still.append(track.box.padded(2, 2))
+            elif track.travelled or time_s - track.born_s < ROOTED_S:
+                held.append(track.expected.padded(margin, margin))
+        background.subtract(planes, time_s - self.time_s, held, self.mask)
+        for box in still:
+            background.absorb(planes, box)
+
+        blobs = []
+        for blob in self._labeller.find(self.mask):
+            if self._labeller.is_ghost(blob, planes.luma, self._previous, background.picture):
+                ghost = self._labeller.paint([blob], blob.box)
+                background.absorb(planes, blob.box, ghost)
+                self.mask[blob.box.pixels] &= 1 - ghost
+            else:
+                blobs.append(blob)
+        return blobs
