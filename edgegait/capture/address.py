@@ -4,9 +4,9 @@ import re
 
 STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https")
 
-_USB = re.compile(r"[0-9]{1,3}|/dev/video[0-9]+|/dev/v4l/.+")
+_USB = re.compile(r"[1-9]?[0-9]|/dev/video[0-9]+|/dev/v4l/.+")
 # Up to the last @, since people leave a password's own @ and / unescaped.
-_LOGIN = re.compile(r"^(\s*(?:\w+:/+)?[^/:]*):(?!/+[^:]*$).*@", re.DOTALL)
+_LOGIN = re.compile(r"^(\s*\w+:/+[^/:]*|[^/:]*(?=:[^/])):.*@", re.DOTALL)
 # Many cameras take their login in the path or the query instead.
 _PARAMETER = re.compile(r"((?:password|passwd|pass|pwd|pas|token|auth|key|secret)=)[^&]*", re.IGNORECASE)
 

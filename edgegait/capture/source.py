@@ -51,10 +51,13 @@ def open_clip(name: str, fps: float) -> Clip:
     """A video or image folder, checked as far as its first frame. `fps` serves where it has no times."""
     path = Path(name)
     try:
+        name.encode()  # OpenCV crashes on any other name, and no event could carry it
         if name and path.is_dir():
             return Folder(name, fps)
         if path.is_file():
             return Video(name, fps)
+    except UnicodeEncodeError:
+        raise SourceError(f"the name {without_password(name)!a} is not UTF-8: rename it") from None
     except OSError as error:
         raise SourceError(f"cannot read {without_password(name)}: {error.strerror}") from None
     if is_usb(name) or is_stream(name):

@@ -1,8 +1,9 @@
 """Video files, with the times that their container records."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import cv2
 
@@ -15,6 +16,13 @@ ONE_THREAD = (cv2.CAP_PROP_N_THREADS, 1)
 # OpenCV reports a damaged packet as it reports the end. So many failures in a row are the end.
 MAX_FAILED_READS = 64
 PLAUSIBLE_FPS = (1, 1000)
+
+# FFmpeg and OpenCV write straight to the terminal, stream addresses and their passwords included.
+# Whoever wants that sets these two variables.
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+if "OPENCV_LOG_LEVEL" not in os.environ:
+    _logging: Any = getattr(cv2.utils, "logging", cv2)  # it moved after OpenCV 4.10
+    _logging.setLogLevel(0)
 
 
 def has_codec(capture: cv2.VideoCapture, code: str) -> bool:
@@ -31,7 +39,7 @@ class Video:
         try:
             # FFmpeg would play a text file, as a picture of a terminal.
             if has_codec(capture, "ansi") or next(_decode(capture), None) is None:
-                raise SourceError(f"{name} is not a video, or is damaged or unfinished")
+                raise _not_a_video(name)
             stated_fps, count = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
         finally:
             capture.release()
@@ -51,16 +59,20 @@ class Video:
             capture.release()
 
     def _open(self) -> cv2.VideoCapture:
-        # Absolute, so that FFmpeg does not take the start of "08:15.mp4" for a protocol.
-        capture = cv2.VideoCapture(str(Path(self.name).absolute()), cv2.CAP_FFMPEG, ONE_THREAD)
+        # Without "file:", FFmpeg would take the start of "08:15.mp4" for a protocol.
+        capture = cv2.VideoCapture(f"file:{self.name}", cv2.CAP_FFMPEG, ONE_THREAD)
         if not capture.isOpened():
             try:
                 Path(self.name).open("rb").close()  # OpenCV gives no cause; the system does
             except OSError as error:
                 raise SourceError(f"cannot read {self.name}: {error.strerror}") from None
-            raise SourceError(f"{self.name} is not a video, or is damaged or unfinished")
+            raise _not_a_video(self.name)
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # the default differs between releases
         return capture
+
+
+def _not_a_video(name: str) -> SourceError:
+    return SourceError(f"{name} is not a video, or is damaged or unfinished")
 
 
 def _decode(capture: cv2.VideoCapture) -> Iterator[U8]:
