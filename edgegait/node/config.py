@@ -1,6 +1,7 @@
 """The whole config: every stage's table, read from one TOML file and from `KEY=VALUE` words."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from edgegait.types import Section
 from edgegait.vision.settings import VisionSettings
 
 VERBATIM = {"mqtt.password"}  # outer spaces are a slip anywhere else
+LEAST_LIKENESS = 0.7  # of a mistyped key to the one suggested
 
 
 class Config(Section, frozen=True):
@@ -70,11 +72,14 @@ class Setting:
             with suppress(msgspec.ValidationError):
                 return msgspec.convert(None, self.annotation)
         try:
+            if isinstance(value, str) and isinstance(kind, inspect.FloatType):
+                value = float(value)  # also reads .5, which msgspec does not
             return msgspec.convert(value, self.annotation, strict=False)
-        except msgspec.ValidationError:
+        except (msgspec.ValidationError, ValueError):
             hint = ""
             if isinstance(kind, inspect.LiteralType):
-                hint = _suggest(difflib.get_close_matches(str(value), map(str, kind.values), n=1))
+                for nearest in difflib.get_close_matches(str(value), map(str, kind.values), n=1):
+                    hint = f"; the nearest is {nearest}"
             elif isinstance(kind, inspect.StrType) and not isinstance(value, str):
                 hint = ", in quotes"
             raise ConfigError(f"{self.key} must be {self.allowed}{hint}") from None
@@ -133,7 +138,7 @@ def _read(file: Path) -> dict[str, object]:
 
 def _override(word: str) -> tuple[str, object]:
     key, equals, text = word.partition("=")
-    if not equals:
+    if not equals or not re.fullmatch(r"[\w.-]+", key.strip()):
         raise ConfigError("a setting is given as KEY=VALUE, such as match.threshold=0.95")
     setting = _find(_tidy(key))
     try:
@@ -159,29 +164,29 @@ def _tidy(key: str) -> str:
 
 
 def _find(key: str) -> Setting:
-    if key in SETTINGS:
-        return SETTINGS[key]
-    if key in Config.__struct_fields__:
-        names = ", ".join(setting.name for setting in SETTINGS.values() if setting.table == key)
-        raise ConfigError(f"{key} is a table, written [{key}]; its keys are {names}")
+    if key not in SETTINGS:
+        raise ConfigError(f"there is no setting {key!r}; {_advice(key)}")
+    return SETTINGS[key]
+
+
+def _advice(key: str) -> str:
+    """The nearest right key, or else the ones to choose from."""
     table, _, name = key.rpartition(".")
-    if namesakes := [setting.key for setting in SETTINGS.values() if setting.name == name]:
-        nearest = difflib.get_close_matches(key, namesakes, n=1, cutoff=0)  # the key is in the wrong table
+    tables = Config.__struct_fields__
+    if key in tables:
+        table = key
     else:
-        # The name counts apart from the table, or a long table name would make all its keys look alike.
-        def likeness(setting: Setting) -> float:
-            return _ratio(name, setting.name) + (name in setting.name) / 2 + _ratio(table, setting.table) / 4
-
-        nearest = [max(SETTINGS.values(), key=likeness).key]
-    raise ConfigError(f"there is no setting {key!r}{_suggest(nearest)}")
-
-
-def _ratio(one: str, other: str) -> float:
-    return difflib.SequenceMatcher(None, one, other).ratio()
-
-
-def _suggest(nearest: list[str]) -> str:
-    return f"; the nearest is {nearest[0]}" if nearest else ""
+        # Names are compared without their tables, so a key is also found when it is in the wrong one.
+        names = {setting.name for setting in SETTINGS.values()}
+        alike = {name} & names or {
+            *difflib.get_close_matches(name, names, cutoff=LEAST_LIKENESS),
+            *(known for known in names if len(name) > 2 and name in known),
+        }
+        if keys := [setting.key for setting in SETTINGS.values() if setting.name in alike]:
+            return f"the nearest is {difflib.get_close_matches(key, keys, n=1, cutoff=0)[0]}"
+    for meant in difflib.get_close_matches(table, tables, n=1):
+        return f"[{meant}] has " + ", ".join(each.name for each in SETTINGS.values() if each.table == meant)
+    return "the tables are " + ", ".join(tables)
 
 
 def _plain(kind: inspect.Type) -> inspect.Type:
