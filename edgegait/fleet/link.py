@@ -42,12 +42,13 @@ class Connection:
         self._link = link
         self._lock = threading.Lock()  # keeps `_published` in the order of the wire
         self._published = 0
-        # paho's thread writes these three.
+        self._client: Client | None = None
+        self._news = threading.Condition()  # of an acknowledgement, or the end
+        # paho's thread writes these four.
         self.acknowledged = 0  # MQTT acknowledges in order, so a count says which
         self.ready = False
         self.problem: str | None = None
         self.ended = threading.Event()
-        self._client: Client | None = None
 
     def publish(self, message: Message) -> int | None:
         """Never blocks. The message is delivered once `acknowledged` reaches the result; None if unsent."""
@@ -78,7 +79,11 @@ class Connection:
             self._client = None  # and with it goes whatever paho had queued
 
     def disconnect(self) -> None:
-        """Leave after what has been published. The broker then discards the last will."""
+        """Leave once what was published has arrived. The broker then discards the last will."""
+        with self._news:
+            self._news.wait_for(
+                lambda: self.acknowledged == self._published or self.ended.is_set(), CLOSE_TIMEOUT_S
+            )
         with self._lock:
             if self._client is not None:
                 self._client.disconnect()
@@ -128,12 +133,16 @@ class Connection:
             log.exception("a message could not be handled")
 
     def _on_publish(self, *_: object) -> None:
-        self.acknowledged += 1
+        with self._news:
+            self.acknowledged += 1
+            self._news.notify_all()
         self._link.on_change()
 
     def _on_disconnect(self, *_: object) -> None:
         self.problem = self.problem or "the connection was closed"
-        self.ended.set()
+        with self._news:
+            self.ended.set()
+            self._news.notify_all()
 
 
 def _send_at_once(_client: Client, _data: object, sock: Any) -> None:

@@ -59,6 +59,32 @@ class Status(msgspec.Struct, frozen=True):
     dropped: int  # events that a full outbox has cost since the node started
 
 
+class Progress(msgspec.Struct, frozen=True):
+    """The data of an enrolment's `progress` replies."""
+
+    person: str
+    walks: int  # those that count so far
+    wanted: int
+    remaining_s: float
+    problem: str | None  # why the latest walk did not count
+    advice: str | None
+
+
+class Enrolled(msgspec.Struct, frozen=True):
+    """The data of an enrolment's `ok`."""
+
+    person: str
+    enrolment: str  # what `undo` takes
+    walks: int
+    total_walks: int
+
+
+class Erased(msgspec.Struct, frozen=True):
+    """The data of the `ok` to `forget` and `undo`. It has no name, because replies are remembered."""
+
+    walks: int
+
+
 class Response(msgspec.Struct, frozen=True, omit_defaults=True):
     """A reply to a request: any number of `progress`, then one `ok` or `error`."""
 

@@ -33,8 +33,8 @@ _STEP_1 = (
         lane TEXT NOT NULL,
         seq INTEGER NOT NULL,
         report TEXT NOT NULL,
-        PRIMARY KEY (lane, seq)
-    ) WITHOUT ROWID""",
+        UNIQUE (lane, seq)
+    )""",
     # `succeeded` is null until the command ends.
     """CREATE TABLE transactions (
         seq INTEGER PRIMARY KEY,

@@ -1,7 +1,9 @@
 """People, their enrolments and their walks."""
 
 import logging
+import sqlite3
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -113,26 +115,27 @@ class Gallery:
 
     def forget(self, name: str) -> Person:
         """Erase a person, and every trace of them in the file. Returns what was there."""
-        self.scrub()
-        self.person(name)  # refuses before a write could create the file
-        with self.database.writing() as db:
-            person = self.person(name)
+        with self._erasing(name) as (db, person):
             _erase(db, person, person.enrolments)
-        self.scrub()
         return person
 
     def undo(self, name: str, enrolment: str | None = None) -> Enrolment:
         """Erase one enrolment, by default the latest. A person's only enrolment takes the person with it."""
-        self.scrub()
-        self.person(name)
-        with self.database.writing() as db:
-            person = self.person(name)
+        with self._erasing(name) as (db, person):
             chosen = [each for each in person.enrolments if enrolment in (None, each.id)][-1:]
             if not chosen:
                 raise GalleryError(f"{person.name!r} has no enrolment {enrolment!r}")
             _erase(db, person, chosen)
-        self.scrub()
         return chosen[0]
+
+    @contextmanager
+    def _erasing(self, name: str) -> Iterator[tuple[sqlite_utils.Database, Person]]:
+        try:
+            self.person(name)  # refuses before a write could create the file
+            with self.database.writing() as db:
+                yield db, self.person(name)
+        finally:
+            self.scrub()  # also after a refusal, so that asking again completes an interrupted erasure
 
     def scrub(self) -> None:
         """Rewrite the file if an erasure still needs it, as one does that a power cut interrupted.
@@ -142,7 +145,13 @@ class Gallery:
         with self.database.reading() as db:
             erasures, scrubbed = db.execute("SELECT erasures, scrubbed FROM counters").fetchone()
             if scrubbed < erasures:
-                db.vacuum()
+                try:
+                    db.vacuum()
+                except sqlite3.OperationalError as error:
+                    raise GalleryError(
+                        f"the erasure holds, but traces may stay in {self.database.path} until it is "
+                        f"asked for again: {error}"
+                    ) from error
                 db.execute("UPDATE counters SET scrubbed = max(scrubbed, ?)", [erasures])
 
     def templates(self, key: str, derive: Callable[[Recording], bytes]) -> Iterator[tuple[str, bytes]]:

@@ -88,6 +88,11 @@ class Roster:
             camera, codec.encode(walk.recording), self.recogniser.key, self.recogniser.template(walk)
         )
 
+    @property
+    def latest(self) -> Lineup:
+        """What `lineup` last returned. Once that has been called, this does no I/O and suits any thread."""
+        return self.lineup() if self._built is None else self._built[1]
+
     def lineup(self) -> Lineup:
         """Who is enrolled now. It is the same object until any process changes the gallery."""
         revision = self.gallery.revision()  # read first, so that a change during the build brings another

@@ -1,0 +1,151 @@
+"""The node: a source, the pipeline, the gallery and the broker, on their threads.
+
+| Thread | Owns | Waits for |
+|---|---|---|
+| frame (the caller of `run`) | the source, the finder, the judge | the next frame, and nothing else |
+| keeper | the gallery, requests, enrolment, status | the card |
+| link, and paho's under it | the socket | the network |
+"""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING
+
+from edgegait import native
+from edgegait.capture.source import Source, open_source
+from edgegait.errors import GalleryError
+from edgegait.fleet.messages import Event
+from edgegait.gallery.report import Report
+from edgegait.gallery.store import Gallery
+from edgegait.match import load_recogniser
+from edgegait.node.config import Config
+from edgegait.node.health import Pace
+from edgegait.node.lookout import Lookout
+from edgegait.node.roster import Roster
+
+if TYPE_CHECKING:
+    from edgegait.node.station import Station
+
+log = logging.getLogger(__name__)
+
+TICK_S = 0.2  # how soon the keeper notices a change by another process, or a lost camera
+FAREWELL_S = 3.0  # for the last deliveries; what is left waits in the outbox
+MAX_UNREAD_EVENTS = 10_000
+
+
+class Node:
+    """Recognises the walks in one source. With no broker in the config, events go to `on_event`.
+
+    `on_event` is called on the keeper's thread. What it raises ends the node, and `run` raises it.
+    """
+
+    def __init__(
+        self, config: Config, source: Source | None = None, on_event: Callable[[Event], None] | None = None
+    ) -> None:
+        self._config = config
+        self._source = open_source(config.camera) if source is None else source
+        self._on_event = on_event
+        self._pace = Pace()
+        self._unread: deque[Report] = deque(maxlen=MAX_UNREAD_EVENTS)  # for `on_event`
+        self._wake = threading.Event()
+        self._frames_ended = threading.Event()
+        self._failure: BaseException | None = None  # the keeper's
+        self._complaint: str | None = None
+
+    def stop(self) -> None:
+        """Make `run` return. Safe from any thread, from a signal handler, and before `run`."""
+        self._source.close()
+
+    def run(self) -> None:
+        """Block until `stop` or the end of a file, then deliver what can be delivered. Call once."""
+        with Gallery(self._config.gallery.path) as gallery:
+            native.load(allow_jit=False)
+            roster = Roster(gallery, load_recogniser(self._config.match))
+            roster.lineup()
+            if self._config.mqtt.broker is None:
+                station = None
+                lookout = Lookout(self._config, roster, self._source.name, self._queue)
+            else:
+                from edgegait.node.station import Station  # paho and TLS cost 3 MiB
+
+                station = Station(self._config, roster, self._source, self._pace, self._wake.set)
+                lookout = Lookout(self._config, roster, self._source.name, station.post, station.offer)
+            keeper = threading.Thread(target=self._keep, args=(roster, lookout, station), name="keeper")
+            keeper.start()
+            try:
+                self._watch(lookout)
+            finally:
+                self._frames_ended.set()
+                self._wake.set()
+                keeper.join()
+        if self._failure is not None:
+            raise self._failure
+
+    def _watch(self, lookout: Lookout) -> None:
+        with closing(self._source):
+            for frame in self._source.frames():
+                self._pace.count(frame.index)
+                lookout.see(frame)
+        lookout.finish()
+
+    def _queue(self, report: Report) -> None:
+        self._unread.append(report)
+        self._wake.set()
+
+    # The keeper's thread, from here on.
+
+    def _keep(self, roster: Roster, lookout: Lookout, station: "Station | None") -> None:
+        try:
+            if station is None:
+                self._rounds(roster, lookout, [partial(self._hand_over, roster)])
+                return
+            with closing(station):
+                station.start()
+                self._rounds(roster, lookout, station.chores)
+                deadline_s = time.monotonic() + FAREWELL_S
+                while station.delivering and time.monotonic() < deadline_s:
+                    self._rest()
+                    self._do(station.chores)
+                self._do(station.last_chores)
+        except BaseException as error:  # a node that cannot report must not seem to run
+            self._failure = error
+            self.stop()
+
+    def _rounds(self, roster: Roster, lookout: Lookout, chores: Sequence[Callable[[], object]]) -> None:
+        self._do([roster.gallery.scrub])
+        while True:
+            last = self._frames_ended.is_set()  # read first, so that the last round sees every report
+            self._pace.measure()
+            if self._source.state == "lost":
+                lookout.finish()
+            self._do([roster.lineup, *chores])
+            if last:
+                return
+            self._rest()
+
+    def _hand_over(self, roster: Roster) -> None:
+        while self._unread:
+            event = roster.latest.event(self._unread.popleft())
+            if event is not None and self._on_event is not None:
+                self._on_event(event)
+
+    def _rest(self) -> None:
+        self._wake.wait(TICK_S)
+        self._wake.clear()
+
+    def _do(self, chores: Sequence[Callable[[], object]]) -> None:
+        """A card that fails is logged once for each spell, and recognition goes on from memory."""
+        complaint = None
+        for chore in chores:
+            try:
+                chore()
+            except GalleryError as error:
+                complaint = complaint or str(error)
+        if complaint not in (None, self._complaint):
+            log.error("%s", complaint)
+        self._complaint = complaint
