@@ -1,7 +1,6 @@
 """Videos and image folders, read whole and played at their own pace."""
 
 import itertools
-import shutil
 import subprocess
 
 import cv2
@@ -32,12 +31,9 @@ def read(path, fps=25):
 
 
 @pytest.fixture
-def ffmpeg(tmp_path):
-    if not shutil.which("ffmpeg"):
-        pytest.skip("needs ffmpeg")
-
+def ffmpeg(program, tmp_path):
     def make(words, name):
-        subprocess.run(["ffmpeg", "-v", "error", *words.split(), name], cwd=tmp_path, check=True)
+        subprocess.run([program("ffmpeg"), "-v", "error", *words.split(), name], cwd=tmp_path, check=True)
         return tmp_path / name
 
     return make

@@ -43,8 +43,9 @@ class LiveSource:
         self._waiting: deque[Frame] = deque()
         self._spare: list[U8] = []
         self._closed = False
-        self._index = 0  # these two belong to the camera's thread
-        self._time_s = float("-inf")
+        self._index = 0  # these three belong to the camera's thread
+        self._time_s = 0.0
+        self._arrival_s = time.monotonic()
 
     def frames(self) -> Iterator[Frame]:
         thread = threading.Thread(target=self._keep_reading, name="camera", daemon=True)
@@ -91,22 +92,18 @@ class LiveSource:
 
     def _read(self, camera: Camera) -> None:
         """Queue frames until the camera fails, spaced by its own clock while that is believable."""
-        last_stamp_s, last_arrival_s = None, None
+        last_stamp_s = None
         while not self._closed:
             with self._changed:
                 buffer = self._spare.pop() if self._spare else None
             image, stamp_s = camera.read(buffer)
             arrival_s = time.monotonic()
-            if last_arrival_s is None:
-                time_s = arrival_s
-            else:
-                step_s = arrival_s - last_arrival_s
-                if stamp_s is not None and last_stamp_s is not None:
-                    stamped_s = stamp_s - last_stamp_s
-                    step_s = stamped_s if 0 < stamped_s < step_s + MAX_STAMP_ERROR_S else step_s
-                time_s = self._time_s + step_s
-            last_stamp_s, last_arrival_s = stamp_s, arrival_s
-            self._time_s = max(time_s, self._time_s + MIN_INTERVAL_S)
+            step_s = max(arrival_s - self._arrival_s, MIN_INTERVAL_S)
+            if stamp_s is not None and last_stamp_s is not None:
+                stamped_s = stamp_s - last_stamp_s
+                step_s = stamped_s if MIN_INTERVAL_S <= stamped_s < step_s + MAX_STAMP_ERROR_S else step_s
+            last_stamp_s, self._arrival_s = stamp_s, arrival_s
+            self._time_s += step_s
             self._offer(Frame(self._index, self._time_s, image))
             self._index += 1
 
