@@ -6,7 +6,7 @@ _STEP_1 = (
     # `revision` counts changes to who is enrolled. `scrubbed` trails `erasures` until the file is rewritten.
     "CREATE TABLE counters (revision INTEGER NOT NULL, erasures INTEGER NOT NULL, scrubbed INTEGER NOT NULL)",
     "INSERT INTO counters VALUES (0, 0, 0)",
-    "CREATE TABLE people (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE) WITHOUT ROWID",
+    "CREATE TABLE people (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
     # Order comes from `seq`, because a node's clock jumps. `time` is only shown.
     """CREATE TABLE enrolments (
         seq INTEGER PRIMARY KEY,

@@ -1,0 +1,140 @@
+"""What waits for the broker, how old it is, and that an erasure reaches all of it."""
+
+import random
+
+import pytest
+import sqlite_utils
+from msgspec.structs import replace
+
+from edgegait.errors import GalleryError
+from edgegait.gallery import ledger
+from edgegait.gallery.clock import Moment
+from edgegait.gallery.ledger import Ledger, Outcome
+from edgegait.gallery.outbox import Outbox
+from edgegait.gallery.report import Report
+from edgegait.gallery.store import Gallery, Sample
+from edgegait.match.recogniser import Candidate
+
+UNKNOWN = Report("id", "gate", Moment.now(), "0", 1, 2, "unknown", None, 0.5, (), None)
+
+
+def match(person, *others):
+    candidates = tuple(Candidate(each.id, 0.5) for each in (person, *others))
+    return replace(UNKNOWN, result="match", person=person.id, candidates=candidates)
+
+
+def enrol(gallery, name, walks=1, size=100):
+    """Every few bytes of the walks spell out whose they are."""
+    mark = name.encode()
+    return gallery.enrol(name, [Sample(name, (b"M" + mark) * size, "key", (b"T" + mark) * 20)] * walks)
+
+
+def on_disk(gallery):
+    return b"".join(file.read_bytes() for file in gallery.database.path.parent.iterdir())
+
+
+@pytest.fixture
+def gallery(tmp_path):
+    with Gallery(tmp_path / "gallery.db") as gallery:
+        yield gallery
+
+
+def test_a_full_outbox_drops_the_oldest_of_its_own_lane(gallery):
+    events, alerts = Outbox(gallery.database, "event", 3), Outbox(gallery.database, "alert", 3)
+    reports = [(seq, replace(UNKNOWN, id=str(seq))) for seq in range(1, 6)]
+    assert alerts.add(reports[:1]) == events.add(reports[:2]) == 0
+    assert events.add(reports[2:]) == 2
+    assert events.after(0, 10) == reports[2:]
+    events.remove_through(4)
+    assert (len(events), events.last_seq(), len(alerts)) == (1, 5, 1)
+
+
+def test_forget_leaves_no_byte_of_the_person(gallery):
+    """Enough people, in a shuffled order, that pages split and rows move before anyone is erased."""
+    chance = random.Random(1)
+    outbox, transactions = Outbox(gallery.database, "event", 10_000), Ledger(gallery.database)
+    with gallery.database.writing():
+        people = [
+            enrol(
+                gallery, f"person-{number:03}-{'x' * chance.randrange(60)}.", 2, chance.choice([3, 40, 900])
+            )
+            for number in chance.sample(range(200), 200)
+        ]
+        outbox.add((seq, match(*chance.sample(people[:30], 3))) for seq in range(1, 600))
+        for person in people:
+            transactions.begin(person.name.encode())
+            transactions.end(person.name.encode(), Outcome(True, person.name.encode()))
+
+    for person in people[:8] + people[-8:]:
+        traces = [person.name.encode()[:11], person.id.encode(), person.enrolments[0].id.encode()]
+        before = on_disk(gallery)
+        assert all(trace in before for trace in traces)
+        gallery.forget(person.name)
+        after = on_disk(gallery)
+        assert not any(trace in after for trace in traces)
+        assert transactions.outcome(person.name.encode()) == Outcome(True, None)
+    assert len(gallery.people()) == 184
+
+
+def test_forget_spares_other_people_s_events(gallery):
+    ada, bob = enrol(gallery, "Ada"), enrol(gallery, "Bob")
+    outbox = Outbox(gallery.database, "event", 10)
+    outbox.add(enumerate([match(ada, bob), match(bob, ada), UNKNOWN], 1))
+    gallery.forget("Ada")
+    assert outbox.after(0, 10) == [(2, match(bob)), (3, UNKNOWN)]
+
+
+def test_a_report_made_before_an_erasure_is_stored_without_the_person(gallery):
+    ada, bob = enrol(gallery, "Ada"), enrol(gallery, "Bob")
+    gallery.forget("Ada")
+    Outbox(gallery.database, "event", 10).add(enumerate([match(ada), match(bob, ada)], 1))
+    assert ada.id.encode() not in on_disk(gallery)
+
+
+def test_undo_leaves_no_byte_of_the_walks(gallery):
+    enrol(gallery, "Ada")
+    gallery.enrol("Ada", [Sample("gate", b"passer-by" * 2000, "key", b"passer-by")])
+    gallery.undo("Ada")
+    assert b"passer-by" not in on_disk(gallery) and b"MAda" in on_disk(gallery)
+
+
+def test_an_interrupted_erasure_is_completed_by_asking_again(gallery, monkeypatch):
+    enrol(gallery, "Ada Lovelace")
+    with gallery.database.reading() as db:
+        db.execute("PRAGMA secure_delete = OFF")  # so that only the rewrite can remove the name
+    with monkeypatch.context() as patch, pytest.raises(GalleryError, match="the erasure holds"):
+        patch.setattr(sqlite_utils.Database, "vacuum", lambda db: db.execute("VACUUM nowhere"))
+        gallery.forget("Ada Lovelace")
+    assert gallery.people() == [] and b"Lovelace" in on_disk(gallery)
+    with Gallery(gallery.database.path) as again, pytest.raises(GalleryError, match="nobody"):
+        again.forget("Ada Lovelace")
+    assert b"Lovelace" not in on_disk(gallery)
+
+
+def test_the_ledger_keeps_the_newest_transactions(gallery, monkeypatch):
+    monkeypatch.setattr(ledger, "LEDGER_LIMIT", 2)
+    transactions = Ledger(gallery.database)
+    for key in (b"a", b"b", b"c"):
+        transactions.begin(key)
+    transactions.end(b"c", Outcome(False, None))
+    outcomes = [transactions.outcome(key) for key in (b"a", b"b", b"c")]
+    assert outcomes == [None, Outcome(None, None), Outcome(False, None)]
+
+
+@pytest.mark.parametrize("jump_s", [-1e9, 0, 1e9])
+def test_age_ignores_the_wall_clock_within_a_boot(jump_s):
+    then = Moment(1.8e9, "boot", 100.0)
+    assert then.age_s(Moment(1.8e9 + jump_s, "boot", 130.0)) == 30
+    assert then.surely_within(60, Moment(1.8e9 + jump_s, "boot", 160.0))
+    assert not then.surely_within(60, Moment(1.8e9 + jump_s, "boot", 161.0))
+
+
+def test_age_across_a_reboot_is_a_guess_that_never_alerts():
+    then = Moment(1.8e9, "boot", 100.0)
+    assert then.age_s(Moment(1.8e9 + 500, "next", 20.0)) == 500
+    assert then.age_s(Moment(0.0, "next", 20.0)) == 20
+    assert not then.surely_within(60, Moment(1.8e9 + 21, "next", 20.0))
+
+
+def test_time_is_utc_to_the_millisecond():
+    assert Moment(1798790400.1204, "boot", 0.0).text == "2027-01-01T08:00:00.120Z"

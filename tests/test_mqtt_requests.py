@@ -1,0 +1,68 @@
+"""Any payload is a request or a refusal."""
+
+import json
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgegait.fleet.link import Message
+from edgegait.fleet.messages import Response
+from edgegait.fleet.requests import COMMANDS, MAX_REQUEST_BYTES, Enroll, People, Refusal, parse
+
+
+def parsed(command, payload, retained=False):
+    return parse(Message(f"edgegait/node/gate/request/{command}", payload, retained))[1]
+
+
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=5),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
+    max_leaves=3,
+)
+fields = st.sampled_from(["person", "walks", "timeout_s", "enrolment", "transaction", "other"])
+payloads = st.binary(max_size=20) | st.dictionaries(fields, values).map(lambda it: json.dumps(it).encode())
+
+
+@given(st.sampled_from([*COMMANDS, "", "reboot"]), payloads)
+def test_any_payload_can_be_answered(command, payload):
+    request = parsed(command, payload)
+    assert isinstance(request, Refusal) or type(request) is COMMANDS[command]
+    msgspec.json.encode(
+        Response("error", error=getattr(request, "error", ""), transaction=request.transaction)
+    )
+
+
+@given(st.text(min_size=1), st.integers(1, 20), st.text(max_size=20) | st.integers(0, 2**53))
+def test_a_valid_request_arrives_as_sent(person, walks, transaction):
+    sent = {"person": person, "walks": walks, "transaction": transaction}
+    assert parsed("enroll", json.dumps(sent).encode()) == Enroll(**sent)
+
+
+def test_an_empty_payload_is_an_empty_object():
+    assert parsed("people", b"") == People()
+    assert "person" in parsed("undo", b"").error
+
+
+@pytest.mark.parametrize(
+    ("command", "payload", "cause", "transaction"),
+    [
+        ("enroll", b"Ada", "malformed", None),
+        ("enroll", b"[]", "object", None),
+        ("enroll", b'{"person": "\xff"}', "not valid", None),
+        ("enroll", b'{"x": ' + b"[" * 16000, "not valid", None),
+        ("enroll", b" " * (MAX_REQUEST_BYTES + 1), "at most", None),
+        ("enroll", b'{"person": "Ada", "walks": 0, "transaction": 7}', "walks", 7),
+        ("enroll", b'{"person": "Ada", "walk": 3, "transaction": "t"}', "unknown field `walk`", "t"),
+        ("enrol", b'{"person": "Ada", "transaction": "t"}', "use one of enroll", "t"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_refusal_names_its_cause(command, payload, cause, transaction):
+    refusal = parsed(command, payload)
+    assert cause in refusal.error and refusal.transaction == transaction
+
+
+def test_a_retained_request_is_refused():
+    assert "retained" in parsed("forget", b'{"person": "Ada"}', retained=True).error
