@@ -96,7 +96,7 @@ class Scene:
     def masks(self) -> Iterator[Frame]:
         """Grey frames that are 255 on walkers and 0 elsewhere. Quicker, as no picture is painted."""
         for index in range(len(self)):
-            matrix, size = self._matrix(index), self.camera.size
+            matrix, size = self._matrices[index], self.camera.size
             sprites = [figure.coverage(matrix, size) for _, figure in self._figures(index)]
             yield self._frame(index, self._mask([sprite for sprite in sprites if sprite]))
 
@@ -116,7 +116,7 @@ class Scene:
                     walker=walker,
                     mask=self._mask([sprite]) & ~self._mask(sprites[rank + 1 :]),
                     joints_m=poses.joints_m[index],
-                    joints_px=project(self._matrix(index), poses.joints_m[index])[0],
+                    joints_px=project(self._matrices[index], poses.joints_m[index])[0],
                     angles_deg=poses.angles_deg[index],
                     phase=float(poses.phase[index]),
                 )
@@ -160,9 +160,6 @@ class Scene:
         noise = stream("noise", self.seed).standard_normal(3 * width * height + NOISE_OFFSETS, np.float32)
         return np.asarray(np.rint(128 + self.conditions.noise * noise).clip(0, 255), np.uint8)
 
-    def _matrix(self, index: int) -> F64:
-        return np.asarray(self._matrices[index])
-
     def _frame(self, index: int, image: U8) -> Frame:
         return Frame(index, index / self.fps, image)
 
@@ -184,7 +181,7 @@ class Scene:
     def _picture(self, index: int) -> tuple[U8, dict[int, Sprite]]:
         """The picture, and the sprite of each walker in it, far to near."""
         empty, wall = self.backdrop.render(self.camera)
-        matrix, size = self._matrix(index), self.camera.size
+        matrix, size = self._matrices[index], self.camera.size
         picture = empty.copy()
         if self.conditions.shake_px:
             cv2.warpAffine(empty, self._shakes[index, :2], size, picture, borderMode=cv2.BORDER_REFLECT)
