@@ -3,7 +3,7 @@
 Positions are in 1/65536 of a pixel and weights in 1/256, so a covered cell sums to 2**16.
 """
 
-from edgegait.native.dialect import I32x1, I32x2, U8x1, U8x2, U8x3, helper, kernel
+from edgegait.native.dialect import I16x3, I32x1, I32x2, U8x1, U8x2, U8x3, helper, kernel
 
 ONE = 1 << 16
 
@@ -67,4 +67,28 @@ def resample(bits: U8x1, places: I32x2, line: I32x1, sums: I32x2, out: U8x3) -> 
         for row in range(rows):
             for column in range(columns):
                 out[frame, row, column] = min(sums[row, column] >> 8, 255)
+    return 0
+
+
+@kernel
+def trace_widths(frames: U8x3, out: I16x3) -> int:
+    """Each row's reach to the left and right of the middle, and its mass, in 1/16 of a cell.
+
+    Left plus right is the width vector. A cell counts as much as the fullest one at or beyond it,
+    so edges are finer than a cell, and a row that is partly covered counts in part.
+    """
+    columns = frames.shape[2]
+    for frame in range(frames.shape[0]):
+        for y in range(frames.shape[1]):
+            row = frames[frame, y]
+            left = right = mass = from_left = from_right = 0
+            for x in range(columns):
+                from_left, from_right = max(from_left, row[x]), max(from_right, row[columns - 1 - x])
+                left, right, mass = left + from_left, right + from_right, mass + row[x]
+            half = from_left * (columns // 2)
+            out[frame, 0, y], out[frame, 1, y], out[frame, 2, y] = (
+                (left - half) >> 4,
+                (right - half) >> 4,
+                mass >> 4,
+            )
     return 0

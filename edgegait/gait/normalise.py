@@ -39,4 +39,6 @@ def normalise(recording: Recording, outlines: Outlines, course: Course, rhythm: 
     )
     if course.sideways < LEFTWARDS:
         frames = np.ascontiguousarray(frames[:, :, ::-1])
-    return Walk(recording, frames, course, rhythm)
+    profiles = np.empty((len(masks), 3, ROWS), np.int16)
+    kernels.trace_widths(frames, profiles)
+    return Walk(recording, frames, profiles, course, rhythm)

@@ -5,7 +5,7 @@ from enum import Enum
 
 from edgegait.gait.course import Course
 from edgegait.gait.steps import Rhythm
-from edgegait.types import U8
+from edgegait.types import I16, U8
 from edgegait.vision.silhouette import Silhouette
 
 ROWS, COLUMNS = 64, 48
@@ -49,6 +49,7 @@ class Walk:
 
     recording: Recording
     silhouettes: U8  # (frames, ROWS, COLUMNS) coverage from 0 to 255, facing right
+    widths: I16  # (frames, 3, ROWS): each row's back edge, front edge and mass, in 1/16 of a cell
     course: Course
     rhythm: Rhythm
 

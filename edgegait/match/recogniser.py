@@ -31,6 +31,10 @@ class Recogniser(Protocol):
     def key(self) -> str:
         """Changes whenever stored templates must be derived again."""
 
+    @property
+    def threshold(self) -> float:
+        """The least score that names a person."""
+
     def template(self, walk: Walk) -> bytes:
         """All that this recogniser needs of a walk."""
 

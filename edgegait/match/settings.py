@@ -11,4 +11,15 @@ class MatchSettings(Section, frozen=True):
     """How a walk gets a name."""
 
     method: Annotated[Literal["default"], Meta(description="The recogniser.")] = "default"
-    threshold: Annotated[float, Meta(gt=0, lt=1, description="Least score that names a person.")] = 0.9
+    parameters: Annotated[
+        str,
+        Meta(
+            min_length=1,
+            description="`builtin`; `rendered`, fitted on no real recording; or a file from `edgegait calibrate`.",
+        ),
+    ] = "builtin"
+    threshold: Annotated[
+        Annotated[float, Meta(gt=0, lt=1)] | None,
+        Meta(description="Least score that names a person. By default, the one fitted with the parameters."),
+    ] = None
+    early: Annotated[bool, Meta(description="Name a walker before the walk ends, once that is sure.")] = True

@@ -18,6 +18,7 @@ from edgegait.types import I8, I16, I32, U8
 U8x1 = Annotated[U8, "uint8", 1]
 U8x2 = Annotated[U8, "uint8", 2]
 U8x3 = Annotated[U8, "uint8", 3]
+I8x1 = Annotated[I8, "int8", 1]
 I8x2 = Annotated[I8, "int8", 2]
 I16x1 = Annotated[I16, "int16", 1]
 I16x2 = Annotated[I16, "int16", 2]

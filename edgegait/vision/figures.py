@@ -8,9 +8,10 @@ from edgegait.vision.blobs import Blob
 from edgegait.vision.box import Box
 
 REACH_ACROSS = 0.06  # how far apart two pieces may be, in heights of the whole
-REACH_DOWN = 0.16
+REACH_DOWN = 0.18
 PEER_HEIGHT = 0.6  # a piece this tall and this large beside another is an object of its own
 PEER_AREA = 0.3
+PERSON_SHARE = 0.15  # of a person's area; less than this is not a second person
 OWNED_SHARE = 0.4
 
 
@@ -31,18 +32,19 @@ class Figure:
         ) > PEER_AREA * max(self.area, other.area)
 
     def belongs_with(self, other: "Figure") -> bool:
-        if self.owner and other.owner and self.owner is not other.owner:
+        small, large = sorted((self.area, other.area))
+        if self.owner and other.owner and self.owner is not other.owner and small > PERSON_SHARE * large:
             return False
         across, down = self.box.gaps(other.box)
         height = self.box.height + other.box.height + down
-        size = math.sqrt(min(self.area, other.area))  # a speck has to be very near
+        size = math.sqrt(small)  # a speck has to be very near
         if across > min(REACH_ACROSS * height, size / 2):
             return False
         if self.stands_beside(other):
             return -across > min(self.box.width, other.box.width) / 2
         if self.owner and other.owner and height <= 1.1 * self.owner.height:
             return down <= 3 * size
-        return down <= min(REACH_DOWN * height, size)
+        return down <= min(REACH_DOWN * height, 2 * size)
 
 
 def assemble(blobs: Sequence[Blob], expected: Sequence[Box]) -> list[Figure]:

@@ -4,7 +4,7 @@ import math
 
 from edgegait.vision.blobs import Labeller
 from edgegait.vision.box import Box
-from edgegait.vision.figures import Figure
+from edgegait.vision.figures import PERSON_SHARE, Figure
 from edgegait.vision.silhouette import Silhouette
 from edgegait.vision.track import Track
 
@@ -13,7 +13,6 @@ MIN_HEIGHT = 12  # pixels
 LOST_S = 0.3
 CROSSING_S = 1.2  # how long two people who pass each other may overlap
 CLAIM_SHARE = 0.25  # of the smaller box
-PERSON_SHARE = 0.15  # of another track's area; less than this is not a second person
 SPLIT_SHARE = 0.75
 PASSING_SPEED = 0.2  # heights a second
 RETURN_HEIGHT = 1.2

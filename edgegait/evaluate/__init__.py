@@ -1,0 +1,1 @@
+"""Measures and fits recognisers on walks whose people are known."""

@@ -1,0 +1,53 @@
+"""The default recogniser: warped width vectors and a signature, both behind fitted projections."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from edgegait.gait.walk import Walk
+from edgegait.match.features import describe
+from edgegait.match.parameters import Parameters
+from edgegait.match.recogniser import CANDIDATES, Candidate
+from edgegait.match.scoring import evidence, probabilities
+from edgegait.match.search import Searcher
+from edgegait.match.template import TEMPLATE, make_templates
+
+
+class DefaultRecogniser:
+    def __init__(self, parameters: Parameters) -> None:
+        self.parameters = parameters
+        self.key = f"default-{parameters.key}"
+        self.threshold = parameters.threshold
+
+    def template(self, walk: Walk) -> bytes:
+        return make_templates([describe(walk)], self.parameters).tobytes()
+
+    def index(self, templates: Iterable[tuple[str, bytes]]) -> "DefaultIndex":
+        return DefaultIndex(templates, self.parameters)
+
+
+class DefaultIndex:
+    def __init__(self, templates: Iterable[tuple[str, bytes]], parameters: Parameters) -> None:
+        numbers: dict[str, int] = {}
+        owners, packed = [], bytearray()
+        for person, template in templates:
+            owners.append(numbers.setdefault(person, len(numbers)))
+            packed += template
+        enrolled = np.frombuffer(packed, TEMPLATE)
+        self._people = list(numbers)
+        self._owners = np.array(owners, np.int32)
+        self._oddness = enrolled["oddness"].copy()
+        self._searcher = Searcher(enrolled, self._owners)
+        self._calibration = parameters.calibration
+
+    def rank(self, template: bytes) -> list[Candidate]:
+        if not self._people:
+            return []
+        probe = np.frombuffer(template, TEMPLATE)[0]
+        nearest, distances = self._searcher.nearest(probe, CANDIDATES)
+        terms = evidence(distances, probe, self._oddness[nearest[0]])
+        scores = probabilities(terms @ self._calibration, len(self._people))
+        return [
+            Candidate(self._people[owner], score)
+            for owner, score in zip(self._owners[nearest], scores.tolist(), strict=True)
+        ]

@@ -1,0 +1,87 @@
+"""The fitted parameters of the default recogniser, and their file."""
+
+import hashlib
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgegait.errors import ModelError
+from edgegait.match import features
+from edgegait.native import kernels
+from edgegait.types import F32, F64, I8, I16
+
+SHIPPED = {"builtin": "builtin.npz", "rendered": "rendered.npz"}
+
+
+@dataclass(frozen=True, slots=True)
+class Projection:
+    """`(x - centre) @ (matrix * scales).T`, with the product in integers."""
+
+    centre: I16  # (inputs,), or (frames, inputs) for a cycle
+    matrix: I8  # (outputs, inputs)
+    scales: F32  # (outputs,)
+
+    @classmethod
+    def quantise(cls, centre: F64, matrix: F64) -> "Projection":
+        scales = np.abs(matrix).max(1) / 127 + 1e-30
+        whole = np.ascontiguousarray((matrix / scales[:, None]).round(), np.int8)
+        return cls(centre.round().astype(np.int16), whole, scales.astype(np.float32))
+
+    def apply(self, values: I16) -> F32:
+        """Project one input, or many along leading axes."""
+        centred = (values - self.centre).reshape(-1, self.matrix.shape[1])
+        out = np.empty((len(centred), len(self.matrix)), np.int32)
+        kernels.project(self.matrix, centred, out)
+        return (out.astype(np.float32) * self.scales).reshape(*values.shape[:-1], -1)
+
+
+@dataclass(frozen=True, slots=True)
+class Parameters:
+    """All that is fitted."""
+
+    cycle: Projection
+    parts: tuple[Projection, ...]  # one for each of `features.PARTS`
+    calibration: F64  # weights of `scoring.evidence`, which give a log-likelihood ratio
+    threshold: float
+
+    @property
+    def key(self) -> str:
+        """The same for any two sets of parameters that give the same templates."""
+        digest = hashlib.sha256(bytes([features.VERSION]))
+        for projection in (self.cycle, *self.parts):
+            for array in (projection.centre, projection.matrix, projection.scales):
+                digest.update(array.tobytes())
+        return digest.hexdigest()[:16]
+
+    def save(self, path: Path) -> None:
+        arrays: dict[str, Any] = {"calibration": self.calibration, "threshold": self.threshold}
+        for number, projection in enumerate((self.cycle, *self.parts)):
+            arrays |= {f"{field}{number}": getattr(projection, field) for field in _FIELDS}
+        with path.open("wb") as file:
+            np.savez_compressed(file, version=features.VERSION, **arrays)
+
+
+_FIELDS = {"centre": np.int16, "matrix": np.int8, "scales": np.float32}
+
+
+def load_parameters(name: str) -> Parameters:
+    """One of `SHIPPED`, or the file of that name."""
+    path = Path(__file__).with_name(SHIPPED[name]) if name in SHIPPED else Path(name).expanduser()
+    try:
+        with np.load(path) as file:
+            if file["version"] != features.VERSION:
+                raise ModelError(f"{name} was fitted for another release of edgegait: calibrate again")
+            cycle, *parts = (
+                Projection(
+                    *(np.ascontiguousarray(file[f"{field}{n}"], kind) for field, kind in _FIELDS.items())
+                )  # type: ignore[arg-type]
+                for n in range(1 + len(features.PARTS))
+            )
+            return Parameters(cycle, tuple(parts), file["calibration"], float(file["threshold"]))
+    except OSError as error:
+        raise ModelError(f"cannot read match.parameters {name}: {error.strerror}") from error
+    except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise ModelError(f"{name} is not a file of edgegait's parameters") from error

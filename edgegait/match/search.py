@@ -1,0 +1,50 @@
+"""Finds the people whose templates are nearest to a walk's."""
+
+import numpy as np
+
+from edgegait.match import dtw
+from edgegait.match.features import PHASES
+from edgegait.match.template import SPREAD, TEMPLATE, Templates
+from edgegait.native import kernels
+from edgegait.types import F64, I32, U8
+
+BAND = dtw.thesis_band(2 * PHASES, 2 * PHASES)
+WARP_WEIGHT = 8
+
+# Between two walks that have nothing in common, were their values normal.
+_UNRELATED = (
+    2 * SPREAD**2 * TEMPLATE["signature"].itemsize + WARP_WEIGHT * 1.13 * SPREAD * TEMPLATE["cycle"].itemsize
+)
+
+
+def from_either_foot(cycle: U8) -> U8:
+    """The cycle and its first half again: which foot a walk began on is not known (Kale, 2.6.1)."""
+    return np.concatenate([cycle, cycle[:PHASES]])
+
+
+class Searcher:
+    """Templates laid out for the search kernel."""
+
+    def __init__(self, templates: Templates, owners: I32) -> None:
+        self._signatures = np.ascontiguousarray(templates["signature"])
+        self._cycles = np.ascontiguousarray(templates["cycle"])
+        self._owners = owners
+
+    def nearest(self, probe: np.void, count: int) -> tuple[I32, F64]:
+        """The best template of each of the `count` nearest owners, and its distance: 0 alike, 1 unrelated.
+
+        The search prunes, and gives just what comparing every template would.
+        """
+        best = np.empty((count, 2), np.int32)
+        found = kernels.search(
+            np.ascontiguousarray(probe["signature"]),
+            from_either_foot(probe["cycle"]),
+            self._signatures,
+            self._cycles,
+            self._owners,
+            WARP_WEIGHT,
+            BAND,
+            dtw.scratch(2, 2 * PHASES),
+            best,
+        )
+        return best[:found, 1], best[:found, 0] / _UNRELATED
