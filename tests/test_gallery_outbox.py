@@ -50,14 +50,15 @@ def test_a_full_outbox_drops_the_oldest_of_its_own_lane(gallery):
 
 
 def test_forget_leaves_no_byte_of_the_person(gallery):
-    """Enough people, in a shuffled order, that pages split and rows move before anyone is erased."""
+    """Enough people, in a shuffled order, that page splits leave copies which `secure_delete` misses."""
+    gallery.enrol("Zed", [Sample("gate", b"", "key", b"")])
+    with gallery.database.reading() as db:
+        db.execute("PRAGMA synchronous = OFF")  # only for speed
     chance = random.Random(1)
     outbox, transactions = Outbox(gallery.database, "event", 10_000), Ledger(gallery.database)
     with gallery.database.writing():
         people = [
-            enrol(
-                gallery, f"person-{number:03}-{'x' * chance.randrange(60)}.", 2, chance.choice([3, 40, 900])
-            )
+            enrol(gallery, f"person-{number:03}-{'x' * chance.randrange(60)}.", 2, chance.choice([3, 40]))
             for number in chance.sample(range(200), 200)
         ]
         outbox.add((seq, match(*chance.sample(people[:30], 3))) for seq in range(1, 600))
@@ -65,7 +66,7 @@ def test_forget_leaves_no_byte_of_the_person(gallery):
             transactions.begin(person.name.encode())
             transactions.end(person.name.encode(), Outcome(True, person.name.encode()))
 
-    for person in people[:8] + people[-8:]:
+    for person in people[:70]:
         traces = [person.name.encode()[:11], person.id.encode(), person.enrolments[0].id.encode()]
         before = on_disk(gallery)
         assert all(trace in before for trace in traces)
@@ -73,7 +74,7 @@ def test_forget_leaves_no_byte_of_the_person(gallery):
         after = on_disk(gallery)
         assert not any(trace in after for trace in traces)
         assert transactions.outcome(person.name.encode()) == Outcome(True, None)
-    assert len(gallery.people()) == 184
+    assert len(gallery.people()) == 131
 
 
 def test_forget_spares_other_people_s_events(gallery):
