@@ -17,3 +17,10 @@ class VisionSettings(Section, frozen=True):
     min_contrast: Annotated[
         int, Meta(ge=2, le=100, description="Grey levels by which foreground differs from the background.")
     ] = 10
+    refiner: Annotated[
+        str,
+        Meta(min_length=1, description="The network that redraws masks: `builtin`, `none` or an ONNX file."),
+    ] = "builtin"
+    max_refined: Annotated[
+        int, Meta(ge=1, le=16, description="How many people in a frame the refiner redraws, tallest first.")
+    ] = 4

@@ -10,11 +10,14 @@ from edgegait.vision.blobs import Blob, Labeller
 from edgegait.vision.box import Box
 from edgegait.vision.figures import assemble
 from edgegait.vision.planes import Planes, to_planes, working_size
+from edgegait.vision.refiner import Refiner
 from edgegait.vision.settings import VisionSettings
 from edgegait.vision.track import Track
 from edgegait.vision.tracker import Tracker
 
 MAX_GAP_S = 2.0  # after a longer gap between frames, nothing known of the scene is trusted
+REFINED_HEIGHT = 20  # pixels
+REFINED_WIDTH = 1.5  # in heights; wider than this is no person, even with a shadow
 HOLD_MARGIN = 0.08  # in heights
 ROOTED_S = 2.0  # what has gone nowhere in this time is learned, as a waving tree should be
 STILL_PATCH_S = 0.7  # when something that appeared in place, and does not stir, joins the background
@@ -27,6 +30,7 @@ class Watcher:
     def __init__(self, settings: VisionSettings, masks: bool = False) -> None:
         self._settings = settings
         self._masks = masks
+        self._refiner = None if masks or settings.refiner == "none" else Refiner(settings.refiner)
         self._scene: _Scene | None = None
 
     @property
@@ -39,7 +43,7 @@ class Watcher:
         planes = to_planes(_binary(frame.image) if self._masks else frame.image, self._settings.max_pixels)
         scene = self._scene
         if not scene or scene.shape != frame.image.shape or not 0 < frame.time_s - scene.time_s < MAX_GAP_S:
-            scene = self._scene = _Scene(frame, planes, self._settings, self._masks)
+            scene = self._scene = _Scene(frame, planes, self._settings, self._masks, self._refiner)
             if not self._masks:
                 return []
         if planes.luma.size:
@@ -71,7 +75,9 @@ def _binary(image: U8) -> U8:
 class _Scene:
     """What is known of one unbroken run of frames."""
 
-    def __init__(self, frame: Frame, planes: Planes, settings: VisionSettings, masks: bool) -> None:
+    def __init__(
+        self, frame: Frame, planes: Planes, settings: VisionSettings, masks: bool, refiner: Refiner | None
+    ) -> None:
         self.shape = frame.image.shape
         self.time_s = frame.time_s
         self.mask = np.zeros_like(planes.luma)
@@ -79,12 +85,15 @@ class _Scene:
         self._labeller = Labeller(self.mask.size)
         self.tracker = Tracker(self._labeller, self.view)
         self._background = None if masks else Background(planes, settings.min_contrast)
+        self._refiner, self._max_refined = refiner, settings.max_refined
         self._previous = planes.luma
 
     def advance(self, frame: Frame, planes: Planes) -> None:
         self.tracker.predict(frame.time_s)
         if self._background:
             blobs = self._subtract(self._background, planes, frame.time_s)
+            if self._refiner and self._refine(self._refiner, self._background, planes):
+                blobs = self._labeller.find(self.mask)
         else:
             np.right_shift(planes.luma, 7, out=self.mask)
             blobs = self._labeller.find(self.mask)
@@ -99,7 +108,7 @@ class _Scene:
             margin = 2 + int(HOLD_MARGIN * track.box.height)
             if time_s - track.stirred_s > (STILL_TRAVELLER_S if track.travelled else STILL_PATCH_S):
                 still.append(track.box.padded(2, 2))
-            elif track.travelled or time_s - track.born_s < ROOTED_S:
+            elif track.travelled or (track.seen_s == self.time_s and time_s - track.born_s < ROOTED_S):
                 held.append(track.expected.padded(margin, margin))
         background.subtract(planes, time_s - self.time_s, held, self.mask)
         for box in still:
@@ -114,3 +123,15 @@ class _Scene:
             else:
                 blobs.append(blob)
         return blobs
+
+    def _refine(self, refiner: Refiner, background: Background, planes: Planes) -> bool:
+        """Redraw the mask around the tallest tracks. Returns whether there were any."""
+        boxes = [track.expected for track in self.tracker.tracks]
+        boxes = [box for box in boxes if box.height >= max(REFINED_HEIGHT, box.width / REFINED_WIDTH)]
+        boxes.sort(key=lambda box: -box.height)
+        drawn = [refiner.refine(planes, background, box) for box in boxes[: self._max_refined]]
+        for window, _ in drawn:
+            self.mask[window.pixels] = 0
+        for window, mask in drawn:
+            self.mask[window.pixels] |= mask
+        return bool(drawn)
