@@ -59,7 +59,7 @@ def _read(path: Path) -> U8 | None:
     # Only one of these modes turns a photo upright, and only the other keeps transparency.
     mode = cv2.IMREAD_ANYCOLOR if path.suffix.lower() in PHOTO_ENDINGS else cv2.IMREAD_UNCHANGED
     try:
-        image = cv2.imdecode(np.fromfile(path, np.uint8), mode)
+        image = cv2.imdecode(np.frombuffer(path.read_bytes(), np.uint8), mode)
     except (OSError, cv2.error):
         return None
     if image is None or image.dtype not in (np.uint8, np.uint16):
