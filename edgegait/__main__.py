@@ -1,0 +1,5 @@
+"""`python -m edgegait`."""
+
+from edgegait.cli import main
+
+main()

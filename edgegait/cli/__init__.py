@@ -1,0 +1,64 @@
+"""Arguments and printing. A command is a module here that defines `command`, and a line in `COMMANDS`."""
+
+import importlib
+from pathlib import Path
+
+import click
+
+from edgegait import __version__
+from edgegait.cli import process
+from edgegait.errors import EdgegaitError
+
+# The summaries are here so that `--help` imports no command, and a command imports no other.
+COMMANDS = {
+    "demo": "Run the whole system on rendered walkers.",
+    "run": "Be a node: watch a camera and report each walk.",
+    "enroll": "Store a person's walks from recordings.",
+    "identify": "Say who walks in recordings.",
+    "segment": "Write each frame's foreground as an image.",
+    "people": "List who is enrolled.",
+    "forget": "Erase a person, or undo one enrolment.",
+    "watch": "Print the walks that nodes report to the broker.",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except EdgegaitError as error:
+            raise click.ClickException(process.printable(str(error))) from None
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "--config",
+    "file",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    envvar="EDGEGAIT_CONFIG",
+    show_envvar=True,
+    help="A TOML file of settings.",
+)
+@click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="One setting; may be repeated.")
+@click.version_option(__version__, message="edgegait %(version)s")
+def edgegait(file: Path | None, overrides: tuple[str, ...]) -> None:
+    """Recognise enrolled people by their walk."""
+
+
+def main() -> None:
+    with process.prepared():
+        edgegait(prog_name="edgegait")

@@ -1,0 +1,76 @@
+"""What the whole process needs before any command runs: threads, streams, the log and signals."""
+
+import io
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+# Pools of workers cost memory and gain nothing on pictures this small. Libraries read these as they load.
+THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
+_ESCAPES = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0))}
+
+
+class Stopped(BaseException):
+    """Ctrl-C or SIGTERM, as an exception, so that transactions roll back and files are removed."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+@contextmanager
+def prepared() -> Iterator[None]:
+    """Enter before numpy, OpenCV or onnxruntime is imported."""
+    for variable in THREAD_LIMITS:
+        os.environ.setdefault(variable, "1")
+    # Otherwise onnxruntime stores a device id as it loads, and reports its use to its maker.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # JSON is UTF-8 in any locale, and whoever reads a pipe wants each line as it happens.
+        sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
+    logging.getLogger().addHandler(logging.NullHandler())  # other libraries' logs are not for our users
+    logging.getLogger("edgegait").addHandler(_Notes())
+    logging.getLogger("edgegait").setLevel(logging.INFO)
+    try:
+        for number in STOP_SIGNALS:
+            signal.signal(number, _raise_stopped)
+        yield
+    except Stopped as stopped:
+        # Dying of the signal, not of an exit code, is what makes a shell leave its loop.
+        signal.signal(stopped.number, signal.SIG_DFL)
+        signal.raise_signal(stopped.number)
+
+
+def on_stop(stop: Callable[[], None]) -> None:
+    """For a command whose normal end is a signal: the first calls `stop`, a second kills at once."""
+
+    def handle(*_: object) -> None:
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        stop()
+
+    for number in STOP_SIGNALS:
+        signal.signal(number, handle)
+
+
+def note(text: str) -> None:
+    """One line for a person, kept apart from the command's result."""
+    print(printable(text), file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """Text from a file name or a message, as one line that cannot steer the terminal."""
+    return text.translate(_ESCAPES)
+
+
+def _raise_stopped(number: int, _: object) -> None:
+    raise Stopped(number)
+
+
+class _Notes(logging.StreamHandler):  # type: ignore[type-arg]
+    def emit(self, record: logging.LogRecord) -> None:
+        self.stream = sys.stderr  # a progress bar replaces it for a while
+        super().emit(record)

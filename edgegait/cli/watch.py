@@ -1,0 +1,46 @@
+"""`edgegait watch`."""
+
+from collections import deque
+from contextlib import suppress
+
+import click
+import msgspec
+
+from edgegait.cli import options
+from edgegait.cli.process import Stopped, note, printable
+from edgegait.cli.wording import as_json, verdict
+from edgegait.fleet.client import Client
+from edgegait.fleet.messages import Event, Topics
+from edgegait.node.config import SETTINGS
+
+REMEMBERED_IDS = 4096  # a repeat follows its original by no more than the messages in flight
+
+
+@click.command("watch")
+@options.broker
+@click.option("--node", metavar="ID", help="Only this node.")
+@click.option("--alerts", is_flag=True, help="Only alerts, rather than every walk.")
+@click.option("--json", is_flag=True, help="Print each event as a line of JSON.")
+def command(node: str | None, alerts: bool, json: bool) -> None:
+    """Print the walks that nodes report, until Ctrl-C. Nodes that come and go are noted too."""
+    settings = options.config().mqtt
+    topics = Topics(settings.prefix, "+" if node is None else str(SETTINGS["node.id"].check(node)))
+    walks = topics["alert" if alerts else "event"]
+    seen: deque[str] = deque(maxlen=REMEMBERED_IDS)
+    with suppress(Stopped), Client(settings, [walks, topics["availability"]]) as client:
+        note(f"watching {walks}")
+        for message in client.messages():
+            *_, sender, leaf = message.topic.split("/")
+            if not message.payload:  # someone cleared a retained message
+                continue
+            if leaf == "availability":
+                note(f"{sender} is {message.payload.decode(errors='replace')}")
+                continue
+            try:
+                event = msgspec.json.decode(message.payload, type=Event)
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                note(f"skipped a message on {message.topic}, which is not an event: {error}")
+                continue
+            if event.id not in seen:
+                seen.append(event.id)
+                print(as_json(event) if json else printable(f"{event.time}  {event.node}  {verdict(event)}"))

@@ -1,0 +1,27 @@
+"""Results as lines of text."""
+
+import msgspec
+
+from edgegait.cli.process import printable
+from edgegait.fleet.messages import Event
+
+
+def as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def verdict(event: Event) -> str:
+    """What an event says, without where and when."""
+    if event.result == "match":
+        detail = f"{event.person} ({event.score or 0:.2f})"
+    elif event.reason:
+        detail = event.reason.advice
+    elif event.candidates:
+        detail = f"nearest is {event.candidates[0].person} ({event.candidates[0].score:.2f})"
+    else:
+        detail = ""
+    return printable(f"{event.result:<8}  {detail}".rstrip())

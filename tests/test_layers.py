@@ -1,0 +1,53 @@
+"""Imports flow one way through the stages."""
+
+import ast
+from pathlib import Path
+
+import edgegait
+
+PACKAGE = Path(edgegait.__file__).parent
+BASE = {"__init__", "__version__", "errors", "types"}
+FLOW = ["native", "capture", "vision", "gait", "match", "gallery", "fleet", "node"]
+# What each part may import, besides itself and the base.
+ALLOWED = {
+    **dict.fromkeys(BASE, ()),
+    **{stage: FLOW[:place] for place, stage in enumerate(FLOW)},
+    "sim": ["capture"],
+    "evaluate": [*FLOW, "sim"],
+    "demo": [*FLOW, "sim"],
+    "cli": [*FLOW, "evaluate", "demo"],
+    "__main__": ["cli"],
+}
+# These give the same answer for a file, a camera and an evaluation because they read no clock.
+PURE = {"vision", "gait", "match"}
+IMPURE = {"datetime", "socket", "sqlite3", "subprocess", "time"}
+# Too heavy for a node's memory, so each stays with the one part that needs it.
+CONFINED = {"amqtt": "demo", "click": "cli", "rich": "cli"}
+MODULES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
+
+
+def imports(module):
+    """The parts of each name that a module imports, inside its functions too."""
+    for node in ast.walk(ast.parse((PACKAGE / module).read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import"
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+def faults(module):
+    part = module.with_suffix("").parts[0]
+    assert part in ALLOWED, f"give {part} its place in ALLOWED"
+    for library, *inside in imports(module):
+        if library == "edgegait":
+            wrong = inside and inside[0] not in {part, *BASE, *ALLOWED[part]}
+        else:
+            wrong = CONFINED.get(library, part) != part or (part in PURE and library in IMPURE)
+        if wrong:
+            yield f"{module} imports {'.'.join([library, *inside])}"
+
+
+def test_each_part_imports_only_what_comes_before_it():
+    assert len(MODULES) > len(ALLOWED)
+    assert [fault for module in MODULES for fault in faults(module)] == []
