@@ -18,13 +18,7 @@ MAX_UNREAD = 10_000
 
 
 class Client:
-    """Subscribed to `topics` from the moment it is entered. It must connect at once; later it reconnects.
-
-    topics = Topics(settings.prefix, "+")
-    with Client(settings, [topics["alert"]]) as client:
-        for message in client.messages():
-            ...
-    """
+    """A context manager, subscribed to `topics` once entered. It must connect at once; later it retries."""
 
     def __init__(self, settings: MqttSettings, topics: Sequence[str]) -> None:
         self._unread: queue.Queue[Message] = queue.Queue(MAX_UNREAD)

@@ -8,6 +8,7 @@ import logging
 import random
 import socket
 import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,7 @@ QOS = 1
 MAX_UNACKNOWLEDGED = 256
 FIRST_RETRY_S = 0.25
 LAST_RETRY_S = 10.0
+STEADY_S = 10.0  # only a connection this long resets the delay: two nodes with one id evict each other
 CLOSE_TIMEOUT_S = 1.0
 
 
@@ -206,10 +208,11 @@ class Link:
         retry_s, problem = FIRST_RETRY_S, None
         while not self.closing.is_set():
             self._latest = connection = Connection(self)
+            began_s = time.monotonic()
             connection.run(self.broker)
             if self.closing.is_set():
                 return
-            if connection.ready:
+            if connection.ready and time.monotonic() - began_s > STEADY_S:
                 retry_s = FIRST_RETRY_S
             if connection.ready or connection.problem != problem:
                 self.on_problem(f"no link to the broker {self.broker}: {connection.problem}")

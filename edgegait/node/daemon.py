@@ -12,7 +12,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -104,14 +104,15 @@ class Node:
             if station is None:
                 self._rounds(roster, lookout, [partial(self._hand_over, roster)])
                 return
-            with closing(station):
+            with ExitStack() as ending:
+                ending.callback(station.close)
+                ending.callback(self._do, station.last_chores)
                 station.start()
                 self._rounds(roster, lookout, station.chores)
                 deadline_s = time.monotonic() + FAREWELL_S
                 while station.delivering and time.monotonic() < deadline_s:
                     self._rest()
                     self._do(station.chores)
-                self._do(station.last_chores)
         except BaseException as error:  # a node that cannot report must not seem to run
             self._failure = error
             self.stop()

@@ -67,15 +67,7 @@ class Lineup:
 
 
 class Roster:
-    """Keeps a `Lineup` in step with a gallery.
-
-    with Gallery(path) as gallery:
-        roster = Roster(gallery, recogniser)
-        gallery.enrol("Ada", [roster.sample(walk, camera="clip.mp4") for walk in walks])
-        lineup = roster.lineup()
-        decision = judge.consider(sighting, lineup.index)
-        event = lineup.event(new_report(decision, node="gate", source="clip.mp4"))
-    """
+    """Keeps a `Lineup` in step with a gallery, and prepares walks for that gallery."""
 
     def __init__(self, gallery: Gallery, recogniser: Recogniser) -> None:
         self.gallery = gallery

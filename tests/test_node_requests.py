@@ -1,0 +1,179 @@
+"""Enrolment, erasure and the other requests, sent to a whole node through a real broker."""
+
+import sqlite3
+import subprocess
+from contextlib import closing
+from itertools import islice
+
+import pytest
+from node_rig import ADA, BOB, GREY, NAME, Site, pictures
+
+from edgegait.gait.walk import Reason
+from edgegait.gallery.store import Gallery
+from edgegait.sim import Camera, Person, Scene, crossing, walk_across
+
+
+@pytest.fixture
+def site(tmp_path, mosquitto):
+    return Site(tmp_path / "data" / "gallery.db", mosquitto)
+
+
+# Enrolment
+
+
+def test_an_enrolment_leaves_out_a_passer_by(site):
+    with site.online() as (stage, operator):
+        assert operator.ask("enroll", person=f" {NAME} ", walks=2, transaction=1)["data"]["walks"] == 0
+        operator.next("status", lambda status: status["enrolling"])
+        replies = []
+        for seed, take in [(BOB, 0), (ADA, 1), (ADA, 2)]:
+            stage.show(pictures(seed, take))
+            replies.append(operator.next("response/enroll"))
+        assert [reply["status"] for reply in replies] == ["progress", "progress", "ok"]
+        assert {reply["transaction"] for reply in replies} == {1}
+        assert replies[1]["data"]["problem"] == "disagrees"
+        assert site.people() == {NAME: 2}
+        stage.show(pictures(BOB) + pictures(ADA))
+        results = [operator.next("event")["result"] for _ in range(5)]
+        assert results == ["unknown"] * 4 + ["match"]
+
+
+def test_an_enrolment_says_what_was_wrong_with_a_walk(site):
+    camera = Camera()
+    pair = [
+        walk_across(Person.from_seed(ADA), camera),
+        walk_across(Person.from_seed(BOB), camera, start_s=2.0),
+    ]
+    with site.online() as (stage, operator):
+        stage.show(pictures(ADA)[:40])
+        operator.ask("enroll", person=NAME, walks=1)
+        stage.show(pictures(ADA)[40:])
+        assert operator.next("response/enroll")["data"]["problem"] == "began_early"
+        stage.show(frame.image for frame in Scene(pair, camera, conditions=GREY).frames())
+        for _ in pair:
+            assert operator.next("response/enroll")["data"]["advice"] == Reason.SEVERAL_PEOPLE.advice
+        far = crossing(Person.from_seed(ADA), distance_m=22, fov_deg=60, conditions=GREY)
+        stage.show([frame.image.copy() for frame in islice(far.frames(), 100)])
+        stage.state = "lost"
+        assert operator.next("response/enroll")["data"]["advice"] == Reason.TOO_SMALL.advice
+    assert site.people() == {}
+
+
+def test_an_enrolment_adds_to_a_person_and_can_be_undone(site):
+    site.enrol(NAME, ADA)
+    with site.online() as (stage, operator):
+        operator.ask("enroll", person=NAME, walks=1)
+        stage.show(pictures(BOB))
+        done = operator.next("response/enroll")["data"]
+        assert (done["person"], done["walks"], done["total_walks"]) == (NAME, 1, 3)
+        assert operator.ask("undo", person=NAME, enrolment=done["enrolment"])["data"] == {"walks": 1}
+        (person,) = operator.ask("people")["data"]["people"]
+        assert (person["name"], person["walks"]) == (NAME, 2)
+        stage.show(pictures(BOB))
+        assert [operator.next("event")["result"] for _ in range(2)] == ["unknown", "unknown"]
+
+
+def test_an_enrolment_that_does_not_finish_stores_nothing(site):
+    with site.online() as (stage, operator):
+        assert "no enrolment" in operator.ask("cancel")["error"]
+        operator.ask("enroll", person=NAME, timeout_s=0.01)
+        assert "time ran out with 0 of 4" in operator.next("response/enroll")["error"]
+
+        operator.ask("enroll", person=NAME, transaction="first")
+        assert "another enrolment" in operator.ask("enroll", person="Bob")["error"]
+        stage.show(pictures(ADA))
+        assert operator.next("response/enroll")["data"]["walks"] == 1
+        assert operator.ask("cancel")["status"] == "ok"
+        ended = operator.next("response/enroll")
+        assert "cancelled" in ended["error"] and ended["transaction"] == "first"
+
+        operator.ask("enroll", person=NAME)
+        operator.ask("forget", person=NAME)
+        assert "forgotten" in operator.next("response/enroll")["error"]
+
+        operator.ask("enroll", person=NAME)
+        stage.close()
+        assert "stopping" in operator.next("response/enroll")["error"]
+    assert site.people() == {} and b"O'Neil" not in site.on_disk()
+
+
+# Requests
+
+
+def test_bad_requests_stop_nothing(site):
+    with site.online() as (_, operator):
+        for command, payload in [
+            ("enroll", b"{"),
+            ("enroll", b'{"person": "a\\nb"}'),
+            ("enroll", bytes(1_000_000)),
+            ("forget", b'{"person": "Nobody"}'),
+            ("reboot", b""),
+        ]:
+            operator.send(command, payload)
+            assert operator.next(f"response/{command}")["status"] == "error"
+        assert operator.ask("people") == {"status": "ok", "data": {"people": []}}
+
+
+def test_a_retained_request_never_replays(site, program):
+    topic = "edgegait/node/gate/request/forget"
+    site.enrol("Ada", ADA)
+    with site.online() as (_, operator):
+        publish = [program("mosquitto_pub"), "-h", "127.0.0.1", "-p", str(site.broker.port), "-q", "1"]
+        subprocess.run([*publish, "-r", "-t", topic, "-m", '{"person": "Ada"}'], check=True)
+        assert operator.next("response/forget")["status"] == "ok"  # the broker passes it on without the flag
+    site.enrol("Ada", ADA)
+    with site.online() as (_, operator):
+        assert "retained" in operator.next("response/forget")["error"]
+    assert site.people() == {"Ada": 2}
+
+
+def test_a_transaction_runs_once_even_across_a_restart(site):
+    request = {"person": NAME, "walks": 1, "transaction": "t"}
+    with site.online() as (stage, operator):
+        operator.ask("enroll", **request)
+        again = operator.ask("enroll", **request)
+        assert (again["status"], again["repeat"]) == ("progress", True)
+        stage.show(pictures(ADA))
+        done = operator.next("response/enroll")
+    with site.online() as (_, operator):
+        assert operator.ask("enroll", **request) == done | {"repeat": True}
+        assert "nobody" in operator.ask("forget", person="Bob", transaction="t")["error"]
+        site.enrol("Bob", BOB, [0])
+        assert "failed earlier" in operator.ask("forget", person="Bob", transaction="t")["error"]
+    assert site.people() == {NAME: 1, "Bob": 1}
+
+
+def test_forget_over_mqtt_leaves_nothing_and_no_repeat_undoes_it(site, caplog):
+    caplog.set_level("DEBUG")
+    request = {"person": NAME, "walks": 1, "transaction": f"enrol {NAME}"}
+    with site.online() as (stage, operator):
+        operator.ask("enroll", **request)
+        stage.show(pictures(ADA))
+        operator.next("response/enroll")
+        with closing(sqlite3.connect(site.path)) as db:
+            kept = db.execute(
+                "SELECT people.id, recording, template FROM people, walks, templates"
+            ).fetchone()
+        traces = [b"O'Neil", kept[0].encode(), kept[1][50:80], kept[2][50:80]]
+        assert all(trace in site.on_disk() for trace in traces)
+
+        assert operator.ask("forget", person=NAME, transaction=f"forget {NAME}")["data"] == {"walks": 1}
+        assert operator.ask("forget", person=NAME, transaction="again")["status"] == "error"
+        assert "data" not in operator.ask("enroll", **request)
+        stage.show(pictures(ADA))
+        assert [operator.next("event")["result"] for _ in range(2)] == ["unknown", "unknown"]
+    assert not any(trace in site.on_disk() for trace in traces) and "O'Neil" not in caplog.text
+
+
+def test_the_command_line_s_changes_reach_a_running_node(site):
+    with site.online() as (stage, operator):
+        site.enrol(NAME, ADA)
+        operator.next("status", lambda status: status["people"] == 1)
+        stage.show(pictures(ADA))
+        assert operator.next("event")["person"] == NAME
+        operator.ask("enroll", person=NAME)
+        with Gallery(site.path) as gallery:
+            gallery.forget(NAME)
+        assert "forgotten" in operator.next("response/enroll")["error"]
+        stage.show(pictures(ADA))
+        assert operator.next("event")["result"] == "unknown"
