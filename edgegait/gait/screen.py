@@ -26,10 +26,13 @@ MIN_KEPT = 0.5
 MAX_HEAD_WIDTH = 0.2
 TRUNK_WIDTH = (0.06, 0.42)
 MAX_PAIR_WIDTH = 0.9
-MIN_SPEED = 0.2  # a second
+MAX_CLOSED_LEGS = 0.3
+MIN_SPEED = 0.15  # a second
 
-MIN_SWING = 0.025
-MIN_REGULARITY = 0.4
+MIN_SWING, CLEAR_SWING = 0.018, 0.1
+FAINT_STEPS = 3
+MIN_REGULARITY = 0.25
+CHANCE_REGULARITY = 0.5  # over the number of steps: a few of them fit a beat by chance
 
 
 def screen(
@@ -71,14 +74,20 @@ def _too_few(measures: Sequence[tuple[float, ...]]) -> bool:
 
 
 def _fault(outlines: Outlines, course: Course, rhythm: Rhythm, frame_size: tuple[int, int]) -> Reason | None:
-    head, trunk = np.median(np.array([outlines.head_width, outlines.trunk_width]) / course.height, axis=1)
+    widths = np.array([outlines.head_width, outlines.trunk_width, outlines.legs_width])
+    head, trunk, legs = np.median(widths / course.height, axis=1)
     # A usual lens has a focal length near the picture's longer side, which gives the distance.
     approach = course.growth * max(frame_size) / course.height.mean()
     if (
         math.hypot(course.sideways, approach) < MIN_SPEED
         or rhythm.swing < MIN_SWING
-        or rhythm.regularity < MIN_REGULARITY
+        or rhythm.regularity < MIN_REGULARITY + CHANCE_REGULARITY / max(rhythm.steps, 2)
         or not TRUNK_WIDTH[0] < trunk < MAX_PAIR_WIDTH
     ):
         return Reason.NOT_A_WALKER
+    # From the front the legs hardly swing, so the shape and the number of steps must make up for it.
+    if rhythm.swing < CLEAR_SWING and legs > MAX_CLOSED_LEGS:
+        return Reason.NOT_A_WALKER
+    if rhythm.swing < CLEAR_SWING and rhythm.steps < FAINT_STEPS:
+        return Reason.TOO_SHORT
     return Reason.SEVERAL_PEOPLE if head > MAX_HEAD_WIDTH or trunk > TRUNK_WIDTH[1] else None

@@ -11,7 +11,9 @@ import numpy as np
 from edgegait.gait.course import Smoother
 from edgegait.types import F64
 
-CADENCES_HZ = np.geomspace(1.05, 3.0, 48)  # steps a second, from an amble to the edge of running
+OCTAVE = 32
+FREQUENCIES_HZ = 0.55 * 2 ** (np.arange(78) / OCTAVE)  # an octave of strides, then 1.1 to 2.9 steps a second
+STRIDE_SHARE = 4  # the most that the stride's power adds to a cadence, in that cadence's own
 TREND_S = 0.7
 PHASE_S = 0.35
 
@@ -33,7 +35,7 @@ class Rhythm:
 
 def find_rhythm(times_s: F64, widths: F64) -> Rhythm:
     times_s = times_s - times_s[0]
-    waves = np.exp(2j * np.pi * CADENCES_HZ[:, None] * times_s)
+    waves = np.exp(2j * np.pi * FREQUENCIES_HZ[:, None] * times_s)
     # Taking the trend from the waves too keeps a walk of only two steps unbiased.
     rows = np.vstack([widths / widths.mean(), waves.real, waves.imag])
     rows -= Smoother(times_s, TREND_S).fit(rows)
@@ -41,18 +43,24 @@ def find_rhythm(times_s: F64, widths: F64) -> Rhythm:
     cc, ss, cs = (cosines**2).sum(1), (sines**2).sum(1), (cosines * sines).sum(1)
     c, s = cosines @ signal, sines @ signal
     a, b = np.array([c * ss - s * cs, s * cc - c * cs]) / (cc * ss - cs**2 + 1e-9)
-    best = int(np.argmax(a * c + b * s))
+    # From the front or at an angle, one step looks unlike the next, and the stride can be the louder beat.
+    power = a * c + b * s
+    step_power, stride_power = power[OCTAVE:], power[:-OCTAVE]
+    stride = int(np.argmax(step_power + np.minimum(stride_power, STRIDE_SHARE * step_power) / 2))
+    best = stride + OCTAVE
+    if times_s[-1] * FREQUENCIES_HZ[best] > 3:
+        signal = signal - a[stride] * cosines[stride] - b[stride] * sines[stride]
 
     amplitude = a[best] - 1j * b[best]
     rest = signal - a[best] * cosines[best] - b[best] * sines[best]
     window = Smoother(times_s, PHASE_S).window
     local = amplitude + 2 * (window @ (rest * waves[best].conj())) / window.sum(1)
-    phases = CADENCES_HZ[best] * times_s + np.unwrap(np.angle(local)) / (2 * np.pi) + 0.5
+    phases = FREQUENCIES_HZ[best] * times_s + np.unwrap(np.angle(local)) / (2 * np.pi) + 0.5
     beat = (local * waves[best]).real
     unexplained = np.var(signal - beat) / (np.var(signal) + 1e-12)
     return Rhythm(
         np.maximum.accumulate(phases),
-        float(CADENCES_HZ[best]),
+        float(FREQUENCIES_HZ[best]),
         float(np.abs(local).mean()),
         float(1 - unexplained),
     )

@@ -18,7 +18,7 @@ REVIEW_S = 0.1  # how often to look for a stop or a turn
 STEP_S = 0.5  # how soon to look again for steps where there were none
 CROWN = 0.12  # in heights; a head or shoe that meets the picture's edge by less is not cut off
 
-STILL_S = 0.35
+STILL_S, LONG_STILL_S = 0.35, 1.0
 STILL_SHIFT = 0.04  # in heights
 STILL_LEGS = 0.12  # change in the width sum, as a share of it
 TURN_OUT, TURN_BACK = 0.5, 0.12  # in heights, across the picture
@@ -26,7 +26,7 @@ TURN_GROWTH, TURN_SHRINK = 0.2, 0.1  # in log height, along the line of sight
 
 # What gave no walk is reported only if it lasted and went somewhere.
 NOTABLE_S = 0.5
-NOTABLE_TRAVEL = 0.5  # in heights
+NOTABLE_TRAVEL = 0.35  # in heights
 NOTABLE_GROWTH = 1.25
 UPRIGHT = 1.3  # height over width
 
@@ -47,7 +47,7 @@ class Stretch:
         self._seen = self._cropped = self._upright = 0
         self._review_s = first.time_s + REVIEW_S
         self._step_s = first.time_s + 2 * STEP_S
-        self._reported = False
+        self._swing: float | None = None  # of the legs, once the walk has been reported
         self.add(first)
 
     def add(self, silhouette: Silhouette) -> None:
@@ -82,7 +82,7 @@ class Stretch:
 
     @property
     def like_a_person(self) -> bool:
-        return self._reported or (2 * self._upright > self._seen and self.notable)
+        return self._swing is not None or (2 * self._upright > self._seen and self.notable)
 
     def cut(self) -> list[Silhouette] | None:
         """If the walker has stopped or turned, take off and return what came after."""
@@ -90,7 +90,13 @@ class Stretch:
             return None
         self._review_s = self.last.time_s + REVIEW_S
         outlines = Outlines.of(self._measures)
-        end = _stop(outlines) or _turn(outlines)
+        # Seen from the front and far off, a walker changes little more than someone who stands.
+        still_legs = min(STILL_LEGS, (self._swing or 1) / 2)
+        end = (
+            _stop(outlines, STILL_S, still_legs)
+            or _stop(outlines, LONG_STILL_S, STILL_LEGS)
+            or _turn(outlines)
+        )
         if not end:
             return None
         after = self._silhouettes[end:]
@@ -108,7 +114,7 @@ class Stretch:
             return None
         until_trough = 1.5 - (walk.rhythm.phases[-1] + 0.5) % 1
         self._step_s = self.last.time_s + until_trough / walk.rhythm.cadence_hz
-        self._reported = True
+        self._swing = walk.rhythm.swing
         return self._sighting(walk, ended=False)
 
     def end(self, several: bool) -> Sighting | None:
@@ -117,7 +123,7 @@ class Stretch:
         if outcome is Reason.TOO_SHORT and self._cropped > len(self._silhouettes):
             outcome = Reason.CUT_OFF
         if isinstance(outcome, Reason):
-            if not (self._reported or self.notable):
+            if self._swing is None and not self.notable:
                 return None
             if not self._upright:
                 outcome = Reason.NOT_A_WALKER
@@ -128,17 +134,22 @@ class Stretch:
 
     def _sighting(self, outcome: Walk | Reason, ended: bool) -> Sighting:
         walk, reason = (None, outcome) if isinstance(outcome, Reason) else (outcome, None)
-        return Sighting(self.serial, self.first.frame, self.last.frame, ended, walk, reason, self.alone)
+        width, height = self._frame_size
+        path = tuple(
+            ((each.left + each.width / 2) / width, (each.top + each.height) / height)
+            for each in (self.first, *self._silhouettes, self.last)
+        )
+        return Sighting(self.serial, self.first.frame, self.last.frame, ended, walk, reason, self.alone, path)
 
 
-def _stop(outlines: Outlines) -> int:
+def _stop(outlines: Outlines, still_s: float, still_legs: float) -> int:
     """The frame since which the walker has stood still, or 0."""
-    start = int(np.searchsorted(outlines.time_s, outlines.time_s[-1] - STILL_S, "right")) - 1
+    start = int(np.searchsorted(outlines.time_s, outlines.time_s[-1] - still_s, "right")) - 1
     if start <= 0:
         return 0
     legs, height = outlines.legs_width[start:], outlines.height[start:]
     shift = max(np.ptp(outlines.centre[start:]), 2 * np.ptp(height), 2 * np.ptp(outlines.top[start:]))
-    return start if shift < STILL_SHIFT * height[-1] and np.ptp(legs) < STILL_LEGS * legs[-1] else 0
+    return start if shift < STILL_SHIFT * height[-1] and np.ptp(legs) < still_legs * legs[-1] else 0
 
 
 def _turn(outlines: Outlines) -> int:

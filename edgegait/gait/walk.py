@@ -6,6 +6,7 @@ from enum import Enum
 from edgegait.gait.course import Course
 from edgegait.gait.steps import Rhythm
 from edgegait.types import I16, U8
+from edgegait.vision.settings import Point
 from edgegait.vision.silhouette import Silhouette
 
 ROWS, COLUMNS = 64, 48
@@ -65,3 +66,4 @@ class Sighting:
     walk: Walk | None  # None only once it has ended, with a reason
     reason: Reason | None
     alone: bool  # nobody else was in view meanwhile; enrolment needs this
+    path: tuple[Point, ...] = ()  # of the feet, oldest first

@@ -6,6 +6,7 @@ from typing import Literal
 from edgegait.gait.walk import Reason, Sighting
 from edgegait.match.recogniser import Candidate, Index, Recogniser
 from edgegait.match.settings import MatchSettings
+from edgegait.vision.settings import Point
 
 # Each look at an unfinished walk is another chance to name a stranger, so it must leave less doubt.
 EARLY_DOUBT = 0.1
@@ -23,6 +24,7 @@ class Decision:
     reason: Reason | None
     first_frame: int
     last_frame: int
+    path: tuple[Point, ...] = ()  # of the feet, oldest first
 
 
 class Judge:
@@ -39,7 +41,7 @@ class Judge:
             if sighting.ended:
                 self._named.remove(sighting.serial)
             return None
-        span = sighting.first_frame, sighting.last_frame
+        span = sighting.first_frame, sighting.last_frame, sighting.path
         if sighting.walk is None:
             return Decision("unusable", None, None, (), sighting.reason, *span)
         if not sighting.ended and not (self._early and sighting.walk.rhythm.steps >= EARLY_STEPS):

@@ -36,17 +36,18 @@ class Background:
         self._blank = np.zeros(32, np.uint8)
         self._shift = np.empty(2, np.int32)
         self._gains = np.empty(LIGHT_CELLS, np.int16)
-        self._scratch = np.empty(128, np.int16)
+        self._cells = np.empty(LIGHT_CELLS, np.int16)
+        self._samples = np.empty(64, np.int16)
 
-    def subtract(self, planes: Planes, elapsed_s: float, held: Iterable[Box], mask: U8) -> None:
+    def subtract(self, planes: Planes, previous: U8, elapsed_s: float, held: Iterable[Box], mask: U8) -> None:
         """Write the foreground to `mask`, and learn from the frame everywhere but in the `held` boxes."""
         luma = planes.luma
         self._held.fill(0)
         for box in held:
             self._held[box.pixels] = 1
-        if kernels.find_shake(luma, self.picture, self._shift):
+        if kernels.find_shake(luma, self.picture, self._held, self._shift):
             self._follow(*self._shift.tolist())
-        if kernels.measure_light(luma, self.picture, self._held, self._gains, self._scratch):
+        if kernels.measure_light(luma, self.picture, self._held, self._cells, self._samples, self._gains):
             kernels.relight(self._model[0], cv2.resize(self._gains, luma.shape[::-1]))
 
         # A young model is a plain average of the frames so far.
@@ -57,6 +58,7 @@ class Background:
             kernels.subtract_chroma(planes.chroma, self.chroma, self._held, rate, self._colour)
         loose = kernels.subtract(
             luma,
+            previous,
             self._colour,
             self._model,
             self._held,

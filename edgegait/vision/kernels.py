@@ -5,7 +5,7 @@ The background's mean and deviation are int16 in 1/128 grey levels, so 255 level
 numba widens all arithmetic to int64; the casts let LLVM keep narrow lanes.
 """
 
-from numpy import int16, int32, uint8
+from numpy import int16, int32, uint8, uint32, uint64
 
 from edgegait.native.dialect import I16x1, I16x2, I16x3, I32x1, I32x2, U8x1, U8x2, U8x3, helper, kernel, sad
 
@@ -16,13 +16,12 @@ UNIT_GAIN = 1 << GAIN_BITS
 WHITE = 255 << LEVEL_BITS
 
 SAMPLES_ACROSS, SAMPLES_DOWN = 8, 4  # of each light cell
-LIGHT_CHANGE = UNIT_GAIN // 12
-LOCAL_GAIN_NOISE = UNIT_GAIN // 40
-GLOBAL_GAIN_NOISE = UNIT_GAIN // 200
+LIGHT_SWITCH = UNIT_GAIN // 8
+GAIN_NOISE = UNIT_GAIN // 100
 SHAKE_ROW_STEP = 6
 SHAKE_REACH = 6
 DEVIATIONS = 4  # the threshold, in mean absolute deviations
-MAX_DEVIATION = 40 << LEVEL_BITS
+MAX_DEVIATION = 16 << LEVEL_BITS
 
 
 @kernel
@@ -41,31 +40,33 @@ def split_colour(bgr: U8x3, luma: U8x2, chroma: U8x3) -> int:
 
 
 @helper
-def _mismatch(luma: U8x2, picture: U8x2, dx: int, dy: int) -> int:
+def _mismatch(luma: U8x2, picture: U8x2, held: U8x2, dx: int, dy: int) -> int:
     """How much some rows of the frame differ from the background, were that moved by (dx, dy)."""
     height, width = luma.shape
     total = 0
     for y in range(SHAKE_REACH, height - SHAKE_REACH, SHAKE_ROW_STEP):
         for x in range(SHAKE_REACH, width - SHAKE_REACH - 31, 32):
-            total += sad(32, luma, y * width + x, picture, (y - dy) * width + x - dx)
+            if not (held[y, x] or held[y, x + 31]):
+                cost = sad(32, luma, y * width + x, picture, (y - dy) * width + x - dx)
+                total += min(cost, 192 + (cost >> 2))  # a few large differences are a walker or a shadow
     return total
 
 
 @kernel
-def find_shake(luma: U8x2, picture: U8x2, shift: I32x1) -> int:
+def find_shake(luma: U8x2, picture: U8x2, held: U8x2, shift: I32x1) -> int:
     """Climb to the whole-pixel (dx, dy) by which the camera has moved. Returns whether it has."""
     dx = dy = 0
-    best = still = _mismatch(luma, picture, dx, dy)
+    best = still = _mismatch(luma, picture, held, dx, dy)
     for _ in range(SHAKE_REACH):
         from_x, from_y = dx, dy
         for step_x, step_y in ((1, 0), (-1, 0), (0, 1), (0, -1)):
-            cost = _mismatch(luma, picture, from_x + step_x, from_y + step_y)
+            cost = _mismatch(luma, picture, held, from_x + step_x, from_y + step_y)
             if cost < best:
                 best, dx, dy = cost, from_x + step_x, from_y + step_y
         if dx == from_x and dy == from_y:
             break
     shift[0], shift[1] = dx, dy
-    return best * 16 < still * 15
+    return best * 10 < still * 9
 
 
 @helper
@@ -82,49 +83,56 @@ def _median(values: I16x1, count: int) -> int:
 
 
 @helper
-def _beyond(value: int, centre: int, noise: int) -> int:
-    return value if abs(value - centre) > noise else centre
-
-
-@kernel
-def measure_light(luma: U8x2, picture: U8x2, held: U8x2, gains: I16x2, scratch: I16x1) -> int:
-    """The gain of the frame over the background in each cell. Returns whether any is not 1.
-
-    Each is a median over pixels that are not held, so a walker is not taken for a change of light.
-    `scratch` has room for a value per cell, and per sample of one cell.
-    """
-    rows, columns = gains.shape
+def _cell_gains(luma: U8x2, picture: U8x2, held: U8x2, cells: I16x2, samples: I16x1) -> None:
+    """The median gain of the frame over the background in each cell, or 0 where most of it is held."""
+    rows, columns = cells.shape
     step_y = (luma.shape[0] << 16) // (rows * SAMPLES_DOWN)
     step_x = (luma.shape[1] << 16) // (columns * SAMPLES_ACROSS)
-    samples, known = scratch[rows * columns :], 0
     for row in range(rows):
         for column in range(columns):
             count = 0
             for down in range(row * SAMPLES_DOWN, (row + 1) * SAMPLES_DOWN):
-                y = (down * step_y + step_y // 2) >> 16
+                y = uint64((down * step_y + step_y // 2) >> 16)
                 for across in range(column * SAMPLES_ACROSS, (column + 1) * SAMPLES_ACROSS):
-                    x = (across * step_x + step_x // 2) >> 16
-                    if not held[y, x] and luma[y, x] < 254:
-                        # The offset keeps noise in the dark from reading as gain.
-                        gain = ((luma[y, x] + 4) << GAIN_BITS) // (picture[y, x] + 4)
-                        samples[count] = min(gain, 32767)
-                        count += 1
-            gains[row, column] = 0
-            if count >= SAMPLES_ACROSS * SAMPLES_DOWN // 2:
-                gains[row, column] = scratch[known] = _median(samples, count)
-                known += 1
-    overall = _beyond(_median(scratch, known), UNIT_GAIN, GLOBAL_GAIN_NOISE) if known else UNIT_GAIN
-    moved = 0
-    for cell in range(known):
-        moved += abs(scratch[cell] - UNIT_GAIN) > LIGHT_CHANGE
-    # A change in only a few cells is a shadow, and will pass.
-    uneven, changed = 2 * moved > known, False
-    for row in range(rows):
-        for column in range(columns):
-            gain = gains[row, column] if uneven and gains[row, column] else overall
-            gains[row, column] = _beyond(gain, overall, LOCAL_GAIN_NOISE)
-            changed |= gains[row, column] != UNIT_GAIN
-    return changed
+                    x = uint64((across * step_x + step_x // 2) >> 16)
+                    # The offset keeps noise in the dark from reading as gain.
+                    gain = uint32((luma[y, x] + 4) << GAIN_BITS) // uint32(picture[y, x] + 4)
+                    samples[uint64(count)] = min(gain, 32767)
+                    count += (held[y, x] == 0) & (luma[y, x] < 254)
+            cells[row, column] = _median(samples, count) if 2 * count >= SAMPLES_ACROSS * SAMPLES_DOWN else 0
+
+
+@helper
+def _usual_gain(cells: I16x2, top: int, left: int, rows: int, columns: int, samples: I16x1) -> int:
+    """The median of the known cells in a block, which is pushed back inside the grid; or 0."""
+    top, left = min(max(top, 0), cells.shape[0] - rows), min(max(left, 0), cells.shape[1] - columns)
+    count = 0
+    for row in range(top, top + rows):
+        for column in range(left, left + columns):
+            samples[count] = cells[row, column]
+            count += cells[row, column] > 0
+    return _median(samples, count) if count else 0
+
+
+@kernel
+def measure_light(luma: U8x2, picture: U8x2, held: U8x2, cells: I16x2, samples: I16x1, gains: I16x2) -> int:
+    """The gain of the frame over the background, for each cell of a grid. Returns whether any is not 1.
+
+    Every gain is a median over an area much wider than a person, so a walker is not taken for light.
+    `cells` is scratch of the grid's shape, and `samples` scratch for 64 values.
+    """
+    _cell_gains(luma, picture, held, cells, samples)
+    rows, columns = cells.shape
+    overall = _usual_gain(cells, 0, 0, rows, columns, samples)
+    if overall == 0 or abs(overall - UNIT_GAIN) <= GAIN_NOISE:
+        return False
+    gains[:] = overall
+    # Drifting exposure changes the whole picture alike. A lamp or the sun does not.
+    if abs(overall - UNIT_GAIN) > LIGHT_SWITCH:
+        for row in range(rows):
+            for column in range(columns):
+                gains[row, column] = _usual_gain(cells, row - 1, column - 2, 3, 5, samples) or overall
+    return True
 
 
 @kernel
@@ -164,6 +172,7 @@ def subtract_chroma(chroma: U8x3, mean: I16x3, held: U8x2, rate: int, distance: 
 @kernel
 def subtract(
     luma: U8x2,
+    previous: U8x2,
     colour: U8x2,
     model: I16x3,
     held: U8x2,
@@ -183,7 +192,7 @@ def subtract(
     loose = 0
     for y in range(luma.shape[0]):
         source, tint, mean, deviation = luma[y], colour[y // 2], model[0, y], model[1, y]
-        hold, shown, out = held[y], picture[y], raw[y]
+        before, hold, shown, out = previous[y], held[y], picture[y], raw[y]
         count = int16(0)
         for x in range(luma.shape[1]):
             level, spread = mean[x], deviation[x]
@@ -192,7 +201,9 @@ def subtract(
             threshold = max(least, int16(spread * DEVIATIONS))
             differs = size > threshold
             step = max(min(step, threshold), int16(-threshold))
-            size = min(size, threshold)
+            # Noise and leaves change from frame to frame. A shadow that creeps in does not.
+            flicker = min(abs(int16(source[x] - before[x])), int16(63))
+            size = min(size, threshold, int16(int16(flicker + 1) << LEVEL_BITS + 1))
             speed = int16(0) if hold[x] else slow if differs else fast
             level = int16(level + _part(step, speed))
             mean[x] = level

@@ -6,6 +6,10 @@ from msgspec import Meta
 
 from edgegait.types import Section
 
+Share = Annotated[float, Meta(ge=0, le=1)]
+Point = tuple[Share, Share]  # (x, y) from the top left, as shares of the picture's width and height
+Polygon = Annotated[tuple[Point, ...], Meta(min_length=3, max_length=100)]
+
 
 class VisionSettings(Section, frozen=True):
     """How frames become tracks."""
@@ -24,3 +28,7 @@ class VisionSettings(Section, frozen=True):
     max_refined: Annotated[
         int, Meta(ge=1, le=16, description="How many people in a frame the refiner redraws, tallest first.")
     ] = 4
+    ignore: Annotated[
+        tuple[Polygon, ...],
+        Meta(max_length=32, description="Polygons of `[x, y]` points from 0 to 1, in which nothing is seen."),
+    ] = ()

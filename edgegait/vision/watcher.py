@@ -11,7 +11,7 @@ from edgegait.vision.box import Box
 from edgegait.vision.figures import assemble
 from edgegait.vision.planes import Planes, to_planes, working_size
 from edgegait.vision.refiner import Refiner
-from edgegait.vision.settings import VisionSettings
+from edgegait.vision.settings import Polygon, VisionSettings
 from edgegait.vision.track import Track
 from edgegait.vision.tracker import Tracker
 
@@ -38,6 +38,11 @@ class Watcher:
         """(width, height) of the working resolution."""
         return (self._scene.view.width, self._scene.view.height) if self._scene else (0, 0)
 
+    @property
+    def tracks(self) -> list[Track]:
+        """Those alive after the last frame, oldest first."""
+        return self._scene.tracker.tracks if self._scene else []
+
     def feed(self, frame: Frame) -> list[Track]:
         """The tracks that are alive after this frame. One that is no longer among them has ended."""
         planes = to_planes(_binary(frame.image) if self._masks else frame.image, self._settings.max_pixels)
@@ -48,7 +53,7 @@ class Watcher:
                 return []
         if planes.luma.size:
             scene.advance(frame, planes)
-        return scene.tracker.tracks
+        return self.tracks
 
     def reset(self) -> None:
         """Forget the scene and its tracks."""
@@ -72,6 +77,13 @@ def _binary(image: U8) -> U8:
     return np.asarray(cv2.threshold(grey, 127 if grey.max() > 1 else 0, 255, cv2.THRESH_BINARY)[1])
 
 
+def _outside(polygons: tuple[Polygon, ...], view: Box) -> U8:
+    mask = np.ones((view.height, view.width), np.uint8)
+    for polygon in polygons:
+        cv2.fillPoly(mask, [(np.array(polygon) * (view.width, view.height)).round().astype(np.int32)], (0,))
+    return mask
+
+
 class _Scene:
     """What is known of one unbroken run of frames."""
 
@@ -87,20 +99,26 @@ class _Scene:
         self._background = None if masks else Background(planes, settings.min_contrast)
         self._refiner, self._max_refined = refiner, settings.max_refined
         self._previous = planes.luma
+        self._watched = _outside(settings.ignore, self.view) if settings.ignore else None
 
     def advance(self, frame: Frame, planes: Planes) -> None:
         self.tracker.predict(frame.time_s)
         if self._background:
             blobs = self._subtract(self._background, planes, frame.time_s)
             if self._refiner and self._refine(self._refiner, self._background, planes):
-                blobs = self._labeller.find(self.mask)
+                blobs = self._blobs()
         else:
             np.right_shift(planes.luma, 7, out=self.mask)
-            blobs = self._labeller.find(self.mask)
+            blobs = self._blobs()
         if blobs or self.tracker.tracks:
             expected = [track.expected for track in self.tracker.tracks if track.settled]
             self.tracker.update(assemble(blobs, expected), frame.index, frame.time_s)
         self.time_s, self._previous = frame.time_s, planes.luma
+
+    def _blobs(self) -> list[Blob]:
+        if self._watched is not None:
+            self.mask &= self._watched
+        return self._labeller.find(self.mask)
 
     def _subtract(self, background: Background, planes: Planes, time_s: float) -> list[Blob]:
         held, still = [], []
@@ -110,12 +128,12 @@ class _Scene:
                 still.append(track.box.padded(2, 2))
             elif track.travelled or (track.seen_s == self.time_s and time_s - track.born_s < ROOTED_S):
                 held.append(track.expected.padded(margin, margin))
-        background.subtract(planes, time_s - self.time_s, held, self.mask)
+        background.subtract(planes, self._previous, time_s - self.time_s, held, self.mask)
         for box in still:
             background.absorb(planes, box)
 
         blobs = []
-        for blob in self._labeller.find(self.mask):
+        for blob in self._blobs():
             if self._labeller.is_ghost(blob, planes.luma, self._previous, background.picture):
                 ghost = self._labeller.paint([blob], blob.box)
                 background.absorb(planes, blob.box, ghost)

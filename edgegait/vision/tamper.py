@@ -1,0 +1,69 @@
+"""Notices that the camera has been covered or turned."""
+
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from edgegait.capture.frame import Frame
+from edgegait.types import F32, U8
+
+View = Literal["ok", "covered", "moved"]
+
+INTERVAL_S = 0.5
+PATIENCE_S = 5.0  # longer than someone takes to pass close in front
+MEMORY_S = 60.0  # so dusk is learned as it falls
+SETTLED_S = 60.0  # a view that stays moved for this long is the new view
+THUMBNAIL = (48, 36)
+MIN_DETAIL = 0.01  # a scene plainer than this shows neither a cover nor a turn
+COVERED_DETAIL = 0.3  # of the usual detail
+MOVED_CORRELATION = 0.4
+
+
+class Tamper:
+    """Compares the picture's coarse detail, which light hardly changes, with what it has been lately."""
+
+    def __init__(self) -> None:
+        self._state: View = "ok"
+        self._seen: View = "ok"
+        self._since_s = self._checked_s = -float("inf")
+        self._usual: F32 | None = None
+
+    def check(self, frame: Frame) -> View:
+        """What has held for some seconds. Most frames are passed over."""
+        if 0 <= frame.time_s - self._checked_s < INTERVAL_S:
+            return self._state
+        self._checked_s = frame.time_s
+        detail = _detail(frame.image)
+        if self._usual is None or (self._seen == "moved" and frame.time_s - self._since_s > SETTLED_S):
+            self._usual = detail
+        seen = _compare(detail, self._usual)
+        if seen == "ok":
+            self._usual += (detail - self._usual) * (
+                1 if _size(self._usual) < MIN_DETAIL else INTERVAL_S / MEMORY_S
+            )
+        if seen != self._seen:
+            self._seen, self._since_s = seen, frame.time_s
+        if frame.time_s - self._since_s >= PATIENCE_S:
+            self._state = seen
+        return self._state
+
+
+def _detail(image: U8) -> F32:
+    step = max(image.shape[0] // (4 * THUMBNAIL[1]), 1)
+    green = image[::step, ::step] if image.ndim == 2 else image[::step, ::step, 1]
+    small = cv2.resize(np.ascontiguousarray(green), THUMBNAIL, interpolation=cv2.INTER_AREA)
+    levels = np.log(small + np.float32(16))
+    return np.asarray(levels - cv2.blur(levels, (7, 7)), np.float32)
+
+
+def _size(detail: F32) -> float:
+    return float(detail.std())
+
+
+def _compare(detail: F32, usual: F32) -> View:
+    if _size(usual) < MIN_DETAIL:
+        return "ok"
+    if _size(detail) < COVERED_DETAIL * _size(usual):
+        return "covered"
+    return "moved" if np.mean(detail * usual) < MOVED_CORRELATION * _size(detail) * _size(usual) else "ok"
