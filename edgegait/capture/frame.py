@@ -19,6 +19,7 @@ class Frame:
     index: int  # from 0; dropped frames leave gaps
     time_s: float  # when it was taken; rises strictly, from any origin
     image: U8  # (height, width) grey or (height, width, 3) BGR
+    chroma: U8 | None = None  # (2, height / 2, width / 2) U and V, where `image` is a camera's Y plane
 
 
 class Clip(Protocol):

@@ -45,7 +45,8 @@ class Watcher:
 
     def feed(self, frame: Frame) -> list[Track]:
         """The tracks that are alive after this frame. One that is no longer among them has ended."""
-        planes = to_planes(_binary(frame.image) if self._masks else frame.image, self._settings.max_pixels)
+        image = _binary(frame.image) if self._masks else frame.image
+        planes = to_planes(image, self._settings.max_pixels, frame.chroma)
         scene = self._scene
         if not scene or scene.shape != frame.image.shape or not 0 < frame.time_s - scene.time_s < MAX_GAP_S:
             scene = self._scene = _Scene(frame, planes, self._settings, self._masks, self._refiner)
