@@ -2,6 +2,7 @@
 
 import click
 
+from edgegait import native
 from edgegait.cli import options, process
 from edgegait.cli.wording import as_json
 from edgegait.node.daemon import Node
@@ -24,5 +25,6 @@ def command() -> None:
     config = options.config()
     node = Node(config, on_event=lambda event: print(as_json(event)))
     options.gallery_to_read(config).close()
+    native.load(allow_jit=False)  # here, while a signal can still cut a first build short
     process.on_stop(node.stop)
     node.run()
