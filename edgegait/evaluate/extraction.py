@@ -1,0 +1,98 @@
+"""The walks that a node would find in labelled recordings."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from edgegait.capture.frame import Clip
+from edgegait.capture.source import open_clip
+from edgegait.errors import SourceError
+from edgegait.evaluate.entry import Entry
+from edgegait.gait.finder import WalkFinder
+from edgegait.gait.normalise import to_walk
+from edgegait.gait.walk import Recording, Sighting, Walk
+from edgegait.node.config import Config
+
+# A normalised walk is several times the size of its recording, too much to keep for a large data set.
+_walk_of = lru_cache(maxsize=2048)(to_walk)
+
+VIEWS = ("side", "oblique", "front")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """One true walk, and all that was made of it: nothing if it was missed, several walks if it was split."""
+
+    entry: Entry
+    news: tuple[tuple[Sighting, Recording | None], ...]  # each sighting, with a recording for its walk
+
+    def sightings(self) -> Iterator[Sighting]:
+        """As a `Judge` would have heard them."""
+        for sighting, recording in self.news:
+            yield replace(sighting, walk=_walk_of(recording) if recording else None)
+
+    def walks(self, *, alone: bool = False) -> list[Walk]:
+        """The usable walks, longest first. With `alone`, those that `edgegait enroll` would take."""
+        ended = [
+            (sighting.first_frame - sighting.last_frame, recording)
+            for sighting, recording in self.news
+            if sighting.ended and recording and (sighting.alone or not alone)
+        ]
+        return [_walk_of(recording) for _, recording in sorted(ended, key=lambda each: each[0])]
+
+
+def extract(entry: Entry, config: Config, *, masks: bool = False) -> list[Passage]:
+    """One for each of the entry's passes. Pictures of two tones are silhouettes even without `masks`."""
+    try:
+        clip = open_clip(str(entry.path), config.camera.fps)
+    except SourceError as error:
+        # Published data sets have empty folders. Any other fault is the user's to mend.
+        if not entry.path.is_dir() or any(entry.path.iterdir()):
+            raise
+        log.warning("counted as missed: %s", error)
+        return _passages(entry, [])
+    finder = WalkFinder(config.vision, config.gait, masks=masks or _two_toned(clip))
+    sightings = [sighting for frame in clip.frames() for sighting in finder.feed(frame)]
+    return _passages(entry, sightings + finder.finish())
+
+
+def labelled_walks(passages: Iterable[Passage]) -> Iterator[tuple[Entry, Walk]]:
+    """Every walk that is surely its entry's person's."""
+    return ((passage.entry, walk) for passage in passages for walk in passage.walks(alone=True))
+
+
+def setting_of(entry: Entry, walk: Walk) -> str:
+    """The data set and the nearest of `VIEWS`."""
+    course = walk.course
+    # A usual lens has a focal length near the picture's longer side, which gives the distance.
+    approach = course.growth * max(walk.recording.frame_size) / course.height.mean()
+    return f"{entry.dataset}/{VIEWS[round(math.atan2(abs(approach), abs(course.sideways)) / (math.pi / 4))]}"
+
+
+def _two_toned(clip: Clip) -> bool:
+    for frame in clip.frames():
+        if (tones := len(np.unique(frame.image))) > 1:
+            return tones == 2
+    return False
+
+
+def _passages(entry: Entry, sightings: Sequence[Sighting]) -> list[Passage]:
+    """A walk belongs to the pass that it overlaps most."""
+    spans = entry.passes or ((0, 0),)
+    places = {
+        each.serial: int(np.argmax([min(b, each.last_frame) - max(a, each.first_frame) for a, b in spans]))
+        for each in sightings
+    }
+    news = defaultdict(list)
+    for each in sightings:
+        news[places[each.serial]].append(
+            (replace(each, walk=None), each.walk.recording if each.walk else None)
+        )
+    return [Passage(entry, tuple(news[place])) for place in range(len(spans))]
