@@ -216,12 +216,10 @@ KILLED_WHILE_ENROLLING = """
 import os, signal, sys
 from edgegait.gallery.store import Gallery, Sample
 
-class Fatal(list):
-    def __iter__(self):
-        yield from [Sample("gate", os.urandom(500_000), "first", b"")] * 4  # more than SQLite caches
-        os.kill(os.getpid(), signal.SIGKILL)
-
-Gallery(sys.argv[1]).enrol("Bob", Fatal([None]))
+gallery = Gallery(sys.argv[1])
+with gallery.database.writing():
+    gallery.enrol("Bob", [Sample("gate", os.urandom(500_000), "first", b"")] * 4)  # more than SQLite caches
+    os.kill(os.getpid(), signal.SIGKILL)
 """
 
 

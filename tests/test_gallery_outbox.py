@@ -63,11 +63,11 @@ def test_forget_leaves_no_byte_of_the_person(gallery):
         ]
         outbox.add((seq, match(*chance.sample(people[:30], 3))) for seq in range(1, 600))
         for person in people:
-            transactions.begin(person.name.encode())
+            transactions.begin(person.name.encode(), b"")
             transactions.end(person.name.encode(), Outcome(True, person.name.encode()))
 
     for person in people[:70]:
-        traces = [person.name.encode()[:11], person.id.encode(), person.enrolments[0].id.encode()]
+        traces = [person.name.encode()[:11], b"T" + person.name.encode()]
         before = on_disk(gallery)
         assert all(trace in before for trace in traces)
         gallery.forget(person.name)
@@ -88,8 +88,20 @@ def test_forget_spares_other_people_s_events(gallery):
 def test_a_report_made_before_an_erasure_is_stored_without_the_person(gallery):
     ada, bob = enrol(gallery, "Ada"), enrol(gallery, "Bob")
     gallery.forget("Ada")
-    Outbox(gallery.database, "event", 10).add(enumerate([match(ada), match(bob, ada)], 1))
-    assert ada.id.encode() not in on_disk(gallery)
+    outbox = Outbox(gallery.database, "event", 10)
+    outbox.add(enumerate([match(ada), match(bob, ada)], 1))
+    assert outbox.after(0, 10) == [(2, match(bob))]
+
+
+def test_damaged_rows_are_passed_over(gallery):
+    ada = enrol(gallery, "Ada")
+    outbox = Outbox(gallery.database, "event", 10)
+    outbox.add(enumerate([UNKNOWN, match(ada), UNKNOWN, UNKNOWN], 1))
+    with gallery.database.writing() as db:
+        db.execute("UPDATE outbox SET report = CAST(x'ff' AS TEXT) || report WHERE seq < 4")
+    assert outbox.after(0, 2) == [(4, UNKNOWN)]
+    gallery.forget("Ada")
+    assert len(outbox) == 3
 
 
 def test_undo_leaves_no_byte_of_the_walks(gallery):
@@ -116,7 +128,7 @@ def test_the_ledger_keeps_the_newest_transactions(gallery, monkeypatch):
     monkeypatch.setattr(ledger, "LEDGER_LIMIT", 2)
     transactions = Ledger(gallery.database)
     for key in (b"a", b"b", b"c"):
-        transactions.begin(key)
+        transactions.begin(key, b"")
     transactions.end(b"c", Outcome(False, None))
     outcomes = [transactions.outcome(key) for key in (b"a", b"b", b"c")]
     assert outcomes == [None, Outcome(None, None), Outcome(False, None)]

@@ -151,10 +151,8 @@ def test_forget_over_mqtt_leaves_nothing_and_no_repeat_undoes_it(site, caplog):
         stage.show(pictures(ADA))
         operator.next("response/enroll")
         with closing(sqlite3.connect(site.path)) as db:
-            kept = db.execute(
-                "SELECT people.id, recording, template FROM people, walks, templates"
-            ).fetchone()
-        traces = [b"O'Neil", kept[0].encode(), kept[1][50:80], kept[2][50:80]]
+            recording, template = db.execute("SELECT recording, template FROM walks, templates").fetchone()
+        traces = [b"O'Neil", recording[50:80], template[50:80]]
         assert all(trace in site.on_disk() for trace in traces)
 
         assert operator.ask("forget", person=NAME, transaction=f"forget {NAME}")["data"] == {"walks": 1}

@@ -1,6 +1,9 @@
 """When something happened, in a form that outlives a restart and a jump of the wall clock."""
 
+import ctypes
+import os
 import time
+from collections.abc import Callable
 from datetime import datetime, timezone
 from functools import cache
 from pathlib import Path
@@ -10,6 +13,9 @@ import msgspec
 from edgegait.gallery.names import new_id
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_SYNCHRONISED = Path("/run/systemd/timesync/synchronized")
+_TIME_ERROR = 5  # the answer of adjtimex(2) while nothing disciplines the clock
+_TIMEX_BYTES = 512  # more than its structure takes on any system
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # the first also runs during a suspend
 
 
@@ -19,11 +25,12 @@ class Moment(msgspec.Struct, frozen=True):
     wall_s: float
     boot: str  # readings of `uptime_s` compare only within one boot
     uptime_s: float
+    clock_set: bool = False  # a time server has vouched for `wall_s`
 
     @classmethod
     def now(cls) -> "Moment":
         boot, origin_s = _boot()
-        return cls(time.time(), boot, time.clock_gettime(_CLOCK) - origin_s)
+        return cls(time.time(), boot, time.clock_gettime(_CLOCK) - origin_s, clock_is_set())
 
     @property
     def text(self) -> str:
@@ -40,6 +47,19 @@ class Moment(msgspec.Struct, frozen=True):
     def surely_within(self, limit_s: float, now: "Moment") -> bool:
         """Never across boots: a board with no battery clock cannot tell how long it was off."""
         return self.boot == now.boot and self.age_s(now) <= limit_s
+
+
+def clock_is_set() -> bool:
+    """The kernel knows for any time service. systemd's own leaves a file too, which a sandbox may read."""
+    ask = _adjtimex()
+    if ask is not None and 0 <= ask(ctypes.create_string_buffer(_TIMEX_BYTES)) < _TIME_ERROR:
+        return True
+    return os.access(_SYNCHRONISED, os.F_OK)
+
+
+@cache
+def _adjtimex() -> Callable[[object], int] | None:
+    return getattr(ctypes.CDLL(None), "adjtimex", None)
 
 
 @cache

@@ -53,6 +53,12 @@ class Database:
             yield self._connection(create=False)
 
     @contextmanager
+    def snapshot(self) -> Iterator[sqlite_utils.Database]:
+        """As `reading`, and no other process commits until the block ends."""
+        with self.reading() as db, _transaction(db, "DEFERRED"):
+            yield db
+
+    @contextmanager
     def writing(self) -> Iterator[sqlite_utils.Database]:
         """One transaction, on the card when the block ends. Blocks may nest."""
         with self._explained():
@@ -131,13 +137,13 @@ class Database:
 
 
 @contextmanager
-def _transaction(db: sqlite_utils.Database) -> Iterator[None]:
+def _transaction(db: sqlite_utils.Database, lock: str = "IMMEDIATE") -> Iterator[None]:
     if db.conn.in_transaction:
         with db.atomic():
             yield
         return
     # `atomic` alone would take the write lock late, and SQLite does not wait for a lock taken late.
-    db.execute("BEGIN IMMEDIATE")
+    db.execute(f"BEGIN {lock}")
     try:
         yield
         db.commit()

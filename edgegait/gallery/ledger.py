@@ -29,10 +29,19 @@ class Ledger:
             ).fetchone()
         return None if row is None else Outcome(None if row[0] is None else bool(row[0]), row[1])
 
-    def begin(self, key: bytes) -> None:
+    def began_with(self, key: bytes, fields: bytes) -> bool | None:
+        """Whether a known transaction had these fields. None once an erasure has cleared that."""
+        with self._database.reading() as db:
+            row = db.execute("SELECT fields FROM transactions WHERE digest = ?", [_digest(key)]).fetchone()
+        return None if row is None or row[0] is None else bool(row[0] == _digest(key + fields))
+
+    def begin(self, key: bytes, fields: bytes) -> None:
         """Call before the work, so that a crash in the middle cannot make it run again."""
         with self._database.writing() as db:
-            seq = db.execute("INSERT INTO transactions (digest) VALUES (?)", [_digest(key)]).lastrowid
+            seq = db.execute(
+                "INSERT INTO transactions (digest, fields) VALUES (?, ?)",
+                [_digest(key), _digest(key + fields)],
+            ).lastrowid
             db.execute("DELETE FROM transactions WHERE seq <= ? - ?", [seq, LEDGER_LIMIT])
 
     def end(self, key: bytes, outcome: Outcome) -> None:

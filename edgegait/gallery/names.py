@@ -2,8 +2,10 @@
 
 import os
 import unicodedata
+from collections.abc import Iterable
 
 from edgegait.errors import GalleryError
+from edgegait.gallery.records import MAX_TAGS
 
 MAX_NAME_LENGTH = 128
 _CONTROL_CATEGORIES = frozenset({"Cc", "Cs", "Zl", "Zp"})
@@ -16,14 +18,22 @@ def new_id() -> str:
     return os.urandom(16).hex()
 
 
-def clean_name(text: str) -> str:
+def clean_name(text: str, noun: str = "name") -> str:
     """The one spelling of a name that the gallery stores and looks up."""
     name = unicodedata.normalize("NFC", text).strip()
     if not name:
-        raise GalleryError("a name cannot be empty")
+        raise GalleryError(f"a {noun} cannot be empty")
     if len(name) > MAX_NAME_LENGTH:
-        raise GalleryError(f"a name has at most {MAX_NAME_LENGTH} characters, not {len(name)}")
+        raise GalleryError(f"a {noun} has at most {MAX_NAME_LENGTH} characters, not {len(name)}")
     for character in name:
         if character in _BIDI_CONTROLS or unicodedata.category(character) in _CONTROL_CATEGORIES:
-            raise GalleryError(f"a name cannot hold the control character U+{ord(character):04X}")
+            raise GalleryError(f"a {noun} cannot hold the control character U+{ord(character):04X}")
     return name
+
+
+def clean_tags(texts: Iterable[str]) -> tuple[str, ...]:
+    """Tags in their one spelling, which has no letter case, and in order."""
+    tags = {clean_name(text.casefold(), "tag") for text in texts}
+    if len(tags) > MAX_TAGS:
+        raise GalleryError(f"there may be at most {MAX_TAGS} tags, not {len(tags)}")
+    return tuple(sorted(tags))

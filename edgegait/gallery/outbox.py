@@ -1,5 +1,6 @@
 """Reports that wait on the card for the broker."""
 
+import logging
 from collections.abc import Iterable
 
 import msgspec
@@ -7,6 +8,8 @@ import sqlite_utils
 
 from edgegait.gallery.database import Database
 from edgegait.gallery.report import Report
+
+log = logging.getLogger(__name__)
 
 _BATCH = 256
 _DECODER = msgspec.json.Decoder(Report)
@@ -45,12 +48,18 @@ class Outbox:
         return excess
 
     def after(self, seq: int, count: int) -> list[tuple[int, Report]]:
-        with self._database.reading() as db:
-            rows = db.execute(
-                "SELECT seq, report FROM outbox WHERE lane = ? AND seq > ? ORDER BY seq LIMIT ?",
-                [self.lane, seq, count],
-            ).fetchall()
-        return [(number, _DECODER.decode(report)) for number, report in rows]
+        """The next reports, less any that are damaged. Empty only if none is left."""
+        while True:
+            with self._database.reading() as db:
+                rows = db.execute(
+                    "SELECT seq, CAST(report AS BLOB) FROM outbox"
+                    " WHERE lane = ? AND seq > ? ORDER BY seq LIMIT ?",
+                    [self.lane, seq, count],
+                ).fetchall()
+            reports = [(number, report) for number, text in rows if (report := _decode(text))]
+            if reports or not rows:
+                return reports
+            seq = rows[-1][0]
 
     def remove_through(self, seq: int) -> None:
         with self._database.writing() as db:
@@ -62,13 +71,22 @@ def purge(db: sqlite_utils.Database, person: str) -> None:
     enrolled = _enrolled(db)
     lane, seq = "", 0
     while rows := db.execute(
-        "SELECT lane, seq, report FROM outbox WHERE (lane, seq) > (?, ?) AND instr(report, ?)"
+        "SELECT lane, seq, CAST(report AS BLOB) FROM outbox WHERE (lane, seq) > (?, ?) AND instr(report, ?)"
         " ORDER BY lane, seq LIMIT ?",
         [lane, seq, person, _BATCH],
     ).fetchall():
-        for lane, seq, report in rows:
+        for lane, seq, text in rows:
             db.execute("DELETE FROM outbox WHERE lane = ? AND seq = ?", [lane, seq])
-            _put(db, lane, seq, _DECODER.decode(report).among(enrolled))
+            if report := _decode(text):
+                _put(db, lane, seq, report.among(enrolled))
+
+
+def _decode(text: bytes) -> Report | None:
+    try:
+        return _DECODER.decode(text)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        log.warning("a damaged event in the outbox is dropped")
+        return None
 
 
 def _enrolled(db: sqlite_utils.Database) -> set[str]:

@@ -11,6 +11,8 @@ from edgegait.gallery.clock import Moment
 from edgegait.match.recogniser import Candidate
 
 Result = Literal["match", "unknown", "unusable"]
+Direction = Literal["left", "right", "up", "down"]
+Fault = Literal["lost", "covered", "moved"]
 
 
 class Report(msgspec.Struct, frozen=True):
@@ -27,6 +29,10 @@ class Report(msgspec.Struct, frozen=True):
     score: float | None
     candidates: tuple[Candidate, ...]
     reason: Reason | None
+    zones: tuple[str, ...] = ()
+    direction: Direction | None = None
+    rules: tuple[str, ...] = ()  # the alert rules that picked it
+    fault: Fault | None = None  # set when the report is of the camera, and of no walk
 
     def among(self, enrolled: Container[str]) -> "Report | None":
         """What is left once everyone else is forgotten. A sighting of such a person goes altogether."""

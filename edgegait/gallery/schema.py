@@ -6,7 +6,25 @@ _STEP_1 = (
     # `revision` counts changes to who is enrolled. `scrubbed` trails `erasures` until the file is rewritten.
     "CREATE TABLE counters (revision INTEGER NOT NULL, erasures INTEGER NOT NULL, scrubbed INTEGER NOT NULL)",
     "INSERT INTO counters VALUES (0, 0, 0)",
-    "CREATE TABLE people (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
+    # A name may have several ids. `lapsed` says that a clock that was set has seen the expiry pass.
+    """CREATE TABLE people (
+        id TEXT PRIMARY KEY,
+        counter INTEGER NOT NULL,
+        name TEXT NOT NULL,
+        tags TEXT NOT NULL,
+        expires_s INTEGER,
+        lapsed INTEGER NOT NULL
+    )""",
+    "CREATE TABLE erasures (id TEXT PRIMARY KEY, person TEXT NOT NULL)",
+    """CREATE TABLE history (
+        seq INTEGER PRIMARY KEY,
+        time TEXT NOT NULL,
+        action TEXT NOT NULL,
+        person TEXT NOT NULL,
+        enrolment TEXT NOT NULL,
+        origin TEXT NOT NULL
+    )""",
+    "CREATE TABLE notes (name TEXT PRIMARY KEY, note BLOB NOT NULL)",
     # Order comes from `seq`, because a node's clock jumps. `time` is only shown.
     """CREATE TABLE enrolments (
         seq INTEGER PRIMARY KEY,
@@ -40,7 +58,8 @@ _STEP_1 = (
         seq INTEGER PRIMARY KEY,
         digest BLOB NOT NULL UNIQUE,
         succeeded INTEGER,
-        data BLOB
+        data BLOB,
+        fields BLOB
     )""",
 )
 

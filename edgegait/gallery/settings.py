@@ -17,3 +17,9 @@ class GallerySettings(Section, frozen=True):
         int,
         Meta(ge=1, le=1_000_000, description="Most events that wait for the broker; the oldest go first."),
     ] = 50_000
+    expiry_grace_days: Annotated[
+        float,
+        Meta(
+            ge=0, le=3650, description="Days from a person's expiry, which suspends them, to their erasure."
+        ),
+    ] = 30.0

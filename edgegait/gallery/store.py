@@ -1,25 +1,36 @@
-"""People, their enrolments and their walks."""
+"""People, their enrolments and their walks.
+
+Two nodes that enrol one name at once give it two ids. All the ids of a name are one person here.
+"""
 
 import logging
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from datetime import datetime, timezone
 from pathlib import Path
 
 import msgspec
 import sqlite_utils
+from msgspec import UNSET, UnsetType
 
 from edgegait.errors import EnrolmentError, GalleryError
 from edgegait.gait.walk import Recording
-from edgegait.gallery import codec, outbox
+from edgegait.gallery import codec, rows
+from edgegait.gallery.claim import Claim, await_daemon
 from edgegait.gallery.clock import Moment
 from edgegait.gallery.database import Database
-from edgegait.gallery.names import clean_name, new_id
+from edgegait.gallery.names import clean_name, clean_tags, new_id
+from edgegait.gallery.records import LAST_EXPIRY_S, MAX_ENROLMENT_BYTES, Bundle, Erasure, Label
+from edgegait.gallery.records import Sample as Sample
 
 log = logging.getLogger(__name__)
 
 _TEMPLATE_BATCH = 64
+_PAST_EXPIRY_S = 86_400
+
+Tags = Sequence[str] | UnsetType
+Expiry = datetime | None | UnsetType
 
 
 class Enrolment(msgspec.Struct, frozen=True):
@@ -31,27 +42,39 @@ class Enrolment(msgspec.Struct, frozen=True):
 
 
 class Person(msgspec.Struct, frozen=True):
+    """Someone who is enrolled."""
+
     id: str
     name: str
     walks: int
     enrolments: tuple[Enrolment, ...]  # oldest first
+    tags: tuple[str, ...]
+    expires: datetime | None
+    suspended: bool  # they have expired, and are not recognised
+    ids: tuple[str, ...]  # `id` is the first
 
 
-@dataclass(frozen=True, slots=True)
-class Sample:
-    """A walk that is ready to be stored. It is a small fraction of a `Walk` in size."""
+class Change(msgspec.Struct, frozen=True):
+    """A line of the log of enrolments and erasures."""
 
-    camera: str
-    recording: bytes  # from `codec.encode`
-    key: str  # of the recogniser that made the template
-    template: bytes
+    time: str
+    action: rows.Action
+    person: str  # the id
+    enrolment: str
+    origin: rows.Origin
 
 
 class Gallery:
     """Who is enrolled. Only a change creates the file; until then the gallery is empty."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, *, daemon: bool = False) -> None:
         self.database = Database(path)
+        try:
+            self.claim = Claim(self.database.path) if daemon else None
+        except GalleryError:
+            self.database.close()
+            raise
+        self.on_erasure: Callable[[], object] = lambda: None  # before the file is rewritten, which is slow
 
     def __enter__(self) -> "Gallery":
         return self
@@ -61,79 +84,137 @@ class Gallery:
 
     def close(self) -> None:
         self.database.close()
+        if self.claim is not None:
+            self.claim.close()
 
     @property
     def exists(self) -> bool:
         return self.database.exists
 
     def revision(self) -> tuple[int, int]:
-        """Differs after any process has enrolled or erased. Cheap enough to poll, and writes nothing."""
+        """Differs after any process has changed a person. Cheap enough to poll, and writes nothing."""
         with self.database.reading() as db:
             return self.database.openings, db.execute("SELECT revision FROM counters").fetchone()[0]
+
+    def erasures(self) -> int:
+        """How many there have been."""
+        with self.database.reading() as db:
+            return int(db.execute("SELECT erasures FROM counters").fetchone()[0])
 
     def names(self) -> dict[str, str]:
         """Each person's name, by id."""
         with self.database.reading() as db:
             return dict(db.execute("SELECT id, name FROM people").fetchall())
 
-    def people(self) -> list[Person]:
-        """Everyone, by name."""
-        with self.database.reading() as db:
-            return _people(db, None)
+    def people(self, name: str | None = None) -> list[Person]:
+        """Everyone by name, or whoever has this one."""
+        with self.database.snapshot() as db:
+            return _people(db, None if name is None else clean_name(name))
 
     def person(self, name: str) -> Person:
-        name = clean_name(name)
-        with self.database.reading() as db:
-            found = _people(db, name)
-        if not found:
-            raise GalleryError(f"nobody named {name!r} is enrolled")
+        if not (found := self.people(name)):
+            raise GalleryError(f"nobody named {clean_name(name)!r} is enrolled")
         return found[0]
 
-    def enrol(self, name: str, samples: Sequence[Sample]) -> Person:
+    def history(self) -> list[Change]:
+        with self.database.reading() as db:
+            return [Change(*row[1:]) for row in db.execute("SELECT * FROM history ORDER BY seq")]
+
+    def check_enrolment(self, name: str, tags: Tags = UNSET, expires: Expiry = UNSET) -> None:
+        """Refuse what `enrol` would, before anyone has walked for nothing."""
+        _relabelled(Label("", 0, ""), name, tags, expires)
+        if expires is UNSET and any(person.suspended for person in self.people(name)):
+            raise EnrolmentError(f"{clean_name(name)!r} has expired: give a new expiry, or none")
+
+    def enrol(
+        self, name: str, samples: Sequence[Sample], *, tags: Tags = UNSET, expires: Expiry = UNSET
+    ) -> Person:
         """Store all of the walks or none, under a new name or a known one. The last enrolment is this one."""
         name = clean_name(name)
+        self.check_enrolment(name, tags, expires)
         if not samples:
             raise EnrolmentError(f"there is no usable walk to enrol for {name!r}")
+        if sum(len(each.recording) + len(each.template) for each in samples) > MAX_ENROLMENT_BYTES:
+            raise EnrolmentError(
+                f"one enrolment holds at most {MAX_ENROLMENT_BYTES >> 20} MiB of walks: enrol them in parts"
+            )
         with self.database.writing() as db:
-            db.table("people").insert({"id": new_id(), "name": name}, ignore=True)
-            (person,) = db.execute("SELECT id FROM people WHERE name = ?", [name]).fetchone()
-            enrolment = new_id()
-            db.table("enrolments").insert({"id": enrolment, "person": person, "time": Moment.now().text})
-            for sample in samples:
-                walk = new_id()
-                db.table("walks").insert(
-                    {
-                        "id": walk,
-                        "enrolment": enrolment,
-                        "camera": sample.camera,
-                        "recording": sample.recording,
-                    }
-                )
-                _cache(db, walk, sample.key, sample.template)
-            db.execute("UPDATE counters SET revision = revision + 1")
-            return self.person(name)
+            if not rows.labels(db, name):
+                rows.put_label(db, Label(new_id(), 1, name))
+            person = rows.labels(db, name)[0].person
+            rows.put_bundle(db, Bundle(new_id(), person, Moment.now().text, tuple(samples)), "here")
+            if tags is UNSET and expires is UNSET:
+                return self.person(name)
+            return self.relabel(name, tags=tags, expires=expires)
+
+    def relabel(
+        self, name: str, *, to: str | None = None, tags: Tags = UNSET, expires: Expiry = UNSET
+    ) -> Person:
+        """Change a person's name, tags or expiry, and leave the rest."""
+        self.person(name)  # refuses before a write could create the file
+        with self.database.writing() as db:
+            person = self.person(name)
+            to = person.name if to is None else clean_name(to)
+            if to != person.name and rows.labels(db, to):
+                raise GalleryError(f"someone named {to!r} is enrolled already")
+            for label in rows.labels(db, person.name):
+                rows.put_label(db, _relabelled(label, to, tags, expires))
+            if to != person.name:
+                db.execute("UPDATE transactions SET data = NULL")  # they may hold the old name
+            return self.person(to)
 
     def forget(self, name: str) -> Person:
-        """Erase a person, and every trace of them in the file. Returns what was there."""
-        with self._erasing(name) as (db, person):
-            _erase(db, person, person.enrolments)
+        """Erase a person, and every trace of them in the file but their ids. Returns what was there."""
+        with self.erasing(name) as db:
+            person = self.person(name)
+            rows.erase(db, [Erasure(each, each) for each in person.ids], "here")
         return person
 
     def undo(self, name: str, enrolment: str | None = None) -> Enrolment:
         """Erase one enrolment, by default the latest. A person's only enrolment takes the person with it."""
-        with self._erasing(name) as (db, person):
+        with self.erasing(name) as db:
+            person = self.person(name)
             chosen = [each for each in person.enrolments if enrolment in (None, each.id)][-1:]
             if not chosen:
                 raise GalleryError(f"{person.name!r} has no enrolment {enrolment!r}")
-            _erase(db, person, chosen)
+            found = db.execute("SELECT id, person FROM enrolments WHERE id = ?", [chosen[0].id]).fetchone()
+            rows.erase(db, [Erasure(*found)], "here")
         return chosen[0]
 
+    def expire(self, grace_s: float) -> None:
+        """Erase those whose grace is over, and keep the other expired people suspended if time turns back."""
+        now = Moment.now()
+        if not now.clock_set:
+            return
+        with self.database.reading() as db:
+            due = db.execute(
+                "SELECT 1 FROM people WHERE expires_s <= ? AND NOT lapsed OR expires_s <= ?",
+                [now.wall_s, now.wall_s - grace_s],
+            ).fetchone()
+        if not due:
+            return
+        with self.erasing() as db:
+            db.execute("UPDATE people SET lapsed = 1 WHERE expires_s <= ?", [now.wall_s])
+            over = db.execute(
+                "SELECT id FROM people WHERE name IN (SELECT name FROM people WHERE expires_s <= ?)",
+                [now.wall_s - grace_s],
+            ).fetchall()
+            rows.erase(db, [Erasure(person, person) for (person,) in over], "expiry")
+
     @contextmanager
-    def _erasing(self, name: str) -> Iterator[tuple[sqlite_utils.Database, Person]]:
+    def erasing(self, name: str | None = None) -> Iterator[sqlite_utils.Database]:
+        """A transaction that may erase. Afterwards no daemon names the erased, and their bytes are gone."""
         try:
-            self.person(name)  # refuses before a write could create the file
+            if name is not None:
+                self.person(name)  # refuses before a write could create the file
             with self.database.writing() as db:
-                yield db, self.person(name)
+                before = self.erasures()
+                yield db
+                after = self.erasures()
+            if after > before:
+                self.on_erasure()
+                if self.claim is None:
+                    await_daemon(self.database.path, after)
         finally:
             self.scrub()  # also after a refusal, so that asking again completes an interrupted erasure
 
@@ -157,16 +238,16 @@ class Gallery:
     def templates(self, key: str, derive: Callable[[Recording], bytes]) -> Iterator[tuple[str, bytes]]:
         """(person id, template) for each walk. Those not cached under `key` are derived, one at a time."""
         seq = 0
-        while rows := self._cached_after(seq, key):
+        while batch := self._cached_after(seq, key):
             derived = {}
-            for _, walk, person, template in rows:
+            for _, walk, person, template in batch:
                 if template is None and (recording := self._recording(walk)) is not None:
                     template = derived[walk] = derive(recording)
                 if template is not None:
                     yield person, template
             if derived:
                 self._keep(key, derived)
-            seq = rows[-1][0]
+            seq = batch[-1][0]
 
     def _cached_after(self, seq: int, key: str) -> list[tuple[int, str, str, bytes | None]]:
         # In batches, so that no lock is held while the caller computes.
@@ -180,46 +261,76 @@ class Gallery:
             ).fetchall()
 
     def _recording(self, walk: str) -> Recording | None:
-        """None if another process has erased the walk meanwhile."""
+        """None if another process has erased the walk meanwhile, or if it is damaged."""
         with self.database.reading() as db:
             row = db.execute("SELECT recording FROM walks WHERE id = ?", [walk]).fetchone()
-        return None if row is None else codec.decode(row[0])
+        try:
+            return None if row is None else codec.decode(row[0])
+        except GalleryError as error:  # one bad walk must not cost everyone else their recognition
+            log.warning("%s", error)
+            return None
 
     def _keep(self, key: str, templates: dict[str, bytes]) -> None:
         try:
             with self.database.writing() as db:
                 for walk, template in templates.items():
-                    _cache(db, walk, key, template)
+                    rows.put_template(db, walk, key, template)
         except GalleryError as error:  # a read-only or full card must not stop recognition
             log.warning("templates were not cached: %s", error)
 
 
 def _people(db: sqlite_utils.Database, name: str | None) -> list[Person]:
-    found: dict[tuple[str, str], list[Enrolment]] = {}
-    for row in db.execute(
-        """SELECT people.id, people.name, enrolments.id, enrolments.time,
+    labels: dict[str, list[Label]] = {}
+    for label in rows.labels(db, name):
+        labels.setdefault(label.name, []).append(label)
+    enrolments: dict[str, list[Enrolment]] = {}
+    lapsed = set()
+    for text, has_lapsed, *row in db.execute(
+        """SELECT people.name, people.lapsed, enrolments.id, enrolments.time,
             (SELECT count(*) FROM walks WHERE walks.enrolment = enrolments.id)
         FROM people JOIN enrolments ON enrolments.person = people.id
         WHERE :name IS NULL OR people.name = :name ORDER BY people.name, enrolments.seq""",
         {"name": name},
     ):
-        found.setdefault(row[:2], []).append(Enrolment(*row[2:]))
-    return [
-        Person(person, label, sum(each.walks for each in enrolments), tuple(enrolments))
-        for (person, label), enrolments in found.items()
-    ]
+        enrolments.setdefault(text, []).append(Enrolment(*row))
+        if has_lapsed:
+            lapsed.add(text)
+    now_s = Moment.now().wall_s
+    return [_person(labels[text], each, text in lapsed, now_s) for text, each in enrolments.items()]
 
 
-def _cache(db: sqlite_utils.Database, walk: str, key: str, template: bytes) -> None:
-    # The SELECT finds nothing for a walk that was erased while its template was being derived.
-    db.execute("REPLACE INTO templates SELECT id, ?, ? FROM walks WHERE id = ?", [key, template, walk])
+def _person(labels: Sequence[Label], enrolments: Sequence[Enrolment], lapsed: bool, now_s: float) -> Person:
+    expires_s = min((label.expires_s for label in labels if label.expires_s is not None), default=None)
+    return Person(
+        id=labels[0].person,
+        name=labels[0].name,
+        walks=sum(each.walks for each in enrolments),
+        enrolments=tuple(enrolments),
+        tags=tuple(sorted({tag for label in labels for tag in label.tags})),
+        expires=None if expires_s is None else datetime.fromtimestamp(expires_s, timezone.utc),
+        suspended=lapsed or (expires_s is not None and expires_s <= now_s),
+        ids=tuple(label.person for label in labels),
+    )
 
 
-def _erase(db: sqlite_utils.Database, person: Person, enrolments: Sequence[Enrolment]) -> None:
-    for enrolment in enrolments:
-        db.table("enrolments").delete_where("id = ?", [enrolment.id])
-    if len(enrolments) == len(person.enrolments):
-        db.table("people").delete_where("id = ?", [person.id])
-        outbox.purge(db, person.id)
-    db.execute("UPDATE transactions SET data = NULL")
-    db.execute("UPDATE counters SET revision = revision + 1, erasures = erasures + 1")
+def _relabelled(label: Label, name: str, tags: Tags, expires: Expiry) -> Label:
+    return Label(
+        label.person,
+        label.counter + 1,
+        clean_name(name),
+        label.tags if tags is UNSET else clean_tags(tags),
+        label.expires_s if expires is UNSET else _expiry_s(expires),
+    )
+
+
+def _expiry_s(expires: datetime | None) -> int | None:
+    if expires is None:
+        return None
+    try:
+        seconds = int(expires.timestamp())
+    except (ValueError, OverflowError):
+        seconds = -1
+    # A mistyped year in the past would skip the grace, and erase at once.
+    if not Moment.now().wall_s - _PAST_EXPIRY_S <= seconds <= LAST_EXPIRY_S:
+        raise GalleryError("an expiry lies between a day ago and the year 9999")
+    return seconds

@@ -67,7 +67,7 @@ class Desk:
                 self._reply(job, self._repeat(job, outcome), repeat=True)
             else:
                 if job.key is not None:
-                    self._ledger.begin(job.key)
+                    self._ledger.begin(job.key, msgspec.json.encode(job.request))
                 self._run(job)
         except EdgegaitError as error:
             self._fail(job, str(error))

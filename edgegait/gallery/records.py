@@ -1,0 +1,52 @@
+"""The facts that galleries exchange. They give the same gallery in whatever order they arrive."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+MAX_ENROLMENT_BYTES = 8 * 2**20  # some hundreds of walks; an enrolment travels as one message
+MAX_TAGS = 32
+LAST_EXPIRY_S = 253_370_764_800  # the start of the year 9999
+
+Id = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
+
+
+class Sample(msgspec.Struct, frozen=True):
+    """A walk that is ready to be stored. It is a small fraction of a `Walk` in size."""
+
+    camera: str
+    recording: bytes  # from `codec.encode`
+    key: str  # of the recogniser that made the template
+    template: bytes
+
+
+class Label(msgspec.Struct, frozen=True):
+    """All that can be changed about a person. Each change raises `counter`."""
+
+    person: Id
+    counter: Annotated[int, Meta(ge=1, le=2**53)]
+    name: str
+    tags: Annotated[tuple[str, ...], Meta(max_length=MAX_TAGS)] = ()
+    expires_s: Annotated[int, Meta(ge=0, le=LAST_EXPIRY_S)] | None = None
+
+    @property
+    def rank(self) -> tuple[object, ...]:
+        """The higher wins. Past the counter the order means nothing, but it is the same on every node."""
+        return self.counter, self.name, self.tags, self.expires_s is not None, self.expires_s
+
+
+class Bundle(msgspec.Struct, frozen=True):
+    """One enrolment with its walks. It never changes."""
+
+    id: Id
+    person: Id
+    time: str
+    samples: Annotated[tuple[Sample, ...], Meta(min_length=1)]
+
+
+class Erasure(msgspec.Struct, frozen=True):
+    """A tombstone: this enrolment, or this person if the two ids are the same, is gone for good."""
+
+    id: Id
+    person: Id
