@@ -27,7 +27,6 @@ def prepared() -> Iterator[None]:
     for variable in THREAD_LIMITS:
         os.environ.setdefault(variable, "1")
     # Otherwise onnxruntime stores a device id as it loads, and reports its use to its maker.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         # JSON is UTF-8 in any locale, and whoever reads a pipe wants each line as it happens.
         sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)

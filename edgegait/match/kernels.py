@@ -6,7 +6,7 @@ admits 1024 lanes and 4096 frames, which stays under `UNREACHABLE`, and twice th
 
 from numpy import int16, int32, uint64
 
-from edgegait.native.dialect import I8x1, I8x2, I16x2, I32x1, I32x2, U8x2, U8x3, helper, kernel, sad
+from edgegait.native.dialect import I8x1, I8x2, I16x2, I32x1, I32x2, U8x2, U8x3, helper, inlined, kernel, sad
 
 UNREACHABLE = 1 << 30
 
@@ -23,7 +23,7 @@ def project(matrix: I8x2, vectors: I16x2, out: I32x2) -> int:
     return 0
 
 
-@helper
+@inlined
 def _local(probe: U8x2, x: int, reference: U8x2, y: int) -> int:
     """The sum of absolute differences between two frames, whose length is a multiple of 16."""
     lanes = probe.shape[1]

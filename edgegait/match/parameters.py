@@ -77,7 +77,7 @@ def load_parameters(name: str) -> Parameters:
             cycle, *parts = (
                 Projection(
                     *(np.ascontiguousarray(file[f"{field}{n}"], kind) for field, kind in _FIELDS.items())
-                )  # type: ignore[arg-type]
+                )
                 for n in range(1 + len(features.PARTS))
             )
             return Parameters(cycle, tuple(parts), file["calibration"], float(file["threshold"]))

@@ -15,7 +15,7 @@ class MatchSettings(Section, frozen=True):
         str,
         Meta(
             min_length=1,
-            description="`builtin`; `rendered`, fitted on no real recording; or a file from `edgegait calibrate`.",
+            description="`builtin`, `rendered` (fitted on no real people) or a file from `calibrate`.",
         ),
     ] = "builtin"
     threshold: Annotated[

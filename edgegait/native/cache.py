@@ -6,14 +6,14 @@ import platform
 from pathlib import Path
 
 KERNEL_MODULES = ("edgegait.vision.kernels", "edgegait.gait.kernels", "edgegait.match.kernels")
-_BUILD_MODULES = ("edgegait.native.dialect", "edgegait.native.compiler")
+_BUILD_MODULES = ("edgegait.native.dialect", "edgegait.native.entry", "edgegait.native.compiler")
 _CPU_FIELDS = ("flags", "model name", "Features", "CPU implementer", "CPU part")
 _DIGEST_BYTES = 32
 
 
 def library_path() -> Path:
     """The library for these sources on this CPU. A card that moves to another board gets its own."""
-    digest = hashlib.sha256(platform.machine().encode())
+    digest = hashlib.sha256(f"{platform.machine()} {object.__basicsize__}".encode())
     for module in KERNEL_MODULES + _BUILD_MODULES:
         digest.update(Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py").read_bytes())
     lines = Path("/proc/cpuinfo").read_text().splitlines()

@@ -1,8 +1,7 @@
 """Compiles the kernels into a shared library: `python -m edgegait.native.compiler LIBRARY`.
 
 It runs as a child process, because numba and LLVM take more memory than a whole node.
-Each kernel becomes a C function that takes a pointer and the shape for each array. The library
-describes these arguments itself, in the JSON string `edgegait_manifest`.
+The library describes its functions' arguments itself, in the JSON string `edgegait_manifest`.
 """
 
 import json
@@ -10,43 +9,17 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any
 
-import numba
 from llvmlite import binding, ir
 
 from edgegait.native import cache
 from edgegait.native.dialect import all_kernels
-
-Parameter = tuple[str, int] | None  # (element type, dimensions), or None for an int
-
-
-def _parameters(kernel: Any) -> list[Parameter]:
-    hints = get_type_hints(kernel.py_func, include_extras=True)
-    return [None if hint is int else hint.__metadata__ for name, hint in hints.items() if name != "return"]
-
-
-def _c_function(name: str, kernel: Any) -> Any:
-    """The kernel behind a C signature."""
-    types: dict[str, Any] = {}
-    arguments = []
-    for position, parameter in enumerate(_parameters(kernel)):
-        value = f"a{position}"
-        if parameter is None:
-            types[value] = numba.int64
-            arguments.append(value)
-        else:
-            shape = [f"{value}_{axis}" for axis in range(parameter[1])]
-            types[value] = numba.types.CPointer(getattr(numba, parameter[0]))
-            types |= dict.fromkeys(shape, numba.int64)
-            arguments.append(f"carray({value}, ({', '.join(shape)},))")
-    scope = {"__name__": __name__, "kernel": kernel, "carray": numba.carray}
-    exec(f"def {name}({', '.join(types)}): return kernel({', '.join(arguments)})", scope)
-    return numba.cfunc(numba.int64(*types.values()), error_model="numpy")(scope[name])
+from edgegait.native.entry import array_kinds, c_function
 
 
 def _manifest(kernels: dict[str, Any]) -> Any:
-    text = json.dumps({name: _parameters(kernel) for name, kernel in kernels.items()}).encode() + b"\0"
+    text = json.dumps({name: array_kinds(kernel) for name, kernel in kernels.items()}).encode() + b"\0"
     module, kind = ir.Module(), ir.ArrayType(ir.IntType(8), len(text))
     ir.GlobalVariable(module, kind, "edgegait_manifest").initializer = ir.Constant(kind, bytearray(text))
     return binding.parse_assembly(str(module))
@@ -63,7 +36,7 @@ def _machine_code(kernels: dict[str, Any]) -> bytes:
     )
     whole = _manifest(kernels)
     for name, kernel in kernels.items():
-        compiled = _c_function(name, kernel)
+        compiled = c_function(name, kernel)
         module = binding.parse_assembly(compiled.inspect_llvm())
         # Once all else is private, LLVM sees that no error path is reachable, and removes them.
         for symbol in (*module.functions, *module.global_variables):
@@ -79,6 +52,8 @@ def _machine_code(kernels: dict[str, Any]) -> bytes:
 
 def build(path: Path) -> None:
     """Compile, link and store the library."""
+    # Rows are short: unrolled vector loops would leave most of each to the scalar remainder.
+    binding.set_option("edgegait", "-force-vector-interleave=1")
     code = _machine_code(all_kernels())
     with tempfile.TemporaryDirectory() as folder:
         source, linked = Path(folder, "kernels.o"), Path(folder, "kernels.so")

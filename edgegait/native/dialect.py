@@ -8,8 +8,10 @@ from importlib import import_module
 from typing import Annotated, Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 from edgegait.native.cache import KERNEL_MODULES
 from edgegait.types import I8, I16, I32, U8
@@ -18,6 +20,7 @@ from edgegait.types import I8, I16, I32, U8
 U8x1 = Annotated[U8, "uint8", 1]
 U8x2 = Annotated[U8, "uint8", 2]
 U8x3 = Annotated[U8, "uint8", 3]
+U16x2 = Annotated[NDArray[np.uint16], "uint16", 2]
 I8x1 = Annotated[I8, "int8", 1]
 I8x2 = Annotated[I8, "int8", 2]
 I16x1 = Annotated[I16, "int16", 1]
@@ -31,9 +34,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _exported: dict[str, Any] = {}
 
 
-def helper(function: Function) -> Function:
+def helper(function: Function, inline: bool = False) -> Function:
     """Compile a function that kernels call."""
-    return cast(Function, numba.njit(error_model="numpy", nogil=True, _nrt=False)(function))
+    options = {"error_model": "numpy", "nogil": True, "_nrt": False, "forceinline": inline}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A helper that is called too often for its arrays to be passed to it."""
+    return helper(function, inline=True)
 
 
 def kernel(function: Function) -> Function:
@@ -79,3 +88,44 @@ def _sad(_: Any, lanes: Any, first: Any, i: Any, second: Any, j: Any) -> Any:
 
 
 sad: Callable[[int, U8, int, U8, int], int] = intrinsic(prefer_literal=True)(_sad)
+
+
+def _flat(_: Any, array: Any) -> Any:
+    """`flat(array)`: a contiguous array as one row. A loop over that checks for overlaps only once."""
+    kind = array.copy(ndim=1)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source = context.make_array(array)(context, builder, arguments[0])
+        row = context.make_array(kind)(context, builder)
+        context.populate_array(
+            row,
+            data=source.data,
+            shape=[source.nitems],
+            strides=[source.itemsize],
+            itemsize=source.itemsize,
+            meminfo=None,
+        )
+        return row._getvalue()
+
+    return kind(array), generate
+
+
+flat: Callable[[NDArray[Any]], NDArray[Any]] = intrinsic(_flat)
+
+
+def _share(_: Any, amount: Any, rate: Any) -> Any:
+    """`share(amount, rate)`: `amount * rate / 2**17`, rounded, all in int16.
+
+    numba would widen the product to 64 bits; this stays the one instruction that keeps its high half.
+    """
+    half, word = ir.IntType(16), ir.IntType(32)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        product = builder.mul(*(builder.sext(argument, word) for argument in arguments))
+        high = builder.trunc(builder.lshr(product, word(16)), half)
+        return builder.ashr(builder.add(high, half(1)), half(1))
+
+    return numba.int16(numba.int16, numba.int16), generate
+
+
+share: Callable[[np.int16, np.int16], np.int16] = intrinsic(_share)

@@ -17,6 +17,7 @@ from edgegait.errors import KernelError
 from edgegait.native import cache
 
 Kernel = Callable[..., int]
+REFUSED = -(1 << 62)  # what a compiled kernel returns for an array of the wrong kind
 
 log = logging.getLogger(__name__)
 _loading = threading.Lock()
@@ -90,25 +91,20 @@ def _open(path: Path) -> dict[str, Kernel]:
     manifest = json.loads(
         ctypes.string_at(ctypes.addressof(ctypes.c_char.in_dll(library, "edgegait_manifest")))
     )
-    return {name: _checked(library[f"edgegait_{name}"], parameters) for name, parameters in manifest.items()}
+    return {name: _bound(library[f"edgegait_{name}"], parameters) for name, parameters in manifest.items()}
 
 
-def _checked(function: Any, parameters: list[tuple[str, int] | None]) -> Kernel:
-    """A C function that takes arrays, and refuses any that it would misread. It releases the GIL."""
-    kinds = [parameter and (np.dtype(parameter[0]), parameter[1]) for parameter in parameters]
+def _bound(function: Any, kinds: list[tuple[str, int] | None]) -> Kernel:
+    """A C function as a kernel. It releases the GIL, and refuses an array that it would misread."""
     function.restype = ctypes.c_int64
-    function.argtypes = [ctypes.c_int64] * sum(1 + kind[1] if kind else 1 for kind in kinds)
+    function.argtypes = [ctypes.py_object] + [
+        ctypes.py_object if kind else ctypes.c_ssize_t for kind in kinds
+    ]
 
     def call(*arguments: Any) -> int:
-        words = []
-        for argument, kind in zip(arguments, kinds, strict=True):
-            if not kind:
-                words.append(argument)
-            elif (argument.dtype, argument.ndim) == kind and argument.flags.c_contiguous:
-                words += (argument.ctypes.data, *argument.shape)
-            else:
-                raise TypeError(f"{function.__name__} needs a contiguous {kind[1]}-D {kind[0]} array")
-        result: int = function(*words)
+        result: int = function(np.ndarray, *arguments)
+        if result == REFUSED:
+            raise TypeError(f"{function.__name__} needs contiguous arrays of these kinds: {kinds}")
         return result
 
     return call

@@ -11,7 +11,7 @@ from edgegait.vision.box import Box
 from edgegait.vision.planes import Planes
 
 LEVEL = 128  # the kernels' units in a grey level
-FULL_RATE = 32767
+FULL_RATE, MAX_RATE = 1 << 17, 32767
 MEMORY_S = 1.5
 FIRST_DEVIATION = 3 * LEVEL
 LIGHT_CELLS = (6, 8)
@@ -23,17 +23,18 @@ class Background:
 
     def __init__(self, first: Planes, min_contrast: int) -> None:
         height, width = first.luma.shape
-        self.picture: U8 = first.luma.copy()
+        self._planes = np.zeros((4, height, width), np.uint8)
+        self._held, self._colour, _, self._raw = self._planes
+        self._held_pairs, self._colour_pairs = self._planes[:2].view(np.uint16)
+        self.picture: U8 = self._planes[2]
+        self.picture[:] = first.luma
         self.chroma: I16 | None = None if first.chroma is None else first.chroma.astype(np.int16) * LEVEL
         self._min_contrast = min_contrast
         self._model = np.full((2, height, width), FIRST_DEVIATION, np.int16)  # mean, deviation
         self._model[0] = first.luma.astype(np.int16) * LEVEL
         self._age_s = 0.0
-        self._held = np.zeros((height, width), np.uint8)
-        self._colour = np.zeros((height // 2, width), np.uint8)
-        self._raw = np.empty((height, width), np.uint8)
         self._sums = np.empty(width + 2, np.uint8)
-        self._blank = np.zeros(32, np.uint8)
+        self._blank = np.zeros(64, np.uint8)
         self._shift = np.empty(2, np.int32)
         self._gains = np.empty(LIGHT_CELLS, np.int16)
         self._cells = np.empty(LIGHT_CELLS, np.int16)
@@ -52,30 +53,18 @@ class Background:
 
         # A young model is a plain average of the frames so far.
         self._age_s = min(self._age_s + elapsed_s, MEMORY_S)
-        rate = int(FULL_RATE * elapsed_s / (self._age_s + 2 * elapsed_s))
-        creep = int(FULL_RATE * elapsed_s / (MEMORY_S + elapsed_s))
+        rate = min(int(FULL_RATE * elapsed_s / (self._age_s + elapsed_s)), MAX_RATE)
+        creep = min(int(FULL_RATE * elapsed_s / (MEMORY_S + elapsed_s)), MAX_RATE)
         if self.chroma is not None:
-            kernels.subtract_chroma(planes.chroma, self.chroma, self._held, rate, self._colour)
-        loose = kernels.subtract(
-            luma,
-            previous,
-            self._colour,
-            self._model,
-            self._held,
-            self._min_contrast,
-            rate,
-            creep,
-            self.picture,
-            self._raw,
-        )
+            kernels.subtract_chroma(planes.chroma, self.chroma, self._held_pairs, rate, self._colour_pairs)
+        loose = kernels.subtract(luma, previous, self._planes, self._model, self._min_contrast, rate, creep)
         if loose > UPSET_SHARE * luma.size:
             self.absorb(planes, Box(0, 0, *luma.shape[::-1]))
             self._raw &= self._held
-        kernels.vote(self._raw, mask, self._sums)
-        kernels.trim(mask, luma, self.picture, self._colour, self._min_contrast, self._blank)
+        kernels.clean(luma, self._planes, self._min_contrast, mask, self._sums, self._blank)
 
     def absorb(self, planes: Planes, box: Box, where: U8 | None = None) -> None:
-        """Take the frame as the background in the part of a box that `where` marks, or else that is not held."""
+        """Take the frame as the background where `where` marks a box, or else where it is not held."""
         chosen = np.zeros(planes.luma.shape, bool)
         chosen[box.pixels] = self._held[box.pixels] == 0 if where is None else where
         np.copyto(self.picture, planes.luma, where=chosen)

@@ -28,7 +28,7 @@ class Labeller:
     def __init__(self, pixels: int) -> None:
         self._runs = np.empty((pixels // PIXELS_PER_RUN + 1, 4), np.int32)
         self._blobs = np.empty((len(self._runs), 6), np.int32)
-        self._blank = np.zeros(32, np.uint8)
+        self._blank = np.zeros(64, np.uint8)
 
     def find(self, mask: U8) -> list[Blob]:
         """The largest blobs, largest first."""

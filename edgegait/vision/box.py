@@ -29,11 +29,13 @@ class Box(NamedTuple):
         left, top, right, bottom = self
         return slice(max(top, 0), max(bottom, 0)), slice(max(left, 0), max(right, 0))
 
+    # The tracker calls these many times a frame, and a conditional is thrice as quick as `min` or `max`.
+
     def gaps(self, other: "Box") -> tuple[int, int]:
         """The distances across and down to another box; negative by as much as they overlap."""
-        return (
-            max(self.left, other.left) - min(self.right, other.right),
-            max(self.top, other.top) - min(self.bottom, other.bottom),
+        (l1, t1, r1, b1), (l2, t2, r2, b2) = self, other
+        return (l1 if l1 > l2 else l2) - (r1 if r1 < r2 else r2), (t1 if t1 > t2 else t2) - (
+            b1 if b1 < b2 else b2
         )
 
     def shared(self, other: "Box") -> int:
@@ -43,12 +45,8 @@ class Box(NamedTuple):
 
     def around(self, other: "Box") -> "Box":
         """The least box that holds both."""
-        return Box(
-            min(self.left, other.left),
-            min(self.top, other.top),
-            max(self.right, other.right),
-            max(self.bottom, other.bottom),
-        )
+        (l1, t1, r1, b1), (l2, t2, r2, b2) = self, other
+        return Box(l1 if l1 < l2 else l2, t1 if t1 < t2 else t2, r1 if r1 > r2 else r2, b1 if b1 > b2 else b2)
 
     def padded(self, across: int, down: int) -> "Box":
         return Box(self.left - across, self.top - down, self.right + across, self.bottom + down)

@@ -15,7 +15,7 @@ PERSON_SHARE = 0.15  # of a person's area; less than this is not a second person
 OWNED_SHARE = 0.4
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Figure:
     """The blobs of one object."""
 
@@ -32,13 +32,15 @@ class Figure:
         ) > PEER_AREA * max(self.area, other.area)
 
     def belongs_with(self, other: "Figure") -> bool:
-        small, large = sorted((self.area, other.area))
-        if self.owner and other.owner and self.owner is not other.owner and small > PERSON_SHARE * large:
-            return False
         across, down = self.box.gaps(other.box)
-        height = self.box.height + other.box.height + down
+        small, large = (self.area, other.area) if self.area < other.area else (other.area, self.area)
         size = math.sqrt(small)  # a speck has to be very near
-        if across > min(REACH_ACROSS * height, size / 2):
+        if across > size / 2:
+            return False
+        height = self.box.height + other.box.height + down
+        if across > REACH_ACROSS * height:
+            return False
+        if self.owner and other.owner and self.owner is not other.owner and small > PERSON_SHARE * large:
             return False
         if self.stands_beside(other):
             return -across > min(self.box.width, other.box.width) / 2
@@ -55,15 +57,14 @@ def assemble(blobs: Sequence[Blob], expected: Sequence[Box]) -> list[Figure]:
         if owner and owner.shared(blob.box) < OWNED_SHARE * min(owner.area, blob.box.area):
             owner = None
         piece = Figure(blob.box, blob.area, [blob], owner)
-        # A piece can be the link between two figures, so the grown figure tries the others again.
-        while whole := next((figure for figure in figures if figure.belongs_with(piece)), None):
+        while True:  # a piece can link two figures, so the grown figure tries the others again
+            for whole in figures:
+                if whole.belongs_with(piece):
+                    break
+            else:
+                break
             figures.remove(whole)
-            piece = Figure(
-                whole.box.around(piece.box),
-                whole.area + piece.area,
-                whole.blobs + piece.blobs,
-                whole.owner or piece.owner,
-            )
+            box, owner = whole.box.around(piece.box), whole.owner or piece.owner
+            piece = Figure(box, whole.area + piece.area, whole.blobs + piece.blobs, owner)
         figures.append(piece)
-        figures.sort(key=lambda figure: -figure.area)
-    return figures
+    return sorted(figures, key=lambda figure: -figure.area)

@@ -1,16 +1,31 @@
 """Per-pixel work of background subtraction and blob finding. See `native.dialect`.
 
 The background's mean and deviation are int16 in 1/128 grey levels, so 255 levels fit. Rates are in
-1/32768 and gains in 1/4096; each product is taken in int32, where 2**15 * 2**15 fits.
+1/131072, below a quarter, and gains in 1/4096; each product is taken in int32, where 2**15 * 2**15 fits.
 numba widens all arithmetic to int64; the casts let LLVM keep narrow lanes.
 """
 
-from numpy import int16, int32, uint8, uint32, uint64
+from numpy import int16, int32, uint8, uint16, uint32, uint64
 
-from edgegait.native.dialect import I16x1, I16x2, I16x3, I32x1, I32x2, U8x1, U8x2, U8x3, helper, kernel, sad
+from edgegait.native.dialect import (
+    I16x1,
+    I16x2,
+    I16x3,
+    I32x1,
+    I32x2,
+    U8x1,
+    U8x2,
+    U8x3,
+    U16x2,
+    flat,
+    helper,
+    inlined,
+    kernel,
+    sad,
+    share,
+)
 
 LEVEL_BITS = 7
-RATE_BITS = 15
 GAIN_BITS = 12
 UNIT_GAIN = 1 << GAIN_BITS
 WHITE = 255 << LEVEL_BITS
@@ -25,17 +40,17 @@ MAX_DEVIATION = 16 << LEVEL_BITS
 
 
 @kernel
-def split_colour(bgr: U8x3, luma: U8x2, chroma: U8x3) -> int:
-    """Full-range BT.601 luma, and U and V for every other row and column."""
+def split_colour(bgr: U8x2, luma: U8x2, chroma: U8x3) -> int:
+    """Full-range BT.601 luma, and U and V for every other row and column. `bgr` has rows of 3 * width."""
     for y in range(luma.shape[0]):
         source, grey = bgr[y], luma[y]
         for x in range(luma.shape[1]):
-            grey[x] = (29 * source[x, 0] + 150 * source[x, 1] + 77 * source[x, 2] + 128) >> 8
+            grey[x] = uint16(29 * source[3 * x] + 150 * source[3 * x + 1] + 77 * source[3 * x + 2] + 128) >> 8
         if y % 2 == 0:
             u, v = chroma[0, y // 2], chroma[1, y // 2]
             for x in range(chroma.shape[2]):
-                u[x] = 128 + (int16(int16(source[2 * x, 0] - grey[2 * x]) * 63) >> 7)
-                v[x] = 128 + (int16(int16(source[2 * x, 2] - grey[2 * x]) * 78) >> 7)
+                u[x] = 128 + (int16(int16(source[6 * x] - grey[2 * x]) * 63) >> 7)
+                v[x] = 128 + (int16(int16(source[6 * x + 2] - grey[2 * x]) * 78) >> 7)
     return 0
 
 
@@ -146,110 +161,85 @@ def relight(mean: I16x2, gains: I16x2) -> int:
     return 0
 
 
-@helper
-def _part(amount: int16, rate: int16) -> int16:
-    return int16(int32(int32(amount) * int32(rate) + (1 << RATE_BITS - 1)) >> RATE_BITS)
-
-
 @kernel
-def subtract_chroma(chroma: U8x3, mean: I16x3, held: U8x2, rate: int, distance: U8x2) -> int:
+def subtract_chroma(chroma: U8x3, mean: I16x3, held: U16x2, rate: int, distance: U16x2) -> int:
     """How far each pixel's colour is from the background's, which then learns where it is not held.
 
-    `distance` has the chroma's rows and the luma's columns.
+    `held` and `distance` are bytes for each pixel of the luma, taken in pairs.
     """
     for y in range(chroma.shape[1]):
-        hold, out = held[2 * y], distance[y]
+        hold, upper, lower = held[2 * y], distance[2 * y], distance[2 * y + 1]
         u, v, mean_u, mean_v = chroma[0, y], chroma[1, y], mean[0, y], mean[1, y]
         for x in range(chroma.shape[2]):
             du, dv = int16((u[x] << LEVEL_BITS) - mean_u[x]), int16((v[x] << LEVEL_BITS) - mean_v[x])
-            speed = int16(0) if hold[2 * x] else int16(rate)
-            mean_u[x] += _part(du, speed)
-            mean_v[x] += _part(dv, speed)
-            out[2 * x] = out[2 * x + 1] = uint8(max(abs(du), abs(dv)) >> LEVEL_BITS)
+            speed = int16(int16(rate) * int16(hold[x] == 0))
+            mean_u[x] += share(du, speed)
+            mean_v[x] += share(dv, speed)
+            far = uint8(min(max(abs(du), abs(dv)), int16(127 << LEVEL_BITS)) >> LEVEL_BITS)
+            upper[x] = uint16(far | far << 8)
+        for x in range(chroma.shape[2]):
+            lower[x] = upper[x]
     return 0
 
 
 @kernel
 def subtract(
-    luma: U8x2,
-    previous: U8x2,
-    colour: U8x2,
-    model: I16x3,
-    held: U8x2,
-    floor: int,
-    rate: int,
-    creep: int,
-    picture: U8x2,
-    raw: U8x2,
+    luma: U8x2, previous: U8x2, planes: U8x3, model: I16x3, floor: int, rate: int, creep: int
 ) -> int:
     """Mark the pixels that differ from the background, which then learns where it is not held.
 
-    `model` is the mean and the mean absolute deviation; `picture` gets the mean in grey levels.
-    A differing pixel learns at `creep`, and as if it differed only a little, so that a walker who has
-    no track yet leaves no trace. Returns how many that are not held differ.
+    `planes` holds what is held and the colour's distance, and gets the background in grey levels and
+    the marks. `model` is the mean and the mean absolute deviation. A differing pixel learns at `creep`,
+    and as if it differed only a little, so that a walker who has no track yet leaves no trace.
+    Returns how many pixels differ that are not held.
     """
     least, fast, slow = int16(floor << LEVEL_BITS), int16(rate), int16(creep)
-    loose = 0
-    for y in range(luma.shape[0]):
-        source, tint, mean, deviation = luma[y], colour[y // 2], model[0, y], model[1, y]
-        before, hold, shown, out = previous[y], held[y], picture[y], raw[y]
-        count = int16(0)
-        for x in range(luma.shape[1]):
-            level, spread = mean[x], deviation[x]
-            step = int16((source[x] << LEVEL_BITS) - level)
-            size = max(abs(step), int16(min(tint[x], uint8(127)) << LEVEL_BITS + 1))
-            threshold = max(least, int16(spread * DEVIATIONS))
-            differs = size > threshold
-            step = max(min(step, threshold), int16(-threshold))
-            # Noise and leaves change from frame to frame. A shadow that creeps in does not.
-            flicker = min(abs(int16(source[x] - before[x])), int16(63))
-            size = min(size, threshold, int16(int16(flicker + 1) << LEVEL_BITS + 1))
-            speed = int16(0) if hold[x] else slow if differs else fast
-            level = int16(level + _part(step, speed))
-            mean[x] = level
-            deviation[x] = spread + _part(int16(min(size, int16(MAX_DEVIATION)) - spread), speed)
-            shown[x] = int16(level + (1 << LEVEL_BITS - 1)) >> LEVEL_BITS
-            out[x] = differs
-            count = int16(count + (differs & (hold[x] == 0)))
-        loose += count
-    return loose
+    source, before, mean, deviation = flat(luma), flat(previous), flat(model[0]), flat(model[1])
+    held, colour, picture, marks = flat(planes[0]), flat(planes[1]), flat(planes[2]), flat(planes[3])
+    loose = int32(0)
+    for k in range(len(source)):
+        level, spread, free = mean[k], deviation[k], held[k] == 0
+        step = int16((source[k] << LEVEL_BITS) - level)
+        size = max(abs(step), int16(colour[k] << LEVEL_BITS + 1))
+        threshold = max(least, int16(spread * DEVIATIONS))
+        differs = size > threshold
+        step = max(min(step, threshold), int16(-threshold))
+        # Noise and leaves change from frame to frame. A shadow that creeps in does not.
+        flicker = min(abs(int16(source[k] - before[k])), int16(63))
+        size = min(size, threshold, int16(int16(flicker + 1) << LEVEL_BITS + 1), int16(MAX_DEVIATION))
+        speed = int16(int16(fast + int16(slow - fast) * int16(differs)) * int16(free))
+        mean[k] = level = int16(level + share(step, speed))
+        deviation[k] = spread + share(int16(size - spread), speed)
+        picture[k] = int16(level + (1 << LEVEL_BITS - 1)) >> LEVEL_BITS
+        marks[k] = differs
+        loose = int32(loose + (differs & free))
+    return int(loose)
 
 
-@kernel
-def vote(raw: U8x2, mask: U8x2, sums: U8x1) -> int:
-    """Give each pixel the majority of its 3x3 block. `sums` has two more entries than a row."""
-    height, width = raw.shape
-    inner, right = sums[1:], sums[2:]
-    for y in range(height):
-        above, row, below, out = raw[max(y - 1, 0)], raw[y], raw[min(y + 1, height - 1)], mask[y]
-        for x in range(width):
-            inner[x] = above[x] + row[x] + below[x]
-        sums[0], sums[width + 1] = sums[1], sums[width]
-        for x in range(width):
-            out[x] = uint8(sums[x] + inner[x] + right[x]) > uint8(4)
-    return 0
-
-
-@helper
+@inlined
 def _next_run(row: U8x1, x: int, blank: U8x1) -> tuple[int, int]:
     """The start and end of the first run from `x` on; both are the row's length if there is none."""
-    while x + 32 <= len(row) and sad(32, row, x, blank, 0) == 0:
-        x += 32
-    while x < len(row) and not row[x]:
+    while x + 64 <= len(row) and sad(64, row, x, blank, 0) == 0:
+        x += 64
+    while x + 8 <= len(row) and sad(8, row, x, blank, 0) == 0:
+        x += 8
+    while x < len(row) and not row[uint64(x)]:
         x += 1
     end = x
-    while end < len(row) and row[end]:
+    while end + 8 <= len(row) and sad(8, row, end, blank, 0) == 8:
+        end += 8
+    while end < len(row) and row[uint64(end)]:
         end += 1
     return x, end
 
 
-@helper
+@inlined
 def _change(luma: U8x2, picture: U8x2, y: int, x: int) -> int:
-    x = min(max(x, 0), luma.shape[1] - 1)
-    return int(int32(luma[y, x]) - int32(picture[y, x]))
+    at = uint64(y), uint64(min(max(x, 0), luma.shape[1] - 1))
+    return int(int32(luma[at]) - int32(picture[at]))
 
 
-@helper
+@inlined
 def _outline(
     luma: U8x2, picture: U8x2, colour: U8x2, y: int, x: int, stop: int, inwards: int, floor: int
 ) -> int:
@@ -261,29 +251,38 @@ def _outline(
             inside - outside
         )
         deep = here > floor + (picture[y, x] >> 1) or -here > floor + (picture[y, x] * 5 >> 3)
-        if sharp or deep or colour[y >> 1, x] > floor:
+        if sharp or deep or colour[y, x] > floor:
             break
         x += inwards
     return x
 
 
 @kernel
-def trim(mask: U8x2, luma: U8x2, picture: U8x2, colour: U8x2, floor: int, blank: U8x1) -> int:
-    """Cut each run of foreground back to its outermost sharp edges.
+def clean(luma: U8x2, planes: U8x3, floor: int, mask: U8x2, sums: U8x1, blank: U8x1) -> int:
+    """Make a mask of the marks in `planes`: the majority of each 3x3 block, less soft shadows.
 
-    A body has an outline; a soft shadow or a patch of light fades out, and so is cut away whole.
+    A body has an outline, while a shadow or a patch of light fades out. So each run is cut back to
+    its outermost sharp edges. `sums` has two more entries than a row.
     """
-    width = mask.shape[1]
-    for y in range(mask.shape[0]):
-        row = mask[y]
-        start, end = _next_run(row, 0, blank)
+    height, width = mask.shape
+    colour, picture, marks, inner, right = planes[1], planes[2], planes[3], sums[1:], sums[2:]
+    for y in range(height):
+        above, level, below, row = marks[max(y - 1, 0)], marks[y], marks[min(y + 1, height - 1)], mask[y]
+        for x in range(width):
+            inner[x] = above[x] + level[x] + below[x]
+        sums[0], sums[width + 1] = sums[1], sums[width]
+        some = uint8(0)
+        for x in range(width):
+            row[x] = most = uint8(uint8(sums[x] + inner[x] + right[x]) > uint8(4))
+            some = uint8(some | most)
+        start, end = _next_run(row, 0 if some else width, blank)
         while start < width:
             first = _outline(luma, picture, colour, y, start, end, 1, floor)
             last = _outline(luma, picture, colour, y, end - 1, first - 1, -1, floor)
             for x in range(start, first):
-                row[x] = 0
+                row[uint64(x)] = 0
             for x in range(last + 1, end):
-                row[x] = 0
+                row[uint64(x)] = 0
             start, end = _next_run(row, end, blank)
     return 0
 
@@ -324,7 +323,7 @@ def label(mask: U8x2, min_area: int, runs: I32x2, blobs: I32x2, blank: U8x1) -> 
     """Find the connected blobs. Returns how many have at least `min_area` pixels.
 
     `blobs` is as long as `runs` and gets (left, top, right, bottom, area, first run). A run's
-    last column then links to the next run of its blob, or is -1. `blank` is 32 zeros.
+    last column then links to the next run of its blob, or is -1. `blank` is 64 zeros.
     """
     count = _find_runs(mask, runs, blank)
     for run in range(count):
@@ -352,7 +351,7 @@ def paint(runs: I32x2, run: int, left: int, top: int, out: U8x2) -> int:
     while run >= 0:
         row = out[runs[run, 0] - top]
         for x in range(runs[run, 1] - left, runs[run, 2] - left):
-            row[x] = 1
+            row[uint64(x)] = 1
         run = runs[run, 3]
     return 0
 

@@ -33,7 +33,7 @@ def to_planes(image: U8, max_pixels: int, chroma: U8 | None = None) -> Planes:
             chroma = np.stack([_shrink(plane, factor, width // 2, height // 2) for plane in chroma])
         return Planes(image.copy(), chroma)
     planes = Planes(np.empty((height, width), np.uint8), np.empty((2, height // 2, width // 2), np.uint8))
-    kernels.split_colour(np.ascontiguousarray(image), planes.luma, planes.chroma)
+    kernels.split_colour(np.ascontiguousarray(image).reshape(height, 3 * width), planes.luma, planes.chroma)
     return planes
 
 

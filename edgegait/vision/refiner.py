@@ -1,6 +1,7 @@
 """A small network that redraws a tracked person's mask, without shadows and with faint clothes."""
 
 import functools
+import os
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,7 @@ def _warp(source: Any, to_source: Any, width: int, height: int) -> Any:
 
 @functools.lru_cache(maxsize=1)
 def _open(model: str) -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or it keeps a device id and reports to its makers
     import onnxruntime
 
     path = Path(__file__).with_name("refiner.onnx") if model == "builtin" else Path(model).expanduser()

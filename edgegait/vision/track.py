@@ -1,6 +1,7 @@
 """One object, followed from frame to frame."""
 
 import math
+import operator
 from collections import deque
 
 from edgegait.vision.box import Box
@@ -26,16 +27,12 @@ class Track:
         self.velocity = (0.0, 0.0)  # pixels a second
         self.born_s = self.seen_s = self.stirred_s = time_s
         self.silhouette: Silhouette | None = None  # in the current frame, if it was seen by itself
+        self.settled = False  # it has lasted: it is more than a flicker or a piece of something else
         self.travelled = False  # it has gone somewhere, unlike a tree or a patch of sunlight
         self.several = False  # it is known to be more than one person
         self.hidden = False  # it has shared a figure with another track since it was last seen
         self._origin = self._rest = figure.box
         self._history: deque[tuple[float, Box, int]] = deque([(time_s, figure.box, figure.area)])
-
-    @property
-    def settled(self) -> bool:
-        """Whether it has lasted long enough to be more than a flicker or a piece of something else."""
-        return self.seen_s - self.born_s >= SETTLED_S
 
     def predict(self, time_s: float) -> None:
         ahead_s = time_s - self.seen_s
@@ -54,6 +51,7 @@ class Track:
         """Move to where the object was found."""
         box = self.box = figure.box
         self.area, self.seen_s, self.hidden = figure.area, time_s, False
+        self.settled = time_s - self.born_s >= SETTLED_S
         while len(self._history) > 1 and time_s - self._history[0][0] > HISTORY_S:
             self._history.popleft()
         then_s, then, _ = self._history[0]
@@ -66,10 +64,7 @@ class Track:
             self.travelled = math.hypot(*_displacement(origin, box)) > TRAVEL * box.height or (
                 max(box.height, origin.height) > GROWTH * min(box.height, origin.height)
             )
-        if (
-            max(abs(now - before) for now, before in zip(box, self._rest, strict=True))
-            > 1 + STIR * box.height
-        ):
+        if max(map(abs, map(operator.sub, box, self._rest))) > 1 + STIR * box.height:
             self._rest, self.stirred_s = box, time_s
 
 

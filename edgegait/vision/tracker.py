@@ -39,51 +39,57 @@ class Tracker:
             if any(fits):
                 claims[fits.index(max(fits))].append(track)
         unclaimed = [figure for figure, tracks in zip(figures, claims, strict=True) if not tracks]
-
+        newcomers = [(figure, False) for figure in unclaimed]
         ended: list[Track] = []
-        born = [Track(figure, time_s) for figure in unclaimed]
-        fresh = list(unclaimed)
         for figure, tracks in zip(figures, claims, strict=True):
             if not tracks:
                 continue
-            tracks.sort(key=lambda track: (track.settled, track.area), reverse=True)
-            first = tracks[0]
-            people = [track for track in tracks if track is first or _is_another_person(track, first)]
-            ended += [track for track in tracks if not track.settled and track is not first]
-            if len(people) > 1:
-                if len(people) == 2 and _pass_each_other(*people) and time_s - first.seen_s < CROSSING_S:
-                    first.hidden = people[1].hidden = True
-                    continue
-            elif any(_splits(first, figure, other) for other in unclaimed):
-                first.several = True
-            elif self._continues(first, figure):
-                first.see(figure, time_s)
-                self._cut_out(first, figure, frame)
-                continue
-            elif time_s - first.seen_s < LOST_S:
+            people = _people_among(tracks)
+            ended += [track for track in tracks[1:] if not track.settled]
+            if self._resolve(figure, people, unclaimed, frame, time_s):
                 continue
             ended += people
-            born.append(Track(figure, time_s))
-            born[-1].several = len(people) > 1
-            fresh.append(figure)
+            newcomers.append((figure, len(people) > 1))
 
         self.tracks = [
             track
             for track in self.tracks
             if track not in ended and time_s - track.seen_s < (CROSSING_S if track.hidden else LOST_S)
         ]
-        for track, figure in zip(born, fresh, strict=True):
+        for figure, several in newcomers:
             if figure.box.height >= MIN_HEIGHT and len(self.tracks) < MAX_TRACKS:
+                self.tracks.append(track := Track(figure, time_s))
+                track.several = several
                 self._cut_out(track, figure, frame)
-                self.tracks.append(track)
+
+    def _resolve(
+        self, figure: Figure, people: list[Track], unclaimed: list[Figure], frame: int, time_s: float
+    ) -> bool:
+        """Give the figure to its track, or have its tracks wait. False if they must end instead."""
+        first = people[0]
+        if len(people) > 1:
+            if len(people) > 2 or not _pass_each_other(*people):
+                return False
+            first.hidden = people[1].hidden = True
+            return True
+        for other in unclaimed:
+            if _splits(first, figure, other):
+                first.several = True
+                return False
+        if not self._continues(first, figure):
+            return True  # it may be a bad mask; if it lasts, the track is lost and a new one begins
+        first.see(figure, time_s)
+        self._cut_out(first, figure, frame)
+        return True
 
     def _continues(self, track: Track, figure: Figure) -> bool:
         """Whether the figure can be the same object, and nothing more."""
         heights = track.box.height, figure.box.height
         if track.hidden and max(heights) > RETURN_HEIGHT * min(heights):
             return False
-        entering = track.box.around(self._inside) != self._inside
-        return entering or not track.settled or not track.swells_to(figure)
+        if not (track.settled and track.swells_to(figure)):
+            return True
+        return track.box.around(self._inside) != self._inside  # it is still coming into view
 
     def _cut_out(self, track: Track, figure: Figure, frame: int) -> None:
         mask = self._labeller.paint(figure.blobs, figure.box)
@@ -96,6 +102,14 @@ def _fit(expected: Box, found: Box) -> float:
     if not shared or shared < CLAIM_SHARE * min(expected.area, found.area):
         return 0.0
     return shared / (expected.area + found.area - shared)
+
+
+def _people_among(tracks: list[Track]) -> list[Track]:
+    """Sort the tracks that claim one figure, the likeliest first, and return those that are distinct people."""
+    if len(tracks) == 1:
+        return tracks
+    tracks.sort(key=lambda track: (track.settled, track.area), reverse=True)
+    return [tracks[0], *(track for track in tracks[1:] if _is_another_person(track, tracks[0]))]
 
 
 def _is_another_person(track: Track, first: Track) -> bool:
