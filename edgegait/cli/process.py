@@ -26,7 +26,6 @@ def prepared() -> Iterator[None]:
     """Enter before numpy, OpenCV or onnxruntime is imported."""
     for variable in THREAD_LIMITS:
         os.environ.setdefault(variable, "1")
-    # Otherwise onnxruntime stores a device id as it loads, and reports its use to its maker.
     if isinstance(sys.stdout, io.TextIOWrapper):
         # JSON is UTF-8 in any locale, and whoever reads a pipe wants each line as it happens.
         sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)

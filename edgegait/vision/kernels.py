@@ -112,7 +112,7 @@ def _cell_gains(luma: U8x2, picture: U8x2, held: U8x2, cells: I16x2, samples: I1
                     x = uint64((across * step_x + step_x // 2) >> 16)
                     # The offset keeps noise in the dark from reading as gain.
                     gain = uint32((luma[y, x] + 4) << GAIN_BITS) // uint32(picture[y, x] + 4)
-                    samples[uint64(count)] = min(gain, 32767)
+                    samples[uint64(count)] = min(int(gain), 32767)
                     count += (held[y, x] == 0) & (luma[y, x] < 254)
             cells[row, column] = _median(samples, count) if 2 * count >= SAMPLES_ACROSS * SAMPLES_DOWN else 0
 
@@ -356,6 +356,11 @@ def paint(runs: I32x2, run: int, left: int, top: int, out: U8x2) -> int:
     return 0
 
 
+@helper
+def _difference(first: uint8, second: uint8) -> int:
+    return abs(int(int32(first) - int32(second)))
+
+
 @kernel
 def is_ghost(runs: I32x2, run: int, luma: U8x2, previous: U8x2, picture: U8x2) -> int:
     """Whether a blob stands still and has its outline in the background, not in the frame."""
@@ -366,8 +371,8 @@ def is_ghost(runs: I32x2, run: int, luma: U8x2, previous: U8x2, picture: U8x2) -
         for edge, inwards in ((runs[run, 1] + 0, 1), (runs[run, 2] - 1, -1)):
             inside, outside = edge + inwards, edge - 2 * inwards
             if 0 <= inside < width and 0 <= outside < width:
-                in_frame += abs(int32(luma[y, inside]) - int32(luma[y, outside]))
-                in_background += abs(int32(picture[y, inside]) - int32(picture[y, outside]))
-                motion += abs(int32(luma[y, edge]) - int32(previous[y, edge]))
+                in_frame += _difference(luma[y, inside], luma[y, outside])
+                in_background += _difference(picture[y, inside], picture[y, outside])
+                motion += _difference(luma[y, edge], previous[y, edge])
         run = runs[run, 3]
     return 5 * in_frame < 4 * in_background and 4 * motion < in_background

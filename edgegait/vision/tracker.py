@@ -49,7 +49,7 @@ class Tracker:
             if self._resolve(figure, people, unclaimed, frame, time_s):
                 continue
             ended += people
-            newcomers.append((figure, len(people) > 1))
+            newcomers.append((figure, sum(map(self._in_full_view, people)) > 1))
 
         self.tracks = [
             track
@@ -89,7 +89,10 @@ class Tracker:
             return False
         if not (track.settled and track.swells_to(figure)):
             return True
-        return track.box.around(self._inside) != self._inside  # it is still coming into view
+        return not self._in_full_view(track)
+
+    def _in_full_view(self, track: Track) -> bool:
+        return track.box.around(self._inside) == self._inside
 
     def _cut_out(self, track: Track, figure: Figure, frame: int) -> None:
         mask = self._labeller.paint(figure.blobs, figure.box)
@@ -105,7 +108,7 @@ def _fit(expected: Box, found: Box) -> float:
 
 
 def _people_among(tracks: list[Track]) -> list[Track]:
-    """Sort the tracks that claim one figure, the likeliest first, and return those that are distinct people."""
+    """Sort the tracks that claim one figure, likeliest first, and return the distinct people."""
     if len(tracks) == 1:
         return tracks
     tracks.sort(key=lambda track: (track.settled, track.area), reverse=True)
