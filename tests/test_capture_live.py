@@ -12,7 +12,7 @@ import pytest
 from edgegait.capture import live
 from edgegait.capture.address import is_stream, is_usb, without_password
 from edgegait.capture.cameras import NetworkCamera, UsbCamera
-from edgegait.capture.live import LiveSource
+from edgegait.capture.live import LiveSource, Shot
 from edgegait.capture.settings import CameraSettings
 from edgegait.capture.source import open_source
 from edgegait.errors import SourceError
@@ -99,7 +99,7 @@ def test_a_stream_is_read_and_its_name_has_no_password(serve, frames_of):
 
 def test_mjpeg_is_not_given_the_times_that_ffmpeg_invents(serve):
     with closing(NetworkCamera(serve())) as camera:
-        assert [camera.read(None)[1] for _ in range(3)] == [None] * 3
+        assert [camera.read(None).stamp_s for _ in range(3)] == [None] * 3
 
 
 @pytest.mark.parametrize("fault", ["end", "hang", "refuse", "mute"])
@@ -142,7 +142,7 @@ class Scripted:
             buffer = np.empty((4, 4), np.uint8)
             self.allocations += 1
         buffer[:] = number
-        return buffer, stamp
+        return Shot(buffer, stamp)
 
     def close(self):
         pass
@@ -184,7 +184,9 @@ def test_a_camera_that_stays_away_is_tried_less_often_and_reported_once(monkeypa
 
     class Impatient(threading.Condition):
         def wait_for(self, predicate, timeout=None):
-            return super().wait_for(predicate) if timeout is None else pauses_s.append(timeout)
+            if threading.current_thread().name == "camera":
+                return pauses_s.append(timeout)
+            return super().wait_for(predicate, timeout)
 
     source = LiveSource("scripted", connect)
     monkeypatch.setattr(source, "_changed", Impatient())

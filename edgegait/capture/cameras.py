@@ -6,6 +6,7 @@ from typing import cast
 
 import cv2
 
+from edgegait.capture.live import Shot
 from edgegait.capture.settings import CameraSettings
 from edgegait.capture.video import ONE_THREAD, has_codec
 from edgegait.errors import SourceError
@@ -17,11 +18,12 @@ class _OpenCvCamera:
         self._capture = capture
         self._stamped = stamped
 
-    def read(self, buffer: U8 | None) -> tuple[U8, float | None]:
+    def read(self, buffer: U8 | None) -> Shot:
         delivered, image = self._capture.read(buffer)
         if not delivered:
             raise SourceError("it stopped sending pictures")
-        return cast(U8, image), self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 if self._stamped else None
+        stamp_s = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 if self._stamped else None
+        return Shot(cast(U8, image), stamp_s)
 
     def close(self) -> None:
         self._capture.release()

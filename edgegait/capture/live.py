@@ -5,8 +5,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import closing
-from typing import Protocol
+from contextlib import suppress
+from typing import NamedTuple, Protocol, cast
+
+import cv2
+import numpy as np
 
 from edgegait.capture.frame import Frame, State
 from edgegait.errors import SourceError
@@ -18,34 +21,67 @@ STEADY_S = 10.0  # a connection that lasted this long starts the back-off afresh
 MAX_STAMP_ERROR_S = 1.0  # a camera's clock that gains this much on ours in one frame has jumped
 MIN_INTERVAL_S = 0.001
 CLOSE_WAIT_S = 2.0
+WAITING_TICK_S = 1.0
+STUCK_S = 30.0  # beyond a camera's own time-outs; a driver that takes this much longer will never return
+
+_TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
 log = logging.getLogger(__name__)
+
+
+class Shot(NamedTuple):
+    """A picture as a camera delivers it. The arrays are as in a `Frame`."""
+
+    image: U8
+    stamp_s: float | None  # by the camera's clock, if it has one
+    chroma: U8 | None = None
+
+
+def i420_planes(planes: U8, width: int) -> tuple[U8, U8]:
+    """Views of Y, and of U and V, in a (height * 3 / 2, stride) array. Their rows are padded alike."""
+    height, stride = planes.shape[0] * 2 // 3, planes.shape[1]
+    return planes[:height, :width], planes[height:].reshape(2, height // 2, stride // 2)[:, :, : width // 2]
 
 
 class Camera(Protocol):
     """One connection to a camera. Opening and reading give up in time, with a `SourceError`."""
 
-    def read(self, buffer: U8 | None) -> tuple[U8, float | None]:
-        """The next picture, in `buffer` if it fits, and its time by the camera's clock if it has one."""
+    def read(self, buffer: U8 | None) -> Shot:
+        """The next picture. It may be put in `buffer`."""
 
     def close(self) -> None:
         """Let go of the camera."""
 
 
 class LiveSource:
-    """A thread drains the camera, so that a slow reader loses the oldest frames and never lags."""
+    """A thread drains the camera, so that a slow reader loses the oldest frames and never lags.
 
-    def __init__(self, name: str, connect: Callable[[], Camera]) -> None:
+    While no frame comes, the reader's thread calls `on_waiting` each second, unless the camera's thread
+    is stuck in a driver. So a watchdog can tell a camera that is away from one that needs a new process.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        connect: Callable[[], Camera],
+        *,
+        rotation: int = 0,
+        timeout_s: float = 0.0,
+        on_waiting: Callable[[], None] = lambda: None,
+    ) -> None:
         self.name = name
         self.state: State = "opening"
         self._connect = connect
+        self._turn = _TURNS.get(rotation)
+        self._on_waiting = on_waiting
+        self._stuck_s = 2 * timeout_s + STUCK_S  # opening and reading may each time out
         self._changed = threading.Condition()  # guards the next three; re-entrant, for signal handlers
         self._waiting: deque[Frame] = deque()
         self._spare: list[U8] = []
         self._closed = False
-        self._index = 0  # these three belong to the camera's thread
+        self._index = 0  # these four belong to the camera's thread
         self._time_s = 0.0
-        self._arrival_s = time.monotonic()
+        self._arrival_s = self._attempt_s = time.monotonic()
 
     def frames(self) -> Iterator[Frame]:
         thread = threading.Thread(target=self._keep_reading, name="camera", daemon=True)
@@ -53,7 +89,9 @@ class LiveSource:
         try:
             while True:
                 with self._changed:
-                    self._changed.wait_for(lambda: self._waiting or self._closed)
+                    while not self._changed.wait_for(lambda: self._waiting or self._closed, WAITING_TICK_S):
+                        if time.monotonic() - max(self._arrival_s, self._attempt_s) < self._stuck_s:
+                            self._on_waiting()
                     if self._closed:
                         return
                     frame = self._waiting.popleft()
@@ -73,10 +111,11 @@ class LiveSource:
     def _keep_reading(self) -> None:
         retry_s = FIRST_RETRY_S
         while not self._closed:
-            opened_s = time.monotonic()
+            opened_s = self._attempt_s = time.monotonic()
+            camera = None
             try:
-                with closing(self._connect()) as camera:
-                    self._read(camera)
+                camera = self._connect()
+                self._read(camera)
             except Exception as error:  # whatever a driver raises, opening it again is the only cure
                 if self._closed:
                     return
@@ -86,6 +125,12 @@ class LiveSource:
                     cause = error if isinstance(error, SourceError) else type(error).__name__
                     log.warning("camera %s: %s; trying again until it answers", self.name, cause)
                 self.state = "lost"
+            finally:
+                # After the report, since closing a camera that hangs may hang too.
+                if camera is not None:
+                    with suppress(Exception):
+                        camera.close()
+            self._attempt_s = time.monotonic()
             with self._changed:
                 self._changed.wait_for(lambda: self._closed, retry_s)
             retry_s = min(2 * retry_s, LAST_RETRY_S)
@@ -96,7 +141,7 @@ class LiveSource:
         while not self._closed:
             with self._changed:
                 buffer = self._spare.pop() if self._spare else None
-            image, stamp_s = camera.read(buffer)
+            image, stamp_s, chroma = camera.read(buffer)
             arrival_s = time.monotonic()
             step_s = max(arrival_s - self._arrival_s, MIN_INTERVAL_S)
             if stamp_s is not None and last_stamp_s is not None:
@@ -104,7 +149,11 @@ class LiveSource:
                 step_s = stamped_s if MIN_INTERVAL_S <= stamped_s < step_s + MAX_STAMP_ERROR_S else step_s
             last_stamp_s, self._arrival_s = stamp_s, arrival_s
             self._time_s += step_s
-            self._offer(Frame(self._index, self._time_s, image))
+            if self._turn is not None:
+                image = cast(U8, cv2.rotate(image, self._turn))
+                if chroma is not None:
+                    chroma = np.stack([cv2.rotate(plane, self._turn) for plane in chroma])
+            self._offer(Frame(self._index, self._time_s, image, chroma))
             self._index += 1
 
     def _offer(self, frame: Frame) -> None:

@@ -1,15 +1,20 @@
 """What the rest of the program opens: a live source, or a recording to read at full speed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from edgegait.capture.address import is_stream, is_usb, without_password
+from msgspec.structs import replace
+
+from edgegait.capture.address import AUTO, csi_camera, is_camera, is_usb, pipeline, without_password
 from edgegait.capture.cameras import NetworkCamera, UsbCamera
+from edgegait.capture.discovery import find_camera
 from edgegait.capture.folder import Folder
 from edgegait.capture.frame import Clip, Frame, State
-from edgegait.capture.live import LiveSource
+from edgegait.capture.gstreamer import GStreamerCamera, argus_pipeline, own_pipeline
+from edgegait.capture.live import Camera, LiveSource
+from edgegait.capture.pi import PiCamera
 from edgegait.capture.playback import Playback
 from edgegait.capture.settings import CameraSettings
 from edgegait.capture.video import Video
@@ -34,17 +39,36 @@ class Source(Protocol):
         """End `frames`. Safe from any thread and from a signal handler."""
 
 
-def open_source(settings: CameraSettings) -> Source:
+def open_source(settings: CameraSettings, on_waiting: Callable[[], None] = lambda: None) -> Source:
     """A camera, or a recording played as one.
 
     A recording that cannot be read is refused at once. A camera that is away may come back, so it is not.
+    `on_waiting` is as in `LiveSource`.
     """
+    if not is_camera(settings.source):
+        return Playback(open_clip(settings.source, settings.fps), loop=settings.loop)
+    return LiveSource(
+        without_password(settings.source),
+        connector(settings),
+        rotation=settings.rotation,
+        timeout_s=settings.timeout_s,
+        on_waiting=on_waiting,
+    )
+
+
+def connector(settings: CameraSettings) -> Callable[[], Camera]:
+    """What makes one connection to the camera that the settings name."""
     name = settings.source
-    if is_usb(name):
-        return LiveSource(name, partial(UsbCamera, settings))
-    if is_stream(name):
-        return LiveSource(without_password(name), partial(NetworkCamera, settings))
-    return Playback(open_clip(name, settings.fps), loop=settings.loop)
+    if name.lower() == AUTO:
+        return lambda: connector(replace(settings, source=find_camera()))()
+    if (description := pipeline(name)) is not None:
+        return partial(GStreamerCamera, settings, own_pipeline(settings, description))
+    match csi_camera(name):
+        case "picamera2", number:
+            return partial(PiCamera, settings, number)
+        case "jetson", number:
+            return partial(GStreamerCamera, settings, argus_pipeline(settings, number))
+    return partial(UsbCamera if is_usb(name) else NetworkCamera, settings)
 
 
 def open_clip(name: str, fps: float) -> Clip:
@@ -60,6 +84,6 @@ def open_clip(name: str, fps: float) -> Clip:
         raise SourceError(f"the name {without_password(name)!a} is not UTF-8: rename it") from None
     except OSError as error:
         raise SourceError(f"cannot read {without_password(name)}: {error.strerror}") from None
-    if is_usb(name) or is_stream(name):
+    if is_camera(name):
         raise SourceError(f"{without_password(name)} is a camera, and this needs a video or image folder")
     raise SourceError(f"there is no video or image folder at '{without_password(name)}'")

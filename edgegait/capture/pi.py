@@ -1,0 +1,107 @@
+"""A Raspberry Pi's camera module, through picamera2."""
+
+import math
+import os
+from concurrent import futures
+from typing import Any
+
+from edgegait.capture.exposure import ExposureHold
+from edgegait.capture.live import Shot, i420_planes
+from edgegait.capture.settings import CameraSettings
+from edgegait.errors import SourceError
+from edgegait.types import U8
+
+BUFFERS = 4
+WIDTH_STEP = 16
+SHORT_EXPOSURE = 1  # libcamera's AeExposureMode: gain before shutter time, so that legs stay sharp
+AUTOMATIC = 0  # as an exposure time or a gain
+
+
+def load_picamera2() -> Any:
+    """The module, which only apt can install, since it must match the system's libcamera."""
+    os.environ.setdefault("LIBCAMERA_LOG_LEVELS", "*:ERROR")
+    try:
+        import picamera2
+    except (ImportError, ValueError) as error:  # the second is what numpy raises at a clash
+        if isinstance(error, ModuleNotFoundError):
+            raise SourceError(
+                f"{error.name} is missing: run `sudo apt install python3-picamera2`, then tools/install"
+            ) from None
+        cause = str(error).strip().partition("\n")[0]
+        raise SourceError(
+            f"picamera2 does not load ({cause}): run tools/install, which keeps the numpy it was built for"
+        ) from None
+    return picamera2
+
+
+def stream_size(sensor: tuple[int, int], pixels: int) -> tuple[int, int]:
+    """At most so many pixels, in the sensor's own shape, since any other shape is cut out of it."""
+    width = math.isqrt(pixels * sensor[0] // sensor[1]) // WIDTH_STEP * WIDTH_STEP
+    return width, width * sensor[1] // sensor[0] & ~1
+
+
+class PiCamera:
+    """The whole field of view at a fixed rate, scaled down by the Pi's image processor."""
+
+    def __init__(self, settings: CameraSettings, number: int = 0) -> None:
+        module = load_picamera2()
+        # USB cameras are listed too, after the others, but cannot deliver planar YUV.
+        if number >= sum("/usb" not in each["Id"] for each in module.Picamera2.global_camera_info()):
+            raise SourceError(
+                f"no camera module{f' {number}' if number else ''} is connected "
+                "(switch off, check both ends of its cable, and try `rpicam-hello --list-cameras`)"
+            )
+        self._timeout_s = settings.timeout_s
+        self._hold = ExposureHold()
+        try:
+            self._camera = module.Picamera2(number)
+        except RuntimeError as error:
+            raise SourceError(f"it does not open, and may be in use: {error.__cause__ or error}") from None
+        try:
+            self._start(settings)
+        except (RuntimeError, OSError) as error:
+            self.close()
+            raise SourceError(f"it does not start: {error}") from None
+
+    def _start(self, settings: CameraSettings) -> None:
+        camera = self._camera
+        width, height = camera.sensor_resolution
+        duration_us = round(1e6 / settings.fps)
+        controls = {"FrameDurationLimits": (duration_us, duration_us), "AeExposureMode": SHORT_EXPOSURE}
+        config = camera.create_video_configuration(
+            main={"format": "YUV420", "size": stream_size((width, height), settings.width * settings.height)},
+            # A small stream alone picks a cropped mode. Half the sensor's size is its binned, uncropped one.
+            # `sensor_modes` would say so too, but allocates every mode, which can exhaust a Zero 2 W.
+            sensor={"output_size": (width // 2, height // 2)},
+            raw=None,
+            buffer_count=BUFFERS,
+            controls=self._offered(controls),
+        )
+        camera.configure(config)
+        self._size = camera.camera_configuration()["main"]["size"]
+        camera.start()
+
+    def read(self, buffer: U8 | None) -> Shot:
+        try:
+            request = self._camera.capture_request(wait=self._timeout_s)
+        except futures.TimeoutError:
+            raise SourceError(f"it sent no picture for {self._timeout_s:g} s (check its cable)") from None
+        try:
+            planes, metadata = request.make_array("main"), request.get_metadata()
+        finally:
+            request.release()
+        luma, chroma = i420_planes(planes, self._size[0])
+        stamp_s = metadata["SensorTimestamp"] / 1e9
+        if self._hold.update(luma, stamp_s):
+            held = self._hold.held
+            exposure = {key: metadata[key] if held else AUTOMATIC for key in ("ExposureTime", "AnalogueGain")}
+            self._camera.set_controls(self._offered({**exposure, "AwbEnable": not held}))
+        return Shot(luma, stamp_s, chroma)
+
+    def close(self) -> None:
+        self._camera.cancel_all_and_flush()  # closing would queue behind a capture that timed out
+        self._camera.close()
+
+    def _offered(self, controls: dict[str, Any]) -> dict[str, Any]:
+        """Setting a control that the sensor lacks is an error, and a grey one has no white balance."""
+        return {name: value for name, value in controls.items() if name in self._camera.camera_controls}
