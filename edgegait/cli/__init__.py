@@ -16,6 +16,8 @@ COMMANDS = {
     "enroll": "Store a person's walks from recordings.",
     "identify": "Say who walks in recordings.",
     "segment": "Write each frame's foreground as an image.",
+    "inspect": "Write a page that shows what each stage makes of a recording.",
+    "eval": "Measure recognition on labelled walks.",
     "people": "List who is enrolled.",
     "forget": "Erase a person, or undo one enrolment.",
     "watch": "Print the walks that nodes report to the broker.",

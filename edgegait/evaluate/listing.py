@@ -70,7 +70,7 @@ def _entry(row: dict[str, str], folders: Sequence[Path]) -> Entry:
     for column in (*REQUIRED, "dataset", "condition"):
         if row.get(column) == "":
             raise DatasetError(f"the {column} is empty")
-    if (probe := _FLAGS.get(row.get("probe", "").lower())) is None:
+    if (probe := _FLAGS.get(row.get("probe", "").lower().removesuffix(".0"))) is None:
         raise DatasetError(f"probe is {row['probe']!r}, and must be 1 or 0")
     dataset, person, condition = (
         _label(row.get(name, UNNAMED)) for name in ("dataset", "person", "condition")
@@ -82,7 +82,10 @@ def _entry(row: dict[str, str], folders: Sequence[Path]) -> Entry:
 
 def _label(text: str) -> str:
     """One spelling, or a slip of the shift key would make two people of one."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    label = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    if any(unicodedata.category(letter) == "Cc" for letter in label):
+        raise DatasetError(f"{text!r} holds a control character")
+    return label
 
 
 def _path(text: str, folders: Sequence[Path]) -> Path:

@@ -1,0 +1,90 @@
+"""`edgegait eval`."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+from rich.console import Console
+from rich.progress import track
+from tabulate import tabulate
+
+from edgegait.cli import options, output
+from edgegait.cli.process import note, printable
+from edgegait.cli.wording import as_json
+from edgegait.evaluate import protocol
+from edgegait.evaluate.entry import Entry
+from edgegait.evaluate.extraction import Passage, extract
+from edgegait.evaluate.layouts import read_entries
+from edgegait.evaluate.metrics import Figures
+from edgegait.evaluate.study import Report, study
+from edgegait.node.config import Config
+
+RATES = ("rank-1", "EER", "named", "misnamed", "strangers named", "baseline rank-1")
+HEADINGS = ("data set", "probed", "walks", "missed", *RATES)
+
+
+@click.command("eval")
+@click.argument("source", type=Path)
+@click.option("--root", "roots", type=Path, metavar="DIR", multiple=True, help="Where a list's paths start.")
+@click.option("--enroll", metavar="CONDITION", multiple=True, help="Enrol this; may be repeated, or hold *.")
+@click.option("--probe", metavar="CONDITION", multiple=True, help="Probe this; may be repeated, or hold *.")
+@click.option("--folds", type=click.IntRange(min=2), metavar="N", help="Refit, and probe only unseen people.")
+@click.option("--html", type=Path, metavar="FILE", help="Also write a page with plots.")
+@click.option("--json", is_flag=True, help="Print JSON, not a table.")
+@options.masks
+@options.fps
+def command(
+    source: Path,
+    roots: tuple[Path, ...],
+    enroll: tuple[str, ...],
+    probe: tuple[str, ...],
+    folds: int | None,
+    html: Path | None,
+    json: bool,
+    masks: bool,
+) -> None:
+    """Measure recognition on SOURCE: a folder in the CASIA-A, B or C layout, or a CSV list of walks.
+
+    A list needs the columns person and path, and may have dataset, condition, passes and probe.
+    No gallery is read or changed.
+    """
+    config = options.config()
+    if html:
+        output.check_writable(html, ".html")
+    entries = read_entries(source, roots)
+    splits = protocol.splits(entries, enroll, probe)
+    dealt = protocol.folds(entries, folds) if folds else []
+    if not folds:  # a fit learns from every recording
+        entries = [entry for entry in entries if any(s.enrols(entry) or s.probes(entry) for s in splits)]
+    report = study(_read(entries, config, masks), splits, dealt, config.match)
+
+    print(as_json(report) if json else _table(report))
+    note(report.caveat)
+    if html:
+        from edgegait.evaluate.pages.report import report_page
+
+        output.write(html, report_page(report, str(source)))
+
+
+def _read(entries: Sequence[Entry], config: Config, masks: bool) -> list[Passage]:
+    watched = track(
+        entries,
+        "Finding walks",
+        console=Console(stderr=True),
+        transient=True,
+        disable=not sys.stderr.isatty(),
+    )
+    return [passage for entry in watched for passage in extract(entry, config, masks=masks)]
+
+
+def _table(report: Report) -> str:
+    lines = [(printable(row.dataset), printable(row.probed), *_cells(row.figures)) for row in report.rows]
+    lines.append(("overall", "", *_cells(report.overall)))
+    return tabulate(lines, HEADINGS, missingval="-", disable_numparse=True)
+
+
+def _cells(figures: dict[str, Figures]) -> tuple[object, ...]:
+    ours, baseline = figures.values()
+    rates = ours.rank1, ours.equal_error_rate, ours.named, ours.misnamed, ours.strangers_named, baseline.rank1
+    return ours.walks, ours.missed, *rates

@@ -1,0 +1,67 @@
+"""The field's usual baseline: gait energy images under PCA and LDA (Han and Bhanu, 2006)."""
+
+from collections.abc import Iterable, Sequence
+
+import cv2
+import numpy as np
+
+from edgegait.evaluate.fit import discriminants
+from edgegait.gait.walk import COLUMNS, ROWS, Walk
+from edgegait.match.recogniser import CANDIDATES, Candidate
+from edgegait.types import F32
+
+COMPONENTS_PER_PERSON = 2  # as published
+MAX_COMPONENTS = 256
+SHRINKAGE = 0.01  # of the mean variance; a few walks cannot fix every direction
+
+
+def energy_image(walk: Walk) -> F32:
+    """The mean silhouette over whole half-cycles, at half size."""
+    phases = walk.rhythm.phases - walk.rhythm.phases[0]
+    mean = walk.silhouettes[phases <= max(int(phases[-1]), 1)].mean(0, dtype=np.float32)
+    return np.ravel(cv2.resize(mean, (COLUMNS // 2, ROWS // 2), interpolation=cv2.INTER_AREA))
+
+
+class EnergyImageRecogniser:
+    """It ranks, and has no notion of a stranger: a score is only a falling function of the distance."""
+
+    key = "energy-image"
+    threshold = 1.0
+
+    def __init__(self, walks: Sequence[tuple[str, Walk]]) -> None:
+        images = np.array([energy_image(walk) for _, walk in walks], np.float64)
+        people, owners = np.unique([person for person, _ in walks], return_inverse=True)
+        images -= images.mean(0)
+        # Beyond this many components, the walks of one person would not differ at all.
+        count = min(
+            COMPONENTS_PER_PERSON * len(people), MAX_COMPONENTS, len(images) - len(people) or len(people)
+        )
+        components = np.linalg.svd(images, full_matrices=False)[2][:count]
+        values = images @ components.T
+        means = np.array([values[owners == owner].mean(0) for owner in range(len(people))])
+        total, within = (each.T @ each / len(each) for each in (values, values - means[owners]))
+        within += np.eye(count) * (SHRINKAGE * np.trace(total) / count + 1e-9)
+        directions = discriminants(total, within, max(len(people) - 1, 1))
+        self._projection = (directions @ components).astype(np.float32)
+
+    def template(self, walk: Walk) -> bytes:
+        return bytes(self._projection @ energy_image(walk))
+
+    def index(self, templates: Iterable[tuple[str, bytes]]) -> "_Nearest":
+        return _Nearest(list(templates))
+
+
+class _Nearest:
+    def __init__(self, templates: Sequence[tuple[str, bytes]]) -> None:
+        self._people = [person for person, _ in templates]
+        self._points = np.array([np.frombuffer(template, np.float32) for _, template in templates])
+
+    def rank(self, template: bytes) -> list[Candidate]:
+        if not self._people:
+            return []
+        distances = np.sqrt(np.mean((self._points - np.frombuffer(template, np.float32)) ** 2, axis=1))
+        best: dict[str, Candidate] = {}
+        for place in np.argsort(distances):
+            person = self._people[place]
+            best.setdefault(person, Candidate(person, 1 / (2 + float(distances[place]))))
+        return list(best.values())[:CANDIDATES]

@@ -1,0 +1,138 @@
+"""Rates and curves. Their intervals resample people, since one person's walks succeed or fail together."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from edgegait.evaluate.trial import Outcome
+from edgegait.types import F64, I32
+
+DRAWS = 2000
+TAILS = (2.5, 97.5)  # percentiles
+Z = 1.96  # the same interval, in standard deviations
+MAX_RANK = 20
+ROC_POINTS = 200
+
+
+class Rate(Struct, frozen=True):
+    """In percent, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.1f} ({self.low:.1f}-{self.high:.1f})"
+
+
+class Roc(Struct, frozen=True):
+    """In percent, over pairs of one walk and one enrolled person."""
+
+    false_accepts: list[float]
+    true_accepts: list[float]
+
+
+class Figures(Struct, frozen=True):
+    """A rate is None where nothing could be counted."""
+
+    people: int
+    walks: int
+    missed: int
+    events: float  # for each walk
+    rank1: Rate | None
+    cmc: list[float]  # percent, from rank 1
+    equal_error_rate: Rate | None
+    roc: Roc | None
+    named: Rate | None
+    misnamed: Rate | None
+    strangers_named: Rate | None
+
+
+def figures(outcomes: Sequence[Outcome], *, decides: bool = True) -> Figures:
+    """Without `decides`, the recogniser has no threshold, so the rates of names are left out."""
+    known = [each for each in outcomes if each.enrolled]
+    known_people = [each.entry.who for each in known]
+    # With nobody else enrolled there is no name to give, and so no test.
+    strangers = [each for each in outcomes if each.impostors or not each.events]
+    ranks = np.array([each.rank for each in known])
+    last_rank = min(MAX_RANK, 1 + max(len(each.impostors) for each in outcomes)) if known else 0
+    named, misnamed, strangers_named = (
+        rate(flags, people) if decides else None
+        for flags, people in (
+            ([each.names == {each.entry.person} for each in known], known_people),
+            ([bool(each.names - {each.entry.person}) for each in known], known_people),
+            ([each.stranger_named for each in strangers], [each.entry.who for each in strangers]),
+        )
+    )
+    return Figures(
+        len({each.entry.who for each in outcomes}),
+        len(outcomes),
+        sum(not each.events for each in outcomes),
+        round(sum(each.events for each in outcomes) / len(outcomes), 2),
+        rate((ranks == 1).tolist(), known_people),
+        [_percent(np.mean(ranks <= rank)) for rank in range(1, last_rank + 1)],
+        *_verification(known),
+        named,
+        misnamed,
+        strangers_named,
+    )
+
+
+def rate(flags: Sequence[bool], people: Sequence[str]) -> Rate | None:
+    """The share of walks that are flagged, given whose each is."""
+    if not flags:
+        return None
+    owners, draws = _draws(people)
+    low, high = np.percentile(draws @ np.bincount(owners, flags) / (draws @ np.bincount(owners)), TAILS)
+    return _widened(float(np.mean(flags)), low, high, len(flags))
+
+
+def _verification(outcomes: Sequence[Outcome]) -> tuple[Rate | None, Roc | None]:
+    """The equal error rate and the ROC. A missed walk is rejected at every threshold."""
+    impostors = np.array([score for each in outcomes for score in each.impostors])
+    if not impostors.size:
+        return None, None
+    genuine = np.array([each.genuine for each in outcomes])
+    # Steps of the genuine scores trace the curve; those of the impostors fill in its flat parts.
+    steps = np.linspace(0, 1, ROC_POINTS // 2)
+    pools = [pool for pool in (genuine[np.isfinite(genuine)], impostors) if pool.size]
+    marks = np.concatenate([np.quantile(pool, steps, method="nearest") for pool in pools])
+    thresholds = np.unique([*marks, np.nextafter(impostors.max(), np.inf), np.inf])
+    owners, draws = _draws([each.entry.who for each in outcomes])
+    draws = np.vstack([np.ones(draws.shape[1]), draws])  # the first draw is the sample itself
+    true = draws @ _reaching(genuine, owners, thresholds, draws.shape[1])
+    pairs = np.repeat(owners, [len(each.impostors) for each in outcomes])
+    false = draws @ _reaching(impostors, pairs, thresholds, draws.shape[1])
+    true, false = true[:, 1:] / true[:, :1], false[:, 1:] / np.maximum(false[:, :1], 1)
+    equal = np.maximum(1 - true, false).min(1)
+    roc = Roc([_percent(each, 3) for each in false[0, ::-1]], [_percent(each) for each in true[0, ::-1]])
+    low, high = np.percentile(equal[1:], TAILS)
+    return _widened(equal[0], low, high, len(genuine)), roc
+
+
+def _reaching(scores: F64, owners: I32, thresholds: F64, people: int) -> F64:
+    """(people, 1 + thresholds): how many scores each has, and how many of them reach each threshold."""
+    counts = np.zeros((people, 1 + len(thresholds)))
+    np.add.at(counts, (owners, np.searchsorted(thresholds, scores, "right")), 1)
+    return counts[:, ::-1].cumsum(1)[:, ::-1]
+
+
+def _draws(people: Sequence[str]) -> tuple[I32, F64]:
+    """Each walk's person as a number, and (DRAWS, people): how often each resample takes each."""
+    distinct, owners = np.unique(people, return_inverse=True)
+    evenly = np.full(len(distinct), 1 / len(distinct))
+    draws = np.random.default_rng(0).multinomial(len(distinct), evenly, DRAWS)
+    return owners.astype(np.int32), draws.astype(np.float64)
+
+
+def _widened(share: float, low: float, high: float, walks: int) -> Rate:
+    """At least Wilson's interval, since resampling finds no doubt in a sample with no errors."""
+    slack = Z**2 / walks
+    centre = (share + slack / 2) / (1 + slack)
+    reach = np.sqrt(slack * share * (1 - share) + slack**2 / 4) / (1 + slack)
+    return Rate(_percent(share), _percent(min(low, centre - reach)), _percent(max(high, centre + reach)))
+
+
+def _percent(share: float | np.floating, digits: int = 1) -> float:
+    return abs(round(100 * float(share), digits))

@@ -1,0 +1,105 @@
+"""A whole evaluation: the configured recogniser and the baseline, on every split and fold."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from edgegait import __version__
+from edgegait.evaluate.baseline import EnergyImageRecogniser
+from edgegait.evaluate.entry import DatasetError
+from edgegait.evaluate.extraction import Passage, labelled_walks
+from edgegait.evaluate.metrics import Figures, figures
+from edgegait.evaluate.protocol import Split
+from edgegait.evaluate.refit import refit
+from edgegait.evaluate.trial import Outcome, outcomes
+from edgegait.match import load_recogniser
+from edgegait.match.recogniser import Recogniser
+from edgegait.match.settings import MatchSettings
+
+BASELINE = EnergyImageRecogniser.key
+
+_CAUTION = "Figures on those people are too good, and --folds gives fair ones."
+_FITTED_ON = {
+    "builtin": f"The shipped parameters were fitted on the people named in the model card. {_CAUTION}",
+    "rendered": "The parameters were fitted on rendered walkers alone.",
+}
+
+
+class Row(Struct, frozen=True):
+    """One probed condition, with each recogniser's figures."""
+
+    dataset: str
+    enrolled: tuple[str, ...]
+    probed: str
+    gallery: int  # people offered for enrolment
+    refused: int  # those of them with no usable walk
+    figures: dict[str, Figures]
+
+
+class Report(Struct, frozen=True):
+    version: str
+    method: str
+    folds: int | None
+    caveat: str
+    rows: list[Row]
+    overall: dict[str, Figures]
+
+
+def study(
+    passages: Sequence[Passage], splits: Sequence[Split], folds: Sequence[set[str]], settings: MatchSettings
+) -> Report:
+    """With `folds`, each is probed by recognisers that were fitted on the others."""
+    found: dict[str, dict[Split, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
+    for who in folds or [{passage.entry.who for passage in passages}]:
+        others = [passage for passage in passages if passage.entry.who not in who]
+        ours = refit(settings, others) if folds else load_recogniser(settings)
+        fitted = _baseline(others) if folds else None
+        for split in splits:
+            # With no other people to learn from, the baseline learns from the gallery, as it was published.
+            baseline = fitted or _baseline([passage for passage in passages if split.enrols(passage.entry)])
+            for name, recogniser in ((settings.method, ours), (BASELINE, baseline)):
+                found[name][split] += outcomes(recogniser, settings, split, passages, who)
+
+    def measured(among: Sequence[Split], conditions: Sequence[str]) -> dict[str, Figures]:
+        return {
+            name: figures(
+                [each for split in among for each in by_split[split] if each.entry.condition in conditions],
+                decides=name != BASELINE,
+            )
+            for name, by_split in found.items()
+        }
+
+    rows = []
+    for split in splits:
+        offered = [passage for passage in passages if split.enrols(passage.entry)]
+        people = {passage.entry.person for passage in offered}
+        refused = people - {entry.person for entry, _ in labelled_walks(offered)}
+        probed = {each.entry.condition for each in found[BASELINE][split]}
+        rows += [
+            Row(split.dataset, split.enrolled, name, len(people), len(refused), measured([split], [name]))
+            for name in split.probed
+            if name in probed
+        ]
+    overall = measured(splits, [row.probed for row in rows])
+    return Report(
+        __version__, settings.method, len(folds) or None, caveat(settings, len(folds)), rows, overall
+    )
+
+
+def caveat(settings: MatchSettings, folds: int) -> str:
+    """What a reader must know of whom the recogniser was fitted on."""
+    if folds:
+        return (
+            f"Each of {folds} folds was probed with parameters that were fitted on the other folds' people."
+        )
+    own = f"The parameters were fitted on the people of the gallery that they were calibrated on. {_CAUTION}"
+    return _FITTED_ON.get(settings.parameters, own)
+
+
+def _baseline(passages: Sequence[Passage]) -> Recogniser:
+    if not (walks := [(entry.who, walk) for entry, walk in labelled_walks(passages)]):
+        raise DatasetError(
+            "none of the recordings to enrol holds a usable walk: `edgegait inspect` shows why"
+        )
+    return EnergyImageRecogniser(walks)

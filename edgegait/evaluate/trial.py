@@ -1,0 +1,90 @@
+"""Enrols one split's gallery, and notes what a recogniser makes of each probe."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from edgegait.evaluate.entry import Entry
+from edgegait.evaluate.extraction import Passage
+from edgegait.evaluate.protocol import Split
+from edgegait.gait.walk import Recording, Walk
+from edgegait.match.judge import Judge
+from edgegait.match.recogniser import Index, Recogniser
+from edgegait.match.settings import MatchSettings
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What came of one true walk."""
+
+    entry: Entry
+    enrolled: bool  # whether the protocol enrols this person, even if none of their walks was usable
+    rank: float  # of the walker among the candidates, from 1; infinite if the walk was missed
+    genuine: float  # the score with the walker alone enrolled; minus infinity if it was missed
+    impostors: tuple[float, ...]  # the same for each other person
+    events: int
+    names: frozenset[str]  # given to it with everyone enrolled
+    stranger_named: bool  # whether it got a name with everyone enrolled but the walker
+
+
+class _Remembering:
+    """A recogniser that derives each walk's template once, however many galleries it is tried against."""
+
+    def __init__(self, recogniser: Recogniser) -> None:
+        self.key, self.threshold = recogniser.key, recogniser.threshold
+        self._recogniser = recogniser
+        self._templates: dict[Recording, bytes] = {}
+
+    def template(self, walk: Walk) -> bytes:
+        if walk.recording not in self._templates:
+            self._templates[walk.recording] = self._recogniser.template(walk)
+        return self._templates[walk.recording]
+
+    def index(self, templates: Iterable[tuple[str, bytes]]) -> Index:
+        return self._recogniser.index(templates)
+
+
+def outcomes(
+    recogniser: Recogniser, settings: MatchSettings, split: Split, passages: Sequence[Passage], who: set[str]
+) -> Iterator[Outcome]:
+    """Everyone is enrolled, and the people in `who` are probed."""
+    offered = [passage for passage in passages if split.enrols(passage.entry)]
+    people = {passage.entry.person for passage in offered}
+    gallery = [
+        (passage.entry.person, recogniser.template(walk))
+        for passage in offered
+        for walk in passage.walks(alone=True)
+    ]
+    everyone = recogniser.index(gallery)
+    alone = {person: recogniser.index(p for p in gallery if p[0] == person) for person in dict(gallery)}
+    without = cache(lambda person: recogniser.index(pair for pair in gallery if pair[0] != person))
+
+    for passage in passages:
+        entry = passage.entry
+        if not split.probes(entry) or entry.who not in who:
+            continue
+        remembering, scores, order = _Remembering(recogniser), {}, []
+        for walk in passage.walks()[:1]:
+            template = remembering.template(walk)
+            scores = {person: index.rank(template)[0].score for person, index in alone.items()}
+            # An index lists only its best few. Scores against one person at a time order the rest.
+            order = [candidate.person for candidate in everyone.rank(template)]
+            order += sorted(sorted(scores.keys() - set(order)), key=lambda person: -scores[person])
+        verdicts = _verdicts(passage, Judge(remembering, settings), everyone)
+        yield Outcome(
+            entry,
+            entry.person in people,
+            order.index(entry.person) + 1 if entry.person in order else math.inf,
+            scores.pop(entry.person, -math.inf),
+            tuple(scores.values()),
+            len(verdicts),
+            frozenset(filter(None, verdicts)),
+            any(_verdicts(passage, Judge(remembering, settings), without(entry.person))),
+        )
+
+
+def _verdicts(passage: Passage, judge: Judge, index: Index) -> list[str | None]:
+    """For each usable walk, the person that a node would have named, early or at its end."""
+    decisions = (judge.consider(sighting, index) for sighting in passage.sightings())
+    return [decision.person for decision in decisions if decision and decision.result != "unusable"]
