@@ -1,35 +1,52 @@
-"""Fits the default recogniser's projections: they discount whatever changes while the person does not."""
+"""Fits the default recogniser: projections that discount whatever changes while the person does not."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgegait.match.features import PARTS, Features
-from edgegait.match.parameters import Projection
+from edgegait.evaluate.calibration import FALSE_NAMES, fit_weights, threshold_for
+from edgegait.evaluate.comparisons import Comparisons, compare, held_out
+from edgegait.evaluate.example import Example
+from edgegait.match.features import PARTS
+from edgegait.match.parameters import Parameters, Projection
 from edgegait.match.template import CYCLE_LANES, PART_LANES
-from edgegait.types import F64
+from edgegait.types import F32, F64
 
-SHRINKAGE = 2e-4  # of the within-person variance in all, added to every direction
-SETTING_WEIGHT = 1.0
+SHRINKAGE = 1e-4  # of the within-person variance in all, added to every direction
+EVENNESS = 0.1  # of the spread among people, counted as noise so that no few directions outvote the rest
+SETTING_WEIGHT = 0.5
+PRIOR_WEIGHT = 0.2
 
-
-@dataclass(frozen=True, slots=True)
-class Example:
-    """One walk of a known person."""
-
-    person: str
-    setting: str  # the camera and the view; how settings differ says nothing of people
-    features: Features
+Fitter = Callable[[Sequence[Example]], Parameters]
 
 
 @dataclass(frozen=True, slots=True)
 class Scatter:
-    """Second moments of one block of features. Those of several sets of examples add up."""
+    """Second moments of one block of features."""
 
     within: F64  # among the walks of one person
     total: F64  # among the walks of one setting
     settings: F64  # (settings, ...) the mean of each
+
+
+def fit_parameters(examples: Sequence[Example], prior: Sequence[Scatter] = ()) -> Parameters:
+    """Projections and their calibration. `prior` is the `scatters` of more walks, which count for less."""
+    return calibrated(lambda some: fit_projections(some, prior), examples)[0]
+
+
+def calibrated(
+    fitter: Fitter, examples: Sequence[Example], rounds: int = 1
+) -> tuple[Parameters, Comparisons]:
+    """Fit on everyone, with scores calibrated on comparisons among people who were left out of a fit."""
+    found = Comparisons.join(
+        [
+            compare(probed, fitter(rest), seed)
+            for seed in range(rounds)
+            for probed, rest in held_out(examples, seed)
+        ]
+    )
+    return replace(fitter(examples), calibration=fit_weights(found.own, found.others)), found
 
 
 def scatters(examples: Sequence[Example]) -> list[Scatter]:
@@ -37,44 +54,42 @@ def scatters(examples: Sequence[Example]) -> list[Scatter]:
     blocks = [[example.features.cycle for example in examples]]
     blocks += [[example.features.parts[part] for example in examples] for part in range(len(PARTS))]
     people, settings = [example.person for example in examples], [example.setting for example in examples]
-    found = []
-    for block in blocks:
-        values = np.array(block, np.float32)
-        within, _ = _spread(values, people)
-        found.append(Scatter(within, *_spread(values, settings)))
-    return found
+    arrays = (np.array(block, np.float32) for block in blocks)
+    return [Scatter(spread(values, people)[0], *spread(values, settings)) for values in arrays]
 
 
-def _spread(values: "np.ndarray", labels: Sequence[Hashable]) -> tuple[F64, F64]:
-    """The covariance about each label's mean, and those means."""
+def spread(values: F32, labels: Sequence[str]) -> tuple[F64, F64]:
+    """The covariance of the last axis about each label's mean, and those means."""
     groups = np.unique(np.array(labels), return_inverse=True)[1]
     means = np.array([values[groups == group].mean(0) for group in range(groups.max() + 1)])
     return _covariance(values - means[groups]), means.astype(np.float64)
 
 
-def _covariance(deviations: "np.ndarray") -> F64:
+def _covariance(deviations: F32 | F64) -> F64:
     flat = deviations.reshape(-1, deviations.shape[-1])
     return np.asarray(flat.T @ flat / len(flat), np.float64)
 
 
-def fit_projections(sets: Sequence[tuple[float, list[Scatter]]]) -> tuple[Projection, tuple[Projection, ...]]:
-    """The cycle's projection and the parts', from weighted sets of examples. The first gives the centre."""
+def fit_projections(examples: Sequence[Example], prior: Sequence[Scatter] = ()) -> Parameters:
+    """Parameters that give templates and distances, but are not calibrated yet."""
     projections = []
-    for block, lanes in enumerate([CYCLE_LANES] + [PART_LANES] * len(PARTS)):
-        within = np.sum([weight * found[block].within for weight, found in sets], axis=0)
-        total = np.sum([weight * found[block].total for weight, found in sets], axis=0)
-        settings = np.concatenate([found[block].settings for _, found in sets])
-        noise = within + SETTING_WEIGHT * _covariance(settings - settings.mean(0))
-        noise += np.eye(len(noise)) * SHRINKAGE * np.trace(within)
-        centre = sets[0][1][block].settings.mean(0)
-        if centre.ndim == 2:  # either foot may come first, so both halves of a cycle share their centre
-            centre = (centre + np.roll(centre, len(centre) // 2, axis=0)) / 2
-        projections.append(Projection.quantise(centre, discriminants(total, noise, lanes)))
-    return projections[0], tuple(projections[1:])
+    for block, own in enumerate(scatters(examples)):
+        within, total, settings = own.within, own.total, own.settings
+        if prior:
+            within, total = within + PRIOR_WEIGHT * prior[block].within, total + prior[block].total
+            settings = np.concatenate([settings, prior[block].settings])
+        noise = within + SETTING_WEIGHT * _covariance(settings - settings.mean(0)) + EVENNESS * total
+        noise += np.eye(len(noise)) * (SHRINKAGE * np.trace(within) + 1e-3)
+        whiten = np.linalg.inv(np.linalg.cholesky(noise))
+        directions = np.linalg.eigh(whiten @ total @ whiten.T)[1][:, ::-1]
+        matrix = directions[:, : PART_LANES if block else CYCLE_LANES].T @ whiten
+        projections.append(Projection.quantise(centre_of(examples, block), matrix))
+    return Parameters(projections[0], tuple(projections[1:]), np.zeros(0), threshold_for(FALSE_NAMES))
 
 
-def discriminants(total: F64, noise: F64, count: int) -> F64:
-    """(count, inputs): the directions with the most spread for their noise, scaled to unit noise."""
-    whiten = np.linalg.inv(np.linalg.cholesky(noise))
-    directions = np.linalg.eigh(whiten @ total @ whiten.T)[1][:, : -count - 1 : -1]
-    return np.asarray(directions.T @ whiten)
+def centre_of(examples: Sequence[Example], block: int) -> F64:
+    """The average walk's cycle (block 0) or part."""
+    if block:
+        return np.asarray(np.mean([example.features.parts[block - 1] for example in examples], axis=0))
+    cycle = np.mean([example.features.cycle for example in examples], axis=0)
+    return np.asarray((cycle + np.roll(cycle, len(cycle) // 2, axis=0)) / 2)  # either foot may come first

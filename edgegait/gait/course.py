@@ -5,6 +5,7 @@ perspective: these are the lines through the head and the feet. They are fitted 
 change of pace or a drifting camera bends them.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,10 +40,15 @@ class Course:
     top: F64
     height: F64
     sideways: float  # speed across the line of sight, in heights a second; positive to the right
-    growth: float  # of the height, as a share of it each second; positive towards the camera
+    approach: float  # the same along it, positive towards the camera; rough, as the lens is not known
+
+    @property
+    def azimuth_deg(self) -> float:
+        """Roughly how far the walk is from a side view: 0 to 90."""
+        return math.degrees(math.atan2(abs(self.approach), abs(self.sideways)))
 
 
-def fit_course(outlines: Outlines) -> Course:
+def fit_course(outlines: Outlines, frame_size: tuple[int, int]) -> Course:
     smoother = Smoother(outlines.time_s, SMOOTHING_S)
     height = np.full_like(outlines.height, np.median(outlines.height))
     top, tolerance = outlines.top, 10 * OUTLIER
@@ -54,4 +60,6 @@ def fit_course(outlines: Outlines) -> Course:
         top, tolerance = ratio * height, max(tolerance / 2.5, OUTLIER)
     span_s = outlines.time_s[-1] - outlines.time_s[0]
     across = np.sum(np.diff(outlines.centre) / height[1:])
-    return Course(top, height, float(across / span_s), float(np.log(height[-1] / height[0]) / span_s))
+    # A usual lens has a focal length near the picture's longer side, which gives the distance.
+    along = max(frame_size) * (1 / height[0] - 1 / height[-1])
+    return Course(top, height, float(across / span_s), float(along / span_s))

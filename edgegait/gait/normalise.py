@@ -16,7 +16,7 @@ ONE = 1 << 16  # the kernel's units in a cell
 def to_walk(recording: Recording) -> Walk:
     """Normalise a recording that was found usable."""
     outlines = Outlines.of([measure(silhouette) for silhouette in recording.silhouettes])
-    course = fit_course(outlines)
+    course = fit_course(outlines, recording.frame_size)
     return normalise(
         recording, outlines, course, find_rhythm(outlines.time_s, outlines.legs_width / course.height)
     )

@@ -42,7 +42,7 @@ def screen(
     if _too_few(measures):
         return Reason.TOO_SHORT
     outlines = Outlines.of(measures)
-    course = fit_course(outlines)
+    course = fit_course(outlines, recording.frame_size)
     large = course.height >= settings.min_height
     if _too_few(list(compress(measures, large))):
         return Reason.TOO_SMALL
@@ -60,10 +60,10 @@ def screen(
             return Reason.TOO_SHORT
         recording = Recording(recording.frame_size, tuple(compress(recording.silhouettes, kept)))
         outlines = Outlines.of(measures)
-        course = fit_course(outlines)
+        course = fit_course(outlines, recording.frame_size)
 
     rhythm = find_rhythm(outlines.time_s, outlines.legs_width / course.height)
-    fault = _fault(outlines, course, rhythm, recording.frame_size)
+    fault = _fault(outlines, course, rhythm)
     if not fault and rhythm.steps < settings.min_steps - STEP_SLACK:
         fault = Reason.TOO_SHORT
     return fault or normalise(recording, outlines, course, rhythm)
@@ -73,13 +73,11 @@ def _too_few(measures: Sequence[tuple[float, ...]]) -> bool:
     return len(measures) < MIN_FRAMES or measures[-1][0] - measures[0][0] < MIN_SPAN_S
 
 
-def _fault(outlines: Outlines, course: Course, rhythm: Rhythm, frame_size: tuple[int, int]) -> Reason | None:
+def _fault(outlines: Outlines, course: Course, rhythm: Rhythm) -> Reason | None:
     widths = np.array([outlines.head_width, outlines.trunk_width, outlines.legs_width])
     head, trunk, legs = np.median(widths / course.height, axis=1)
-    # A usual lens has a focal length near the picture's longer side, which gives the distance.
-    approach = course.growth * max(frame_size) / course.height.mean()
     if (
-        math.hypot(course.sideways, approach) < MIN_SPEED
+        math.hypot(course.sideways, course.approach) < MIN_SPEED
         or rhythm.swing < MIN_SWING
         or rhythm.regularity < MIN_REGULARITY + CHANCE_REGULARITY / max(rhythm.steps, 2)
         or not TRUNK_WIDTH[0] < trunk < MAX_PAIR_WIDTH

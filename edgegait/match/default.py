@@ -36,7 +36,7 @@ class DefaultIndex:
         enrolled = np.frombuffer(packed, TEMPLATE)
         self._people = list(numbers)
         self._owners = np.array(owners, np.int32)
-        self._oddness = enrolled["oddness"].copy()
+        self._qualities = enrolled["quality"].copy()
         self._searcher = Searcher(enrolled, self._owners)
         self._calibration = parameters.calibration
 
@@ -45,9 +45,7 @@ class DefaultIndex:
             return []
         probe = np.frombuffer(template, TEMPLATE)[0]
         nearest, distances = self._searcher.nearest(probe, CANDIDATES)
-        terms = evidence(distances, probe, self._oddness[nearest[0]])
+        terms = evidence(distances, probe["quality"], self._qualities[nearest])
         scores = probabilities(terms @ self._calibration, len(self._people))
-        return [
-            Candidate(self._people[owner], score)
-            for owner, score in zip(self._owners[nearest], scores.tolist(), strict=True)
-        ]
+        order = np.argsort(-scores, kind="stable")
+        return [Candidate(self._people[self._owners[nearest[k]]], float(scores[k])) for k in order]

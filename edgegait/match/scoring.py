@@ -2,21 +2,22 @@
 
 import numpy as np
 
+from edgegait.match.template import Templates
 from edgegait.types import F64
 
 USUAL_STEPS, USUAL_HEIGHT = 4.0, 100.0  # beyond these a walk tells little more
 
 
-def evidence(distances: F64, probe: np.void, nearest_oddness: float) -> F64:
-    """(candidates, terms). Only the first term differs between candidates, so their order holds."""
-    shared = (
+def evidence(distances: F64, probe: np.void, nearest: Templates) -> F64:
+    """(candidates, terms) from the quality of a probe, and of each candidate's nearest template."""
+    terms = (
+        distances,
         1.0,
-        probe["oddness"],
-        nearest_oddness,
-        np.log(min(probe["steps"] / USUAL_STEPS, 1)),
-        np.log(min(probe["height"] / USUAL_HEIGHT, 1)),
+        probe["oddness"] + nearest["oddness"],
+        np.log(np.minimum(np.minimum(probe["steps"], nearest["steps"]) / USUAL_STEPS, 1)),
+        np.log(np.minimum(np.minimum(probe["height"], nearest["height"]) / USUAL_HEIGHT, 1)),
     )
-    return np.column_stack([distances, np.tile(shared, (len(distances), 1))])
+    return np.column_stack(np.broadcast_arrays(*terms))
 
 
 def probabilities(log_ratios: F64, people: int) -> F64:

@@ -10,16 +10,15 @@ from edgegait.match.parameters import Parameters
 from edgegait.types import F32
 
 CYCLE_LANES = 32
-PART_LANES = 48
+PART_LANES = 96
 SPREAD = 28  # the root mean square of a stored value; int8 then holds over four times that
 
 TEMPLATE = np.dtype(
     [
         ("signature", np.int8, (len(PARTS) * PART_LANES,)),
         ("cycle", np.uint8, (2 * PHASES, CYCLE_LANES)),
-        ("oddness", "<f4"),  # log of how far the walk was from the average one, before normalising
-        ("steps", "<f4"),
-        ("height", "<f4"),
+        # Oddness is the log of how far the walk was from the average one, before normalising.
+        ("quality", [("oddness", "<f4"), ("steps", "<f4"), ("height", "<f4")]),
     ]
 )
 Templates = NDArray[np.void]
@@ -34,9 +33,10 @@ def make_templates(walks: Sequence[Features], parameters: Parameters) -> Templat
     ]
     templates["cycle"] = cycles + 128
     templates["signature"] = np.hstack([part for part, _ in parts])
-    templates["oddness"] = np.log([size for _, size in parts]).mean(0)
-    templates["steps"] = [walk.steps for walk in walks]
-    templates["height"] = [walk.height for walk in walks]
+    quality = templates["quality"]
+    quality["oddness"] = np.log([size for _, size in parts]).mean(0)
+    quality["steps"] = [walk.steps for walk in walks]
+    quality["height"] = [walk.height for walk in walks]
     return templates
 
 

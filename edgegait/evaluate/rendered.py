@@ -1,0 +1,99 @@
+"""Rendered walks to fit on: each person in several outfits, at several speeds, with imperfect masks."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TypeVar
+
+import cv2
+import numpy as np
+
+from edgegait import sim
+from edgegait.capture.frame import Frame
+from edgegait.evaluate.example import Example
+from edgegait.gait.finder import WalkFinder
+from edgegait.gait.settings import GaitSettings
+from edgegait.types import U8
+from edgegait.vision.settings import VisionSettings
+
+FIRST_SEED = 100_000  # the demo and the tests use small seeds, so their people stay unseen
+WALKS_EACH = 8
+AZIMUTHS_DEG = (0, 0, 0, 0, 20, 45, 60, 88)  # each person keeps near one of these
+CHANGE_OUTFIT = 0.6  # the chance that a walk is in other clothes than the one before
+FPS = 12.5
+
+Choice = TypeVar("Choice")
+
+
+def rendered_examples(person: int) -> Iterator[Example]:
+    """The usable ones among a numbered person's walks. The same number always gives the same walks."""
+    seed = FIRST_SEED + person
+    rng = np.random.default_rng(seed)
+    walker, azimuth = sim.Person.from_seed(seed), AZIMUTHS_DEG[person % len(AZIMUTHS_DEG)]
+    outfit, flaws = _outfit(rng), _Flaws(rng)
+    direction = _pick(rng, 1, -1)
+    for take in range(WALKS_EACH):
+        if rng.random() < CHANGE_OUTFIT:
+            outfit, flaws = _outfit(rng), _Flaws(rng)
+        scene = sim.crossing(
+            walker,
+            take=take,
+            direction=direction if azimuth else _pick(rng, 1, -1),
+            azimuth_deg=azimuth + rng.normal(0, 6),
+            speed=rng.uniform(0.8, 1.2),
+            outfit=outfit,
+            pockets=rng.random() < 0.05,
+            size=_pick(rng, (160, 120), (240, 180), (320, 240)),
+            fps=FPS,
+            distance_m=rng.uniform(4.5, 7),
+            elevation_deg=rng.uniform(0, 12),
+        )
+        scene = replace(scene, camera=replace(scene.camera, roll_deg=rng.normal(0, 1)))
+        finder = WalkFinder(VisionSettings(), GaitSettings(), masks=True)
+        frames = (Frame(frame.index, frame.time_s, flaws.spoil(frame.image)) for frame in scene.masks())
+        for sighting in [each for frame in frames for each in finder.feed(frame)] + finder.finish():
+            if sighting.ended and sighting.walk:
+                yield Example.of(f"rendered:{person}", "rendered", sighting.walk)
+
+
+def _pick(rng: np.random.Generator, *choices: Choice) -> Choice:
+    return choices[int(rng.integers(len(choices)))]
+
+
+def _outfit(rng: np.random.Generator) -> sim.Outfit:
+    return sim.Outfit.from_seed(
+        int(rng.integers(1 << 30)),
+        coat=_pick(rng, "none", "none", "none", "none", "short", "short", "hooded", "long"),
+        hat=_pick(rng, "none", "none", "none", "none", "none", "none", "cap", "beanie"),
+        bag=_pick(rng, "none", "none", "none", "none", "backpack", "backpack", "shoulder", "hand"),
+    )
+
+
+class _Flaws:
+    """What background subtraction does to one outfit in one place: a fat or thin edge, holes, a shadow."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._level = rng.uniform(0.3, 0.65)
+        self._noise = rng.uniform(0, 0.2)
+        self._faint = rng.uniform(0, 1) ** 2 * np.maximum(rng.normal(-0.2, 0.45, (12, 3)), 0).astype(
+            np.float32
+        )
+        self._shadow = max(rng.normal(-0.02, 0.025), 0)  # in heights
+
+    def spoil(self, mask: U8) -> U8:
+        left, top, width, height = cv2.boundingRect(mask)
+        if not height:
+            return mask
+        window = np.s_[max(top - 3, 0) : top + height + 3, max(left - 3, 0) : left + width + 3]
+        soft = cv2.GaussianBlur(mask[window] * np.float32(1 / 255), (0, 0), 0.5 + height / 120)
+        size = soft.shape[::-1]
+        soft *= 1 - cv2.resize(np.asarray(self._faint, np.float32), size)
+        grain = self._rng.normal(0, self._noise, (24, 12)).astype(np.float32)
+        soft += cv2.resize(grain, size) * (soft > 0.05)
+        if rows := int(self._shadow * height):
+            soft[-3 - rows : -2] = np.maximum(
+                soft[-3 - rows : -2], cv2.blur(soft[-4 - rows : -3], (15, 1)) * 2
+            )
+        spoiled = np.zeros_like(mask)
+        spoiled[window] = (soft > self._level) * 255
+        return spoiled
