@@ -31,3 +31,7 @@ class EnrolmentError(EdgegaitError):
 
 class BrokerError(EdgegaitError):
     """The broker cannot be reached, or may not be used as configured."""
+
+
+class FleetError(EdgegaitError):
+    """Nodes did not do as they were asked, or a fleet's folder cannot be used."""

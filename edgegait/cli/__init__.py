@@ -20,6 +20,13 @@ COMMANDS = {
     "eval": "Measure recognition on labelled walks.",
     "people": "List who is enrolled.",
     "forget": "Erase a person, or undo one enrolment.",
+    "rename": "Give a person another name.",
+    "label": "Set a person's tags or expiry.",
+    "export": "Write an encrypted backup of the gallery.",
+    "import": "Merge a backup into the gallery.",
+    "fleet": "Set up and manage many nodes through their broker.",
+    "doctor": "Check and measure this board, its camera and its broker.",
+    "prepare": "Install the card's config and build the kernels, before a node starts.",
     "watch": "Print the walks that nodes report to the broker.",
 }
 

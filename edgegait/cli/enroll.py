@@ -13,7 +13,7 @@ from edgegait.cli.wording import counted
 from edgegait.errors import EnrolmentError
 from edgegait.gait.walk import Reason
 from edgegait.gallery.names import clean_name
-from edgegait.gallery.store import Gallery, Sample
+from edgegait.gallery.store import Expiry, Gallery, Sample, Tags
 from edgegait.match import load_recogniser
 from edgegait.node.roster import Roster
 
@@ -26,7 +26,9 @@ NOBODY_SEEN = "no walker was seen: hold the camera still, and film one person fr
 @options.db
 @options.masks
 @options.fps
-def command(person: str, paths: tuple[str, ...], masks: bool) -> None:
+@options.tags
+@options.expires
+def command(person: str, paths: tuple[str, ...], masks: bool, tags: Tags, expires: Expiry) -> None:
     """Store every usable walk in the PATHs, videos or folders of images, as PERSON's.
 
     The walks are stored together or not at all, and add to any that PERSON has. A walk with someone else
@@ -41,6 +43,7 @@ def command(person: str, paths: tuple[str, ...], masks: bool) -> None:
     faults: Counter[str] = Counter()
 
     with Gallery(config.gallery.path) as gallery:
+        gallery.check_enrolment(name, tags, expires)
         roster = Roster(gallery, load_recogniser(config.match))
         with progress.reading(clips) as frames:
             for clip in clips:
@@ -59,7 +62,7 @@ def command(person: str, paths: tuple[str, ...], masks: bool) -> None:
         if not samples:
             causes = "; ".join(why for why, _ in faults.most_common()) or NOBODY_SEEN
             raise EnrolmentError(f"nothing was enrolled, as {causes}")
-        enrolled = gallery.enrol(name, samples)
+        enrolled = gallery.enrol(name, samples, tags=tags, expires=expires)
 
     for remark in remarks:
         note(remark)

@@ -1,13 +1,16 @@
 """Options that stand for a setting, and the config that they add up to."""
 
+import os
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any, TypeVar
 
 import click
+from msgspec import UNSET
 
 from edgegait.cli.process import note
-from edgegait.gallery.store import Gallery
-from edgegait.node.config import Config, load_config
+from edgegait.gallery.store import Expiry, Gallery, Tags
+from edgegait.node.config import SETTINGS, Config, load_config
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,6 +32,47 @@ fps = setting("--fps", "camera.fps", type=float, metavar="N", help="Frames a sec
 broker = setting("--broker", "mqtt.broker", metavar="mqtt[s]://HOST:PORT", help="The MQTT broker.")
 masks = click.option("--masks", is_flag=True, help="The pictures are silhouettes already.")
 paths = click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+
+
+def _read_tags(_ctx: click.Context, _: click.Parameter, text: str | None) -> Tags:
+    return UNSET if text is None else tuple(filter(str.strip, text.split(",")))
+
+
+def _read_expiry(_ctx: click.Context, _: click.Parameter, text: str | None) -> Expiry:
+    if text is None:
+        return UNSET
+    try:
+        text = text.strip().upper()
+        return None if text == "NEVER" else datetime.fromisoformat(text.replace("Z", "+00:00")).astimezone()
+    except (ValueError, OverflowError):
+        raise click.BadParameter("write 2030-12-31, 2030-12-31T17:00 or never") from None
+
+
+tags = click.option("--tags", metavar="A,B", callback=_read_tags, help="All of their tags; empty for none.")
+expires = click.option(
+    "--expires", metavar="WHEN", callback=_read_expiry, help="A local date or time, or `never`."
+)
+
+
+def require_label(tags: Tags, expires: Expiry) -> None:
+    if tags is UNSET and expires is UNSET:
+        raise click.UsageError("give --tags, --expires or both")
+
+
+def node_id(text: str) -> str:
+    """Checked, so that it stays one level of a topic."""
+    return str(SETTINGS["node.id"].check(text))
+
+
+def group_name(text: str) -> str:
+    SETTINGS["node.groups"].check([text])
+    return text.strip()
+
+
+def passphrase(*, twice: bool) -> str:
+    """Never an option, because other users of a machine can see a command line."""
+    given = os.environ.get("EDGEGAIT_PASSPHRASE")
+    return given or str(click.prompt("Passphrase", hide_input=True, confirmation_prompt=twice, err=True))
 
 
 def config() -> Config:

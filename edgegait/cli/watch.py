@@ -10,8 +10,8 @@ from edgegait.cli import options
 from edgegait.cli.process import Stopped, note, printable
 from edgegait.cli.wording import as_json, verdict
 from edgegait.fleet.client import Client
-from edgegait.fleet.messages import Event, Topics
-from edgegait.node.config import SETTINGS
+from edgegait.fleet.console import decoded
+from edgegait.fleet.messages import CameraAlert, Event, Topics
 
 REMEMBERED_IDS = 4096  # a repeat follows its original by no more than the messages in flight
 
@@ -24,7 +24,7 @@ REMEMBERED_IDS = 4096  # a repeat follows its original by no more than the messa
 def command(node: str | None, alerts: bool, json: bool) -> None:
     """Print the walks that nodes report, until Ctrl-C. Nodes that come and go are noted too."""
     settings = options.config().mqtt
-    topics = Topics(settings.prefix, "+" if node is None else str(SETTINGS["node.id"].check(node)))
+    topics = Topics(settings.prefix, "+" if node is None else options.node_id(node))
     walks = topics["alert" if alerts else "event"]
     seen: deque[str] = deque(maxlen=REMEMBERED_IDS)
     with suppress(Stopped), Client(settings, [walks, topics["availability"]]) as client:
@@ -37,7 +37,7 @@ def command(node: str | None, alerts: bool, json: bool) -> None:
                 note(f"{sender} is {message.payload.decode(errors='replace')}")
                 continue
             try:
-                event = msgspec.json.decode(message.payload, type=Event)
+                event = decoded(message, CameraAlert) or msgspec.json.decode(message.payload, type=Event)
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 note(f"skipped a message on {message.topic}, which is not an event: {error}")
                 continue

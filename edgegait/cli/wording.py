@@ -3,7 +3,8 @@
 import msgspec
 
 from edgegait.cli.process import printable
-from edgegait.fleet.messages import Event
+from edgegait.fleet.messages import CameraAlert, Event
+from edgegait.gallery.store import Person
 
 
 def as_json(value: object) -> str:
@@ -14,9 +15,20 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def verdict(event: Event) -> str:
+def person_line(person: Person) -> str:
+    details = [counted(person.walks, "walk")]
+    if person.tags:
+        details.append(f"tagged {', '.join(person.tags)}")
+    if person.expires:
+        details.append(f"{'expired' if person.suspended else 'expires'} {person.expires.astimezone():%F %R}")
+    return f"{person.name}: {'; '.join(details)}"
+
+
+def verdict(event: Event | CameraAlert) -> str:
     """What an event says, without where and when."""
-    if event.result == "match":
+    if isinstance(event, CameraAlert):
+        detail: str = event.camera
+    elif event.result == "match":
         detail = f"{event.person} ({event.score or 0:.2f})"
     elif event.reason:
         detail = event.reason.advice

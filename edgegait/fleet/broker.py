@@ -49,9 +49,9 @@ def broker_from(settings: MqttSettings) -> Broker:
     tls = None
     if url.scheme == "mqtts":
         tls = _tls_context(settings)
-    elif settings.ca_file or settings.cert_file or settings.key_file:
+    elif settings.ca or settings.ca_file or settings.cert_file or settings.key_file:
         raise BrokerError("certificate files are set, but mqtt:// would not use them: write mqtts://")
-    elif not (_is_this_host(host) or settings.allow_unencrypted):
+    elif not (is_this_host(host) or settings.allow_unencrypted):
         raise BrokerError(
             "a broker on another host needs TLS: write mqtts://, "
             "or set mqtt.allow_unencrypted = true to send names in clear"
@@ -59,7 +59,7 @@ def broker_from(settings: MqttSettings) -> Broker:
     return Broker(host, port or _PORTS[url.scheme], tls, username, password)
 
 
-def _is_this_host(host: str) -> bool:
+def is_this_host(host: str) -> bool:
     """By spelling alone: what a name resolves to can change after it was checked."""
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -69,8 +69,10 @@ def _is_this_host(host: str) -> bool:
 
 def _tls_context(settings: MqttSettings) -> ssl.SSLContext:
     try:
-        context = ssl.create_default_context(cafile=_path(settings.ca_file))
-    except OSError as error:
+        context = ssl.create_default_context(cafile=_path(settings.ca_file), cadata=settings.ca)
+    except (OSError, TypeError) as error:  # the second is for text that is not ASCII
+        if isinstance(error, TypeError) or not settings.ca_file:
+            raise BrokerError("mqtt.ca must be a certificate in PEM text") from error
         raise BrokerError(f"cannot use mqtt.ca_file {settings.ca_file}: {error.strerror}") from error
     if certificate := _path(settings.cert_file):
         try:

@@ -5,16 +5,18 @@ import queue
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice, takewhile
 
 from edgegait.errors import BrokerError
-from edgegait.fleet.link import Link, Message
+from edgegait.fleet.link import MAX_UNACKNOWLEDGED, Connection, Link, Message
 from edgegait.fleet.settings import MqttSettings
 from edgegait.gallery.names import new_id
 
 log = logging.getLogger(__name__)
 
 CONNECT_TIMEOUT_S = 10.0
-MAX_UNREAD = 10_000
+SILENCE_S = 2.0
+MAX_UNREAD = 100_000
 
 
 class Client:
@@ -22,6 +24,7 @@ class Client:
 
     def __init__(self, settings: MqttSettings, topics: Sequence[str]) -> None:
         self._unread: queue.Queue[Message] = queue.Queue(MAX_UNREAD)
+        self._marker = f"{settings.prefix}/sync/{new_id()}"
         self._tried = threading.Event()
         self._first_problem: str | None = None
         self._link = Link(
@@ -44,15 +47,39 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self._link.close()
 
-    def publish(self, topic: str, payload: bytes) -> None:
-        if not self._link.publish(Message(topic, payload)):
-            raise BrokerError(f"the broker {self._link.broker} is not taking messages")
+    def publish(self, topic: str, payload: bytes, *, retained: bool = False) -> None:
+        """Waits only while many messages are unacknowledged."""
+        if self._with_room(MAX_UNACKNOWLEDGED // 2).publish(Message(topic, payload, retained)) is None:
+            raise self._not_taking()
+
+    def flush(self) -> None:
+        """Return once the broker has acknowledged all that was published."""
+        self._with_room(0)
+
+    def catch_up(self) -> Iterator[Message]:
+        """All that was retained or sent before this call. For a login that may not write, until a silence."""
+        self._with_room(0).subscribe([self._marker])
+        self.publish(self._marker, b"")
+        return takewhile(lambda message: message.topic != self._marker, self.messages(SILENCE_S))
+
+    def batch(self, timeout_s: float) -> list[Message]:
+        """The messages that are waiting, or else the first to come in that time."""
+        return list(islice(self.messages(timeout_s), max(self._unread.qsize(), 1)))
 
     def messages(self, timeout_s: float | None = None) -> Iterator[Message]:
         """Messages as they come, until none has come for `timeout_s`."""
         with suppress(queue.Empty):
             while True:
                 yield self._unread.get(timeout=timeout_s)
+
+    def _with_room(self, unacknowledged: int) -> Connection:
+        connection = self._link.connection
+        if connection is None or not connection.await_acknowledgements(unacknowledged, CONNECT_TIMEOUT_S):
+            raise self._not_taking()
+        return connection
+
+    def _not_taking(self) -> BrokerError:
+        return BrokerError(f"the broker {self._link.broker} is not taking messages")
 
     def _on_message(self, message: Message) -> None:
         try:

@@ -63,6 +63,27 @@ class Connection:
             self._published += 1
             return self._published
 
+    @property
+    def unacknowledged(self) -> int:
+        return self._published - self.acknowledged
+
+    def subscribe(self, topics: Sequence[str]) -> None:
+        """For this connection only. The broker sends their retained messages, even if it has before."""
+        with self._lock:
+            if self._client is not None:
+                self._client.subscribe([(topic, QOS) for topic in topics])
+
+    def unsubscribe(self, topics: list[str]) -> None:
+        with self._lock:
+            if self._client is not None:
+                self._client.unsubscribe(topics)
+
+    def await_acknowledgements(self, but: int, timeout_s: float) -> bool:
+        """Whether all `but` so many messages have been acknowledged in that time."""
+        with self._news:
+            self._news.wait_for(lambda: self.unacknowledged <= but or self.ended.is_set(), timeout_s)
+        return self.unacknowledged <= but
+
     def run(self, broker: Broker) -> None:
         """Connect, and return when the connection has failed or ended."""
         client = self._new_client(broker)
@@ -82,10 +103,7 @@ class Connection:
 
     def disconnect(self) -> None:
         """Leave once what was published has arrived. The broker then discards the last will."""
-        with self._news:
-            self._news.wait_for(
-                lambda: self.acknowledged == self._published or self.ended.is_set(), CLOSE_TIMEOUT_S
-            )
+        self.await_acknowledgements(0, CLOSE_TIMEOUT_S)
         with self._lock:
             if self._client is not None:
                 self._client.disconnect()
@@ -121,6 +139,8 @@ class Connection:
     def _on_subscribe(
         self, client: Client, _data: object, _mid: int, codes: list[ReasonCode], *_: object
     ) -> None:
+        if self.ready:
+            return
         for topic, code in zip(self._link.topics, codes, strict=False):
             if code.is_failure:
                 log.warning("the broker refused a subscription to %s", topic)

@@ -1,15 +1,25 @@
 """What a node publishes, and under which topics."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec import Meta
 
 from edgegait.gait.walk import Reason
-from edgegait.gallery.report import Result
+from edgegait.gallery.report import Direction, Fault, Result
+from edgegait.gallery.store import Person
+from edgegait.vision.settings import Point
 
 ONLINE = b"online"
 OFFLINE = b"offline"
+PEOPLE = "@people"  # in a node's place under `gallery/`; no node can have this id
+MAX_ALERT_AGE_S = 60.0
+MAX_DESIRED_BYTES = 256 * 1024
+
+Tables = dict[str, Any]
+SharingState = Literal["off", "syncing", "synced", "old_key"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +31,36 @@ class Topics:
 
     def __getitem__(self, leaf: str) -> str:
         return f"{self.prefix}/node/{self.node}/{leaf}"
+
+
+def key_topic(prefix: str, node: str) -> str:
+    return f"{prefix}/key/{node}"
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    """One layer of pushed config: `all`, `group/G` or `node/ID`."""
+
+    path: str
+
+    @classmethod
+    def of_node(cls, node: str, groups: Sequence[str]) -> list["Layer"]:
+        """Weakest first."""
+        return [
+            cls(path)
+            for path in dict.fromkeys(["all", *(f"group/{each}" for each in groups), f"node/{node}"])
+        ]
+
+    @property
+    def name(self) -> str:
+        """As a node reports it."""
+        return "node" if self.path.startswith("node/") else self.path
+
+    def topic(self, prefix: str) -> str:
+        return f"{prefix}/config/{self.path}"
+
+    def reaches(self, node: str, groups: Sequence[str]) -> bool:
+        return self in self.of_node(node, groups)
 
 
 class NamedCandidate(msgspec.Struct, frozen=True):
@@ -43,6 +83,23 @@ class Event(msgspec.Struct, frozen=True):
     candidates: tuple[NamedCandidate, ...]
     reason: Reason | None
     age_s: float
+    clock_set: bool = False  # whether `time` can be trusted
+    zones: tuple[str, ...] = ()
+    direction: Direction | None = None
+    rules: tuple[str, ...] = ()  # the alert rules that picked it
+
+
+class CameraAlert(msgspec.Struct, frozen=True):
+    """The camera has been lost, covered or moved."""
+
+    id: str
+    node: str
+    time: str
+    camera: Fault
+    age_s: float
+    clock_set: bool
+    result: Literal["camera"] = "camera"
+    person: None = None
 
 
 class Status(msgspec.Struct, frozen=True):
@@ -57,6 +114,64 @@ class Status(msgspec.Struct, frozen=True):
     enrolling: bool
     outbox: int  # events that the broker has not acknowledged
     dropped: int  # events that a full outbox has cost since the node started
+    view: str = "ok"  # or `covered` or `moved`
+    clock_set: bool = False
+    sharing: SharingState = "off"
+    key_epoch: int | None = None
+
+
+class Desired(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A version of one layer of config."""
+
+    version: Annotated[int, Meta(ge=1, le=2**53)]
+    config: Tables
+    targets: tuple[str, ...] | None = None  # only these nodes take it
+    previous: Tables | None = None  # what `fleet rollback` returns to; nodes ignore it
+
+
+class Refused(msgspec.Struct, frozen=True):
+    """Why a node does not run the newest version of a layer."""
+
+    version: int | None  # null if the message did not say
+    state: Literal["rejected", "rolled_back"]
+    error: str
+
+
+class Reported(msgspec.Struct, frozen=True):
+    """The config that a node runs."""
+
+    state: Literal["applied", "trial", "rejected", "rolled_back"]
+    versions: dict[str, int]  # by layer
+    config: Tables  # only what may be pushed
+    error: str | None
+    refused: dict[str, Refused]  # by layer
+    groups: tuple[str, ...]
+    trial_s: float
+
+
+class LayerHistory(msgspec.Struct, frozen=True):
+    """A layer as a node holds it. The `ok` to `layers` has one for each."""
+
+    version: int
+    config: Tables
+    previous: Tables
+
+
+class Roll(msgspec.Struct, frozen=True):
+    """The data of the `ok` to `people`."""
+
+    people: list[Person]
+
+
+class Still(msgspec.Struct, frozen=True):
+    """The data of the `ok` to `snapshot`. Positions are shares of the picture's width and height."""
+
+    jpeg: bytes  # with the rest drawn on it
+    width: int
+    height: int
+    zones: dict[str, tuple[Point, ...]]
+    ignore: tuple[tuple[Point, ...], ...]
+    tracks: list[tuple[float, float, float, float]]  # left, top, right, bottom
 
 
 class Progress(msgspec.Struct, frozen=True):

@@ -1,10 +1,11 @@
 """The commands that a node takes, and the checks that need no state."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from edgegait.fleet.link import Message
 from edgegait.fleet.settings import MAX_TIMEOUT_S, MAX_WALKS
@@ -13,6 +14,7 @@ MAX_REQUEST_BYTES = 16 * 1024
 MAX_COMMAND_LENGTH = 64
 
 Transaction = Annotated[str, Meta(max_length=256)] | int | None
+Expiry = Annotated[datetime, Meta(tz=True)] | None | UnsetType
 
 
 class Request(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -25,6 +27,8 @@ class Enroll(Request, frozen=True):
     person: str
     walks: Annotated[int, Meta(ge=1, le=MAX_WALKS)] | None = None
     timeout_s: Annotated[float, Meta(gt=0, le=MAX_TIMEOUT_S)] | None = None
+    tags: tuple[str, ...] | UnsetType = UNSET
+    expires: Expiry = UNSET
 
 
 class Cancel(Request, frozen=True):
@@ -35,6 +39,7 @@ class Forget(Request, frozen=True):
     """Erase a person."""
 
     person: str
+    missing_ok: bool = False  # a name that is not enrolled is then no error
 
 
 class Undo(Request, frozen=True):
@@ -42,6 +47,29 @@ class Undo(Request, frozen=True):
 
     person: str
     enrolment: str | None = None
+
+
+class Rename(Request, frozen=True):
+    """Give a person another name."""
+
+    person: str
+    to: str
+
+
+class Relabel(Request, frozen=True):
+    """Replace a person's tags, their expiry or both. A null expiry is none."""
+
+    person: str
+    tags: tuple[str, ...] | UnsetType = UNSET
+    expires: Expiry = UNSET
+
+
+class Snapshot(Request, frozen=True):
+    """Return one frame with the zones and tracks, if the local config allows it."""
+
+
+class Layers(Request, frozen=True):
+    """List the pushed layers that have passed their trial."""
 
 
 class People(Request, frozen=True):
@@ -53,7 +81,11 @@ COMMANDS: dict[str, type[Request]] = {
     "cancel": Cancel,
     "forget": Forget,
     "undo": Undo,
+    "rename": Rename,
+    "label": Relabel,
     "people": People,
+    "snapshot": Snapshot,
+    "layers": Layers,
 }
 
 

@@ -1,4 +1,4 @@
-"""The `[mqtt]` table."""
+"""The `[mqtt]`, `[fleet]` and `[homeassistant]` tables."""
 
 from typing import Annotated
 
@@ -10,6 +10,11 @@ from edgegait.types import Section
 MAX_WALKS = 20
 MAX_TIMEOUT_S = 3600
 
+LEVEL = r"^[\w.-]{1,64}\Z"  # of a topic: a node's id or a group
+LEVELS = r"^[\w.-]+(/[\w.-]+)*\Z"
+
+Secret = Annotated[str, Meta(min_length=32)]
+
 
 class MqttSettings(Section, frozen=True):
     """The broker, and what may be sent to it."""
@@ -19,13 +24,16 @@ class MqttSettings(Section, frozen=True):
     ] = None
     prefix: Annotated[
         str,
-        Meta(pattern=r"^[\w.-]+(/[\w.-]+)*\Z", max_length=200, description="The start of every topic."),
+        Meta(pattern=LEVELS, max_length=200, description="The start of every topic."),
     ] = "edgegait"
     username: Annotated[str | None, Meta(description="The login at the broker.")] = None
     password: Annotated[str | None, Meta(description="The login's password.")] = None
     ca_file: Annotated[
         str | None, Meta(description="PEM file of the broker's authority. Unset: the system's authorities.")
     ] = None
+    ca: Annotated[str | None, Meta(description="The same as PEM text, so that one file sets up a node.")] = (
+        None
+    )
     cert_file: Annotated[str | None, Meta(description="PEM file of this client's certificate.")] = None
     key_file: Annotated[
         str | None, Meta(description="PEM file of that certificate's key, unless cert_file holds it.")
@@ -46,3 +54,32 @@ class MqttSettings(Section, frozen=True):
     def __repr__(self) -> str:
         # Both the password and the address can hold a secret, and a repr ends up in logs.
         return "MqttSettings(...)"
+
+
+class FleetSettings(Section, frozen=True):
+    """What a node shares with others, and how it takes a pushed config. See [Fleet](fleet.md)."""
+
+    key: Annotated[
+        Secret | None,
+        Meta(description="The random secret that encrypts shared people. Unset: nothing is shared."),
+    ] = None
+    key_epoch: Annotated[int, Meta(ge=1, lt=2**31, description="Which of the fleet's keys `key` is.")] = 1
+    node_key: Annotated[
+        Secret | None, Meta(description="This node's own secret, under which a new fleet key reaches it.")
+    ] = None
+    trial_s: Annotated[
+        float,
+        Meta(ge=0.1, le=3600, description="How long a pushed config is on trial, and frames may stop in it."),
+    ] = 10.0
+
+    def __repr__(self) -> str:
+        return "FleetSettings(...)"
+
+
+class HomeAssistantSettings(Section, frozen=True):
+    """Home Assistant's MQTT discovery."""
+
+    discovery: Annotated[bool, Meta(description="Announce the node as a device.")] = True
+    prefix: Annotated[
+        str, Meta(pattern=LEVELS, max_length=200, description="Home Assistant's discovery prefix.")
+    ] = "homeassistant"

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 _TEMPLATE_BATCH = 64
 _PAST_EXPIRY_S = 86_400
 
-Tags = Sequence[str] | UnsetType
+Tags = tuple[str, ...] | UnsetType
 Expiry = datetime | None | UnsetType
 
 

@@ -13,11 +13,12 @@ from msgspec import field, inspect
 
 from edgegait.capture.settings import CameraSettings
 from edgegait.errors import ConfigError
-from edgegait.fleet.settings import MqttSettings
+from edgegait.fleet.alerts import AlertSettings
+from edgegait.fleet.settings import FleetSettings, HomeAssistantSettings, MqttSettings
 from edgegait.gait.settings import GaitSettings
 from edgegait.gallery.settings import GallerySettings
 from edgegait.match.settings import MatchSettings
-from edgegait.node.settings import EnrollSettings, NodeSettings
+from edgegait.node.settings import EnrollSettings, NodeSettings, PrivacySettings
 from edgegait.types import Section
 from edgegait.vision.settings import VisionSettings
 
@@ -36,6 +37,10 @@ class Config(Section, frozen=True):
     gallery: GallerySettings = field(default_factory=GallerySettings)
     mqtt: MqttSettings = field(default_factory=MqttSettings)
     enroll: EnrollSettings = field(default_factory=EnrollSettings)
+    alerts: AlertSettings = field(default_factory=AlertSettings)
+    privacy: PrivacySettings = field(default_factory=PrivacySettings)
+    fleet: FleetSettings = field(default_factory=FleetSettings)
+    homeassistant: HomeAssistantSettings = field(default_factory=HomeAssistantSettings)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,12 +67,15 @@ class Setting:
         """The values that it takes, in words."""
         return _in_words(self._kind)
 
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self._kind, inspect.StrType)
+
     def check(self, value: object) -> object:
         """The value in this setting's type. Errors never repeat text, which may be a misplaced secret."""
         kind = self._kind
-        if isinstance(value, str):
-            value = value if self.key in VERBATIM else value.strip()
-            value = value.lower() if isinstance(kind, inspect.LiteralType | inspect.BoolType) else value
+        if self.key not in VERBATIM:
+            value = _tidied(value, kind)
         if value == "":
             with suppress(msgspec.ValidationError):
                 return msgspec.convert(None, self.annotation)
@@ -75,7 +83,10 @@ class Setting:
             if isinstance(value, str) and isinstance(kind, inspect.FloatType):
                 value = float(value)  # also reads .5, which msgspec does not
             return msgspec.convert(value, self.annotation, strict=False)
-        except (msgspec.ValidationError, ValueError):
+        except (msgspec.ValidationError, ValueError) as error:
+            if isinstance(value, list) and any(isinstance(item, list | Mapping) for item in value):
+                # Rules and shapes hold no secret, and their author needs to know where the slip is.
+                raise ConfigError(f"{self.key} is not valid: {error}") from None
             hint = ""
             if isinstance(kind, inspect.LiteralType):
                 for nearest in difflib.get_close_matches(str(value), map(str, kind.values), n=1):
@@ -100,11 +111,20 @@ SETTINGS = {
 
 def load_config(file: str | Path | None = None, overrides: Iterable[str] = ()) -> Config:
     """The defaults, under the file's values, under each `KEY=VALUE` in turn."""
-    values = {} if file is None else _read(Path(file))
+    values = {} if file is None else read_values(Path(file))
     values.update(map(_override, overrides))
+    return from_tables(as_tables(values))
+
+
+def as_tables(values: Mapping[str, object]) -> dict[str, dict[str, object]]:
+    """Values under dotted keys, as tables."""
     tables: dict[str, dict[str, object]] = {}
     for key, value in values.items():
         tables.setdefault(SETTINGS[key].table, {})[SETTINGS[key].name] = value
+    return tables
+
+
+def from_tables(tables: Mapping[str, object]) -> Config:
     try:
         return msgspec.convert(tables, Config)
     except msgspec.ValidationError as error:  # a table's own check of its values together
@@ -114,7 +134,7 @@ def load_config(file: str | Path | None = None, overrides: Iterable[str] = ()) -
 def check_tables(tables: Mapping[str, object]) -> dict[str, object]:
     """Decoded tables as checked values under their dotted keys."""
     values = {}
-    for key, value in _flatten(tables):
+    for key, value in flatten(tables):
         setting = _find(key)
         if setting.key in values:
             raise ConfigError(f"{setting.key} is set twice")
@@ -122,9 +142,19 @@ def check_tables(tables: Mapping[str, object]) -> dict[str, object]:
     return values
 
 
-def _read(file: Path) -> dict[str, object]:
+def read_values(file: Path) -> dict[str, object]:
+    """A TOML file's checked values, under their dotted keys."""
+    tables = read_tables(file)
     try:
-        return check_tables(msgspec.toml.decode(file.read_text(encoding="utf-8-sig")))
+        return check_tables(tables)
+    except ConfigError as error:
+        raise ConfigError(f"{file}: {error}") from None
+
+
+def read_tables(file: Path) -> dict[str, Any]:
+    """A TOML file as it is written."""
+    try:
+        return msgspec.toml.decode(file.read_text(encoding="utf-8-sig"), type=dict[str, Any])
     except OSError as error:
         raise ConfigError(f"cannot read the config {file}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -132,15 +162,13 @@ def _read(file: Path) -> dict[str, object]:
     except msgspec.DecodeError as error:
         advice = "text goes in straight quotes, and true and false in lower case"
         raise ConfigError(f"{file} is not valid TOML: {error}; {advice}") from None
-    except ConfigError as error:
-        raise ConfigError(f"{file}: {error}") from None
 
 
 def _override(word: str) -> tuple[str, object]:
     key, equals, text = word.partition("=")
     if not equals or not re.fullmatch(r"[\w.-]+", key.strip()):
         raise ConfigError("a setting is given as KEY=VALUE, such as match.threshold=0.95")
-    setting = _find(_tidy(key))
+    setting = _find(tidy_key(key))
     try:
         return setting.key, setting.check(text)
     except ConfigError:
@@ -150,16 +178,36 @@ def _override(word: str) -> tuple[str, object]:
         raise
 
 
-def _flatten(tables: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+def flatten(tables: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
     for name, value in tables.items():
-        key = prefix + _tidy(name)
-        if isinstance(value, Mapping) and key not in SETTINGS:
-            yield from _flatten(value, f"{key}.")
+        key = prefix + tidy_key(name)
+        if isinstance(value, Mapping) and key not in SETTINGS and not prefix:
+            yield from flatten(value, f"{key}.")
         else:
             yield key, value
 
 
-def _tidy(key: str) -> str:
+def _tidied(value: object, kind: inspect.Type) -> object:
+    """Without the slips of typing, in the tables and lists inside it too."""
+    kind = _plain(kind)
+    if isinstance(kind, inspect.CollectionType) and isinstance(value, list):
+        return [_tidied(item, kind.item_type) for item in value]
+    if isinstance(kind, inspect.StructType) and isinstance(value, Mapping):
+        kinds = {each.name: each.type for each in kind.fields}
+        return {
+            tidy_key(key): _tidied(item, kinds.get(tidy_key(key), inspect.AnyType()))
+            for key, item in value.items()
+        }
+    if isinstance(value, str):
+        return (
+            value.strip().lower()
+            if isinstance(kind, inspect.LiteralType | inspect.BoolType)
+            else value.strip()
+        )
+    return value
+
+
+def tidy_key(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
@@ -213,10 +261,13 @@ def _in_words(kind: inspect.Type) -> str:
             stated = " and ".join(f"{word} {at:.10g}" for word, at in limits.items() if at is not None)
             return f"{noun} {stated}".strip()
         case inspect.StrType():
-            noun = "non-empty text" if kind.min_length else "text"
+            noun = "non-empty text" if kind.min_length == 1 else "text"
+            noun += f" of at least {kind.min_length} characters" if (kind.min_length or 0) > 1 else ""
             noun += f" of at most {kind.max_length} characters" if kind.max_length else ""
             return f"{noun} that matches `{kind.pattern}`" if kind.pattern else noun
         case inspect.CollectionType():
             return f"a list, each item {_in_words(_plain(kind.item_type))}"
+        case inspect.StructType():
+            return "a table of " + ", ".join(each.name for each in kind.fields)
         case _:
             return "as the reference describes"

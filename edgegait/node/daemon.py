@@ -3,7 +3,7 @@
 | Thread | Owns | Waits for |
 |---|---|---|
 | frame (the caller of `run`) | the source, the finder, the judge | the next frame, and nothing else |
-| keeper | the gallery, requests, enrolment, status | the card |
+| keeper | the gallery, requests, enrolment, config, sharing, status | the card |
 | link, and paho's under it | the socket | the network |
 """
 
@@ -24,8 +24,10 @@ from edgegait.gallery.report import Report
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
 from edgegait.node.config import Config
+from edgegait.node.feed import Feed
 from edgegait.node.health import Pace
 from edgegait.node.lookout import Lookout
+from edgegait.node.rollout import Rollout
 from edgegait.node.roster import Roster
 
 if TYPE_CHECKING:
@@ -36,6 +38,8 @@ log = logging.getLogger(__name__)
 TICK_S = 0.2  # how soon the keeper notices a change by another process, or a lost camera
 FAREWELL_S = 3.0  # for the last deliveries; what is left waits in the outbox
 MAX_UNREAD_EVENTS = 10_000
+EXPIRY_INTERVAL_S = 600.0  # between looks for someone to erase; a suspension does not wait for this
+DAY_S = 86_400
 
 
 class Node:
@@ -48,7 +52,7 @@ class Node:
         self, config: Config, source: Source | None = None, on_event: Callable[[Event], None] | None = None
     ) -> None:
         self._config = config
-        self._source = open_source(config.camera) if source is None else source
+        self._source = Feed(config.camera, open_source if source is None else lambda _: source)
         self._on_event = on_event
         self._pace = Pace()
         self._unread: deque[Report] = deque(maxlen=MAX_UNREAD_EVENTS)  # for `on_event`
@@ -56,6 +60,7 @@ class Node:
         self._frames_ended = threading.Event()
         self._failure: BaseException | None = None  # the keeper's
         self._complaint: str | None = None
+        self._expiry_due_s = 0.0
 
     def stop(self) -> None:
         """Make `run` return. Safe from any thread, from a signal handler, and before `run`."""
@@ -63,34 +68,43 @@ class Node:
 
     def run(self) -> None:
         """Block until `stop` or the end of a file, then deliver what can be delivered. Call once."""
-        with Gallery(self._config.gallery.path) as gallery:
+        with Gallery(self._config.gallery.path, daemon=True) as gallery:
             native.load(allow_jit=False)
-            roster = Roster(gallery, load_recogniser(self._config.match))
+            rollout = Rollout(self._config, gallery.database)
+            self._source.change(rollout.config.camera)
+            roster = Roster(gallery, load_recogniser(rollout.config.match))
             roster.lineup()
+            lookout = Lookout(rollout.config, roster, self._source, self._pace)
             if self._config.mqtt.broker is None:
                 station = None
-                lookout = Lookout(self._config, roster, self._source.name, self._queue)
+                lookout.on_event = self._queue
             else:
                 from edgegait.node.station import Station  # paho and TLS cost 3 MiB
 
-                station = Station(self._config, roster, self._source, self._pace, self._wake.set)
-                lookout = Lookout(self._config, roster, self._source.name, station.post, station.offer)
+                station = Station(lookout, rollout, self._wake.set)
             keeper = threading.Thread(target=self._keep, args=(roster, lookout, station), name="keeper")
             keeper.start()
             try:
-                self._watch(lookout)
+                self._watch(lookout, rollout)
             finally:
                 self._frames_ended.set()
                 self._wake.set()
                 keeper.join()
-        if self._failure is not None:
-            raise self._failure
+            if self._failure is not None:
+                raise self._failure
+            self._do([rollout.stop])
 
-    def _watch(self, lookout: Lookout) -> None:
+    def _watch(self, lookout: Lookout, rollout: Rollout) -> None:
         with closing(self._source):
             for frame in self._source.frames():
                 self._pace.count(frame.index)
-                lookout.see(frame)
+                on_trial = rollout.on_trial
+                try:
+                    lookout.see(frame)
+                except Exception as error:  # a pushed config may be the cause, and the rollback the cure
+                    if not on_trial:
+                        raise
+                    rollout.crashed(error)
         lookout.finish()
 
     def _queue(self, report: Report) -> None:
@@ -102,13 +116,15 @@ class Node:
     def _keep(self, roster: Roster, lookout: Lookout, station: "Station | None") -> None:
         try:
             if station is None:
-                self._rounds(roster, lookout, [partial(self._hand_over, roster)])
+                self._rounds(
+                    roster, lookout, [partial(self._hand_over, roster), partial(self._expire, roster)]
+                )
                 return
             with ExitStack() as ending:
                 ending.callback(station.close)
                 ending.callback(self._do, station.last_chores)
                 station.start()
-                self._rounds(roster, lookout, station.chores)
+                self._rounds(roster, lookout, [*station.chores, partial(self._expire, roster, station)])
                 deadline_s = time.monotonic() + FAREWELL_S
                 while station.delivering and time.monotonic() < deadline_s:
                     self._rest()
@@ -122,8 +138,7 @@ class Node:
         while True:
             last = self._frames_ended.is_set()  # read first, so that the last round sees every report
             self._pace.measure()
-            if self._source.state == "lost":
-                lookout.finish()
+            lookout.mind_camera()
             self._do([roster.lineup, *chores])
             if last:
                 return
@@ -134,6 +149,12 @@ class Node:
             event = roster.latest.event(self._unread.popleft())
             if event is not None and self._on_event is not None:
                 self._on_event(event)
+
+    def _expire(self, roster: Roster, station: "Station | None" = None) -> None:
+        # An erasure spreads, so a node that may have missed a later expiry must not start one.
+        if time.monotonic() >= self._expiry_due_s and (station is None or station.is_current):
+            self._expiry_due_s = time.monotonic() + EXPIRY_INTERVAL_S
+            roster.gallery.expire(self._config.gallery.expiry_grace_days * DAY_S)
 
     def _rest(self) -> None:
         self._wake.wait(TICK_S)

@@ -1,22 +1,40 @@
 """Runs the requests that reach a node, each transaction once."""
 
 import logging
-from collections.abc import Callable
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import msgspec
 
-from edgegait.errors import EdgegaitError, EnrolmentError, GalleryError
-from edgegait.fleet.messages import Enrolled, Erased, Response
-from edgegait.fleet.requests import Cancel, Enroll, Forget, People, Request, Undo
+from edgegait.errors import EdgegaitError, EnrolmentError, GalleryError, SourceError
+from edgegait.fleet.messages import Enrolled, Erased, Response, Roll
+from edgegait.fleet.requests import (
+    Cancel,
+    Enroll,
+    Forget,
+    Layers,
+    People,
+    Relabel,
+    Rename,
+    Request,
+    Snapshot,
+    Undo,
+)
 from edgegait.gait.walk import Sighting
 from edgegait.gallery.ledger import Ledger, Outcome
 from edgegait.gallery.names import clean_name
+from edgegait.node import snapshot
 from edgegait.node.enrolment import LiveEnrolment
-from edgegait.node.roster import Roster
-from edgegait.node.settings import EnrollSettings
+from edgegait.node.lookout import Lookout
+from edgegait.node.rollout import Rollout
 
 log = logging.getLogger(__name__)
+
+SNAPSHOT_TIMEOUT_S = 5.0
+MAX_WAITING_SNAPSHOTS = 8
+ORPHANED = "the person was forgotten or renamed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,27 +51,35 @@ class Job:
         transaction = self.request.transaction
         return None if transaction is None else msgspec.json.encode([self.command, transaction])
 
+    @property
+    def fields(self) -> bytes:
+        return msgspec.json.encode(self.request)
+
 
 @dataclass(frozen=True, slots=True)
 class _Running:
     job: Job
+    request: Enroll
     enrolment: LiveEnrolment
     adds_to: str | None  # the id of the person who had the name when it began
+
+    def is_orphaned(self, names: Mapping[str, str]) -> bool:
+        return self.adds_to is not None and names.get(self.adds_to) != self.enrolment.name
 
 
 class Desk:
     """Belongs to the gallery's thread. It logs no names, because a log cannot forget them."""
 
-    def __init__(
-        self, roster: Roster, settings: EnrollSettings, camera: str, respond: Callable[[str, Response], None]
-    ) -> None:
-        self._roster = roster
-        self._gallery = roster.gallery
-        self._ledger = Ledger(roster.gallery.database)
-        self._settings = settings
-        self._camera = camera
+    def __init__(self, lookout: Lookout, rollout: Rollout, respond: Callable[[str, Response], None]) -> None:
+        self._lookout = lookout
+        self._rollout = rollout
+        self._roster = lookout.roster
+        self._gallery = lookout.roster.gallery
+        self._ledger = Ledger(self._gallery.database)
         self._respond = respond
         self._running: _Running | None = None
+        self._snapshots: deque[tuple[Job, float]] = deque()  # each with its deadline
+        self._glimpses: deque[snapshot.Glimpse] = deque(maxlen=1)  # the frame thread appends
 
     @property
     def enrolling(self) -> bool:
@@ -61,16 +87,14 @@ class Desk:
 
     def handle(self, job: Job) -> None:
         try:
-            if isinstance(job.request, People):  # it changes nothing, so a repeat just gets a fresh answer
-                self._reply(job, Response("ok", {"people": self._gallery.people()}))
+            if isinstance(job.request, People | Layers | Snapshot):
+                self._look_up(job)
             elif job.key is not None and (outcome := self._ledger.outcome(job.key)) is not None:
-                self._reply(job, self._repeat(job, outcome), repeat=True)
+                self._reply(job, self._repeat(job, job.key, outcome), repeat=True)
             else:
-                if job.key is not None:
-                    self._ledger.begin(job.key, msgspec.json.encode(job.request))
                 self._run(job)
         except EdgegaitError as error:
-            self._fail(job, str(error))
+            self._reply(job, Response("error", error=str(error)))
 
     def offer(self, sighting: Sighting) -> None:
         """Show a walk that has ended to the enrolment, if one is running."""
@@ -86,14 +110,15 @@ class Desk:
             self.abort(str(error))
 
     def tick(self) -> None:
+        self._send_snapshots()
         if (running := self._running) is None:
             return
         if not running.enrolment.remaining_s:
             progress = running.enrolment.progress()
             advice = f"; {progress.advice}" if progress.advice else ""
             self.abort(f"the time ran out with {progress.walks} of {progress.wanted} walks{advice}")
-        elif running.adds_to is not None and running.adds_to not in self._roster.lineup().names:
-            self.abort("the person was forgotten")
+        elif running.is_orphaned(self._roster.lineup().names):
+            self.abort(ORPHANED)
 
     def abort(self, cause: str) -> None:
         """End the running enrolment, if there is one, and store nothing."""
@@ -101,53 +126,106 @@ class Desk:
         if running is not None:
             self._fail(running.job, f"nothing was enrolled: {cause}")
 
+    def _look_up(self, job: Job) -> None:
+        """These change nothing, so a repeat just gets a fresh answer, and no reply is remembered."""
+        if isinstance(job.request, People):
+            self._reply(job, Response("ok", Roll(self._gallery.people())))
+        elif isinstance(job.request, Layers):
+            self._reply(job, Response("ok", self._rollout.good))
+        else:
+            snapshot.check_allowed(self._lookout.config.privacy)
+            if len(self._snapshots) == MAX_WAITING_SNAPSHOTS:
+                raise SourceError("too many snapshots are waiting for a frame")
+            self._snapshots.append((job, time.monotonic() + SNAPSHOT_TIMEOUT_S))
+            self._lookout.glimpse(self._glimpses.append)
+
+    def _send_snapshots(self) -> None:
+        if self._glimpses:
+            still = snapshot.draw(self._glimpses.popleft(), self._lookout.config)
+            while self._snapshots:
+                self._reply(self._snapshots.popleft()[0], Response("ok", still))
+        while self._snapshots and time.monotonic() > self._snapshots[0][1]:
+            self._reply(self._snapshots.popleft()[0], Response("error", error="the camera gives no frames"))
+
     def _run(self, job: Job) -> None:
-        match job.request:
-            case Enroll() as request:
-                self._begin(job, request)
+        if job.key is not None:
+            self._ledger.begin(job.key, job.fields)
+        try:
+            if isinstance(job.request, Enroll):
+                self._begin(job, job.request)
+            else:
+                self._succeed(job, self._change(job.request))
+        except EdgegaitError as error:
+            self._fail(job, str(error))
+
+    def _change(self, request: Request) -> object:
+        """Returns the reply's data."""
+        match request:
             case Cancel():
                 if self._running is None:
                     raise EnrolmentError("no enrolment is running")
                 self.abort("it was cancelled")
-                self._succeed(job, {})
             case Forget(person=name):
                 if self._running is not None and self._running.enrolment.name == clean_name(name):
-                    self.abort("the person was forgotten")
-                self._succeed(job, Erased(self._gallery.forget(name).walks))
+                    self.abort(ORPHANED)
+                if request.missing_ok and not self._gallery.people(name):
+                    self._gallery.scrub()
+                    return Erased(0)
+                return Erased(self._gallery.forget(name).walks)
             case Undo(person=name, enrolment=enrolment):
-                self._succeed(job, Erased(self._gallery.undo(name, enrolment).walks))
+                return Erased(self._gallery.undo(name, enrolment).walks)
+            case Rename(person=name, to=to):
+                self._gallery.relabel(name, to=to)
+            case Relabel(person=name, tags=tags, expires=expires):
+                self._gallery.relabel(name, tags=tags, expires=expires)
+        return {}
 
     def _begin(self, job: Job, request: Enroll) -> None:
         name = clean_name(request.person)
         if self._running is not None:
             raise EnrolmentError("another enrolment is running: wait for it, or cancel it")
+        self._gallery.check_enrolment(name, request.tags, request.expires)
+        config = self._lookout.config
         enrolment = LiveEnrolment(
-            self._roster,
+            self._roster.recogniser,
             name,
-            wanted=request.walks or self._settings.walks,
-            timeout_s=request.timeout_s or self._settings.timeout_s,
-            camera=self._camera,
+            wanted=request.walks or config.enroll.walks,
+            timeout_s=request.timeout_s or config.enroll.timeout_s,
+            camera=config.node.id,
             after_frame=job.frame,
         )
         known = (person for person, label in self._gallery.names().items() if label == name)
-        self._running = _Running(job, enrolment, next(known, None))
+        self._running = _Running(job, request, enrolment, next(known, None))
         self._reply(job, Response("progress", enrolment.progress()))
 
     def _store(self, running: _Running) -> None:
         # One transaction, so that an erasure by another process cannot fall between the two writes.
         with self._gallery.database.writing():
-            if running.adds_to is not None and running.adds_to not in self._gallery.names():
-                raise EnrolmentError("the person was forgotten")
-            person = self._gallery.enrol(running.enrolment.name, running.enrolment.samples)
+            if running.is_orphaned(self._gallery.names()):
+                raise EnrolmentError(ORPHANED)
+            request, samples = running.request, running.enrolment.samples
+            person = self._gallery.enrol(request.person, samples, tags=request.tags, expires=request.expires)
             added = person.enrolments[-1]
             data = Enrolled(person.name, added.id, added.walks, person.walks)
             self._record(running.job, Outcome(True, msgspec.json.encode(data)))
         self._running = None
         self._confirm(running.job, data)
 
-    def _repeat(self, job: Job, outcome: Outcome) -> Response:
-        if self._running is not None and self._running.job.key == job.key:
+    def _repeat(self, job: Job, key: bytes, outcome: Outcome) -> Response:
+        if (
+            self._running is not None
+            and self._running.job.fields == job.fields
+            and self._running.job.key == key
+        ):
             return Response("progress", self._running.enrolment.progress())
+        same = self._ledger.began_with(key, job.fields)
+        if same is None and isinstance(job.request, Forget):
+            same = not self._gallery.people(job.request.person)  # what it asks for holds, or does not
+        if not same:
+            how = "before an erasure, which cleared its fields" if same is None else "with other fields"
+            return Response(
+                "error", error=f"this transaction was used {how}, so nothing was run: use a new one"
+            )
         if outcome.succeeded:
             return Response("ok", outcome.data and msgspec.Raw(outcome.data))
         how = "was interrupted" if outcome.succeeded is None else "failed"

@@ -6,7 +6,8 @@ from edgegait.fleet.messages import Progress
 from edgegait.gait.walk import Reason, Sighting
 from edgegait.gallery.store import Sample
 from edgegait.match.agreement import agreeing
-from edgegait.node.roster import Roster
+from edgegait.match.recogniser import Recogniser
+from edgegait.node.roster import sample_of
 
 MAX_DISAGREEING = 8  # kept, because the first walkers may turn out to be the passers-by
 BEGAN_EARLY = "began_early", "the walk began before the request: walk again"
@@ -17,11 +18,18 @@ class LiveEnrolment:
     """Collects walks in memory until enough of them look like one person. It stores nothing."""
 
     def __init__(
-        self, roster: Roster, name: str, *, wanted: int, timeout_s: float, camera: str, after_frame: int
+        self,
+        recogniser: Recogniser,
+        name: str,
+        *,
+        wanted: int,
+        timeout_s: float,
+        camera: str,
+        after_frame: int,
     ) -> None:
         self.name = name
         self.samples: list[Sample] = []  # those that agree
-        self._roster = roster
+        self._recogniser = recogniser  # kept through a change of method, so that the walks compare
         self._wanted = wanted
         self._deadline_s = time.monotonic() + timeout_s
         self._camera = camera
@@ -52,12 +60,12 @@ class LiveEnrolment:
             self._problem = reason.value, reason.advice
         else:
             before = len(self.samples)
-            self._add(self._roster.sample(sighting.walk, camera=self._camera))
+            self._add(sample_of(sighting.walk, self._recogniser, self._camera))
             self._problem = None if len(self.samples) > before else DISAGREES
 
     def _add(self, sample: Sample) -> None:
         self._seen.append(sample)
-        chosen = agreeing(self._roster.recogniser, [each.template for each in self._seen])
+        chosen = agreeing(self._recogniser, [each.template for each in self._seen])
         self.samples = [self._seen[position] for position in sorted(chosen)]
         others = [position for position in range(len(self._seen)) if position not in chosen]
         if len(others) > MAX_DISAGREEING:

@@ -14,12 +14,13 @@ class Pace:
 
     def __init__(self) -> None:
         self.latest_frame = -1
+        self.latest_s = -float("inf")
         self.fps = 0.0
         self._frames = 0
         self._window = time.monotonic(), 0
 
     def count(self, index: int) -> None:
-        self.latest_frame = index
+        self.latest_frame, self.latest_s = index, time.monotonic()
         self._frames += 1
 
     def measure(self) -> None:

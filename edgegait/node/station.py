@@ -1,59 +1,66 @@
-"""A node as the broker sees it: availability, status, events, alerts and requests."""
+"""A node as the broker sees it: availability, status, events, alerts, requests, config and sharing."""
 
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from edgegait import __version__
-from edgegait.capture.source import Source
+from edgegait.fleet import homeassistant
 from edgegait.fleet.lane import Lane
 from edgegait.fleet.link import Connection, Link, Message
-from edgegait.fleet.messages import OFFLINE, ONLINE, Response, Status, Topics
+from edgegait.fleet.messages import MAX_ALERT_AGE_S, OFFLINE, ONLINE, CameraAlert, Response, Status, Topics
 from edgegait.fleet.requests import Refusal, parse
 from edgegait.gait.walk import Sighting
-from edgegait.gallery.clock import Moment
+from edgegait.gallery.clock import Moment, clock_is_set
 from edgegait.gallery.outbox import Outbox
 from edgegait.gallery.report import Report
 from edgegait.node import health
-from edgegait.node.config import Config
 from edgegait.node.desk import Desk, Job
-from edgegait.node.health import Pace
-from edgegait.node.roster import Roster
+from edgegait.node.lookout import Lookout
+from edgegait.node.rollout import Rollout
+
+if TYPE_CHECKING:
+    from edgegait.fleet.sharing import Sharing
 
 log = logging.getLogger(__name__)
 
-MAX_ALERT_AGE_S = 60.0
 MAX_STORED_ALERTS = 1000
 MAX_WAITING_REQUESTS = 100
 MAX_WAITING_WALKS = 8
 
 
 class Station:
-    """`post` and `offer` are for the frame thread, `_on_message` for paho's, and the rest for the keeper."""
+    """`_post` and `_offer` are for the frame thread, `_on_message` for paho's, the rest for the keeper."""
 
-    def __init__(
-        self, config: Config, roster: Roster, source: Source, pace: Pace, wake: Callable[[], None]
-    ) -> None:
-        self._settings = config.mqtt
-        self._roster = roster
-        self._source = source
-        self._pace = pace
+    def __init__(self, lookout: Lookout, rollout: Rollout, wake: Callable[[], None]) -> None:
+        config = lookout.config
+        self._lookout = lookout
+        self._rollout = rollout
+        self._roster = lookout.roster
         self._wake = wake
         self._topics = Topics(config.mqtt.prefix, config.node.id)
+        self._layers = {layer.topic(config.mqtt.prefix): layer for layer in rollout.layers}
+        self._birth_topic = homeassistant.birth_topic(config.homeassistant.prefix)
         self._link = Link(
             config.mqtt,
             f"{config.mqtt.prefix}-{config.node.id}".replace("/", "-"),
-            [self._topics["request/+"]],
+            [self._topics["request/+"], *self._layers, self._birth_topic],
             on_message=self._on_message,
             on_change=wake,
             on_problem=log.warning,
             will=Message(self._topics["availability"], OFFLINE, retained=True),
         )
-        database = roster.gallery.database
+        self._sharing: Sharing | None = None
+        if config.fleet.key is not None:
+            from edgegait.fleet import sharing  # cryptography costs 8 MiB
+
+            self._sharing = sharing.Sharing(self._roster.gallery, config.fleet, self._topics)
+        database = self._roster.gallery.database
         self._events = Lane(
             Outbox(database, "event", config.gallery.outbox_limit), self._topics["event"], self._event_payload
         )
@@ -62,17 +69,21 @@ class Station:
             Outbox(database, "alert", MAX_STORED_ALERTS), self._topics["alert"], self._alert_payload
         )
         self._lanes = self._alerts, self._events
-        self._desk = Desk(roster, config.enroll, config.node.id, self._respond)
+        self._desk = Desk(lookout, rollout, self._respond)
         self._jobs: deque[Job] = deque()
         self._walks: deque[Sighting] = deque(maxlen=MAX_WAITING_WALKS)
-        self._lineup = roster.latest
         self._greeted: Connection | None = None
-        self._status_state: object = None
-        self._status_due_s = 0.0
+        self._said: dict[str, object] = {}  # what the retained messages of this connection were made from
+        self._status_s = 0.0
+        lookout.on_event = partial(self._post, self._events)
+        lookout.on_alert = partial(self._post, self._alerts)
+        lookout.on_ended = self._offer
+        self._roster.on_names = self._drop_forgotten
         # The keeper's work comes in parts, so that a card that fails one does not stop the others.
         self.chores: list[Callable[[], None]] = [
+            self._share,
             self._serve,
-            self._drop_forgotten,
+            partial(rollout.work, lookout),
             self._greet,
             *(partial(self._pump, lane) for lane in self._lanes),
             self._publish_status,
@@ -85,18 +96,10 @@ class Station:
     def start(self) -> None:
         self._link.start()
 
-    def post(self, report: Report) -> None:
-        if report.result == "match":
-            self._alerts.post(report)
-        elif not self._settings.unknown_candidates:
-            report = msgspec.structs.replace(report, candidates=())
-        self._events.post(report)
-        self._wake()
-
-    def offer(self, sighting: Sighting) -> None:
-        if self._desk.enrolling:
-            self._walks.append(sighting)
-            self._wake()
+    @property
+    def is_current(self) -> bool:
+        """Whether the node has heard of all that the fleet has done to its people."""
+        return self._sharing is None or self._sharing.state == "synced"
 
     @property
     def delivering(self) -> bool:
@@ -106,6 +109,22 @@ class Station:
     def close(self) -> None:
         self._link.close()
 
+    def _post(self, lane: Lane, report: Report) -> None:
+        if report.result != "match" and not self._lookout.config.mqtt.unknown_candidates:
+            report = msgspec.structs.replace(report, candidates=())
+        lane.post(report)
+        self._wake()
+
+    def _offer(self, sighting: Sighting) -> None:
+        if self._desk.enrolling:
+            self._walks.append(sighting)
+            self._wake()
+
+    def _share(self) -> None:
+        if self._sharing is not None:
+            self._sharing.work(self._link.connection)
+            self._roster.lineup()
+
     def _serve(self) -> None:
         for _ in range(len(self._jobs)):
             self._desk.handle(self._jobs.popleft())
@@ -113,62 +132,107 @@ class Station:
             self._desk.offer(self._walks.popleft())
         self._desk.tick()
 
-    def _drop_forgotten(self) -> None:
-        if self._lineup is not self._roster.latest:
-            self._lineup = self._roster.latest
-            for lane in self._lanes:
-                lane.keep_only(self._lineup.names)
+    def _drop_forgotten(self, names: Mapping[str, str]) -> None:
+        for lane in self._lanes:  # takes each lane's lock, so no payload with the name is still being sent
+            lane.keep_only(names)
 
     def _pump(self, lane: Lane) -> None:
-        lane.pump(self._link.connection)
+        connection = self._link.connection
+        # What waited may name someone whom the fleet has erased meanwhile.
+        lane.pump(connection if self._sharing is None or self._sharing.has_caught_up(connection) else None)
 
     def _greet(self) -> None:
         """A broker that restarts may have lost its retained messages, so each connection gets them anew."""
         connection = self._link.connection
-        if connection is None or connection is self._greeted:
+        if connection is None:
             return
-        if connection.publish(Message(self._topics["availability"], ONLINE, retained=True)):
-            self._greeted = connection
-            self._status_due_s = 0.0
+        if connection is not self._greeted:
+            self._greeted, self._said = connection, {}
+        reported, discovery = self._rollout.reported, self._lookout.config.homeassistant.discovery
+        self._say("config", reported, lambda: self._retained("config", msgspec.json.encode(reported)))
+        if discovery or self._said.get("discovery"):
+            self._say("discovery", discovery, self._discovery)
+        self._say("availability", ONLINE, lambda: self._retained("availability", ONLINE))
+
+    def _discovery(self) -> Message:
+        settings = self._lookout.config.homeassistant
+        message = homeassistant.discovery(settings.prefix, self._topics)
+        return message if settings.discovery else Message(message.topic, b"", retained=True)
 
     def _publish_status(self) -> None:
         """On a change that an operator would want to see at once, and otherwise at intervals."""
-        camera, people, enrolling = self._source.state, len(self._roster.latest.names), self._desk.enrolling
-        state = camera, people, enrolling, self._events.backlog, self._pace.fps > 0
-        now_s = time.monotonic()
-        if self._link.connection is None or (state == self._status_state and now_s < self._status_due_s):
+        if self._link.connection is None:
             return
+        lookout, now_s = self._lookout, time.monotonic()
+        if now_s - self._status_s >= lookout.config.mqtt.status_interval_s:
+            self._said.pop("status", None)
+        sharing = self._sharing and (self._sharing.state, self._sharing.epoch)
+        sight = lookout.feed.state, lookout.view, lookout.pace.fps > 0
+        work = len(self._roster.latest.names), self._desk.enrolling, self._events.backlog
+        self._say("status", (sight, work, sharing), self._status)
+
+    def _status(self) -> Message:
+        self._status_s = time.monotonic()
         status = Status(
             version=__version__,
-            camera=camera,
-            fps=round(self._pace.fps, 1),
+            camera=self._lookout.feed.state,
+            fps=round(self._lookout.pace.fps, 1),
             memory_mib=health.memory_mib(),
             temperature_c=health.temperature_c(),
-            people=people,
-            enrolling=enrolling,
+            people=len(set(self._roster.latest.names.values())),
+            enrolling=self._desk.enrolling,
             outbox=self._events.depth(),
             dropped=self._events.dropped,
+            view=self._lookout.view,
+            clock_set=clock_is_set(),
+            sharing=self._sharing.state if self._sharing else "off",
+            key_epoch=self._sharing.epoch if self._sharing else None,
         )
-        if self._link.publish(Message(self._topics["status"], msgspec.json.encode(status), retained=True)):
-            self._status_state, self._status_due_s = state, now_s + self._settings.status_interval_s
+        return self._retained("status", msgspec.json.encode(status))
+
+    def _say(self, what: str, state: object, message: Callable[[], Message]) -> None:
+        """Publish, unless this connection has been told of this state."""
+        if self._said.get(what) != state and self._link.publish(message()):
+            self._said[what] = state
+
+    def _retained(self, leaf: str, payload: bytes) -> Message:
+        return Message(self._topics[leaf], payload, retained=True)
 
     def _event_payload(self, report: Report) -> bytes | None:
         event = self._roster.latest.event(report)
         return None if event is None else msgspec.json.encode(event)
 
     def _alert_payload(self, report: Report) -> bytes | None:
-        fresh = report.moment.surely_within(MAX_ALERT_AGE_S, Moment.now())
-        return self._event_payload(report) if fresh else None
+        moment, now = report.moment, Moment.now()
+        if not moment.surely_within(MAX_ALERT_AGE_S, now):
+            return None
+        if report.fault is None:
+            return self._event_payload(report)
+        age_s = round(moment.age_s(now), 3)
+        return msgspec.json.encode(
+            CameraAlert(report.id, report.node, moment.text, report.fault, age_s, moment.clock_set)
+        )
 
     def _on_message(self, message: Message) -> None:
+        if message.topic in self._layers:
+            self._rollout.hear(self._layers[message.topic], message.payload)
+        elif message.topic == self._birth_topic:
+            if message.payload == homeassistant.BIRTH and not message.retained:
+                self._said.pop("discovery", None)
+        elif message.topic.startswith(self._topics["request/"]):
+            self._on_request(message)
+        elif self._sharing is not None:
+            self._sharing.hear(message)
+        self._wake()
+
+    def _on_request(self, message: Message) -> None:
         command, request = parse(message)
         if not isinstance(request, Refusal) and len(self._jobs) >= MAX_WAITING_REQUESTS:
             request = Refusal("too many requests are waiting: try again", request.transaction)
         if isinstance(request, Refusal):
             self._respond(command, Response("error", error=request.error, transaction=request.transaction))
         else:
-            self._jobs.append(Job(command, request, self._pace.latest_frame))
-            self._wake()
+            self._jobs.append(Job(command, request, self._lookout.pace.latest_frame))
 
     def _respond(self, command: str, response: Response) -> None:
         self._link.publish(Message(self._topics[f"response/{command}"], msgspec.json.encode(response)))

@@ -1,0 +1,147 @@
+"""`edgegait fleet enroll`, `forget`, `people`, `rename` and `label`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import click
+import msgspec
+
+from edgegait.cli import options
+from edgegait.cli.process import Stopped, note, printable
+from edgegait.cli.wording import as_json, counted, person_line
+from edgegait.errors import FleetError
+from edgegait.fleet import requests, steward
+from edgegait.fleet.console import Console, data_of
+from edgegait.fleet.messages import Enrolled, Erased, Progress, Roll
+from edgegait.fleet.push import explained, listed
+from edgegait.fleet.settings import MAX_TIMEOUT_S, MAX_WALKS
+from edgegait.fleet.shelf import FleetKey, Shelf
+from edgegait.gallery.names import clean_name
+from edgegait.gallery.store import Expiry, Tags
+
+
+@click.command()
+@click.argument("person")
+@options.broker
+@click.option("--node", metavar="ID", help="Where they will walk. Needed if several nodes are online.")
+@click.option("--walks", type=click.IntRange(1, MAX_WALKS), metavar="N", help="Walks to collect.")
+@click.option("--timeout", type=click.FloatRange(1, MAX_TIMEOUT_S), metavar="S", help="Seconds allowed.")
+@options.tags
+@options.expires
+def enroll(
+    person: str, node: str | None, walks: int | None, timeout: float | None, tags: Tags, expires: Expiry
+) -> None:
+    """Enrol PERSON as they walk past a node. Ctrl-C cancels, and stores nothing."""
+    request = requests.Enroll(clean_name(person), walks, timeout, tags, expires)
+    with Console(options.config().mqtt) as console:
+        if node is None and len(console.online()) != 1:
+            raise FleetError(f"give --node: {counted(len(console.online()), 'node')} online")
+        console.require_online(node := console.online()[0] if node is None else options.node_id(node))
+        try:
+            for _, response in console.ask([node], request):
+                if response.status == "progress":
+                    now = data_of(node, response, Progress)
+                    note(f"{now.walks} of {now.wanted} walks: {now.advice or f'walk past {node}, alone'}")
+        except Stopped:
+            with suppress(FleetError):
+                console.result(node, requests.Cancel(), object)
+            raise
+    done = data_of(node, response, Enrolled)
+    print(
+        printable(
+            f"Enrolled {counted(done.walks, 'walk')} for {done.person}, who now has {done.total_walks}."
+        )
+    )
+
+
+@click.command()
+@click.argument("person")
+@options.broker
+def forget(person: str) -> None:
+    """Erase PERSON from every node and from the broker. Nodes that share catch up when they are next on."""
+    config, name = options.config(), clean_name(person)
+    with Console(config.mqtt, [f"{config.mqtt.prefix}/config/#"]) as console:
+        found = False
+        if config.fleet.key is not None:
+            shelf = Shelf(config.mqtt.prefix, FleetKey(config.fleet.key_epoch, config.fleet.key))
+            found = steward.erase(config.mqtt, shelf, name)
+        # Each node is asked too: it may hold walks that it has not shared, and its answer is the proof.
+        online, failed = console.online(), {}
+        for node, response in console.ask(online, requests.Forget(name, missing_ok=True)):
+            if response.status == "error":
+                failed[node] = str(response.error)
+            else:
+                found |= data_of(node, response, Erased).walks > 0
+    offline = {node: view.status for node, view in console.nodes.items() if node not in online}
+    later = [node for node, status in offline.items() if found and status and status.sharing != "off"]
+    failed |= {node: "offline" for node in offline if node not in later}
+    for topic, message in console.others.items():
+        if msgspec.json.encode(name) in message.payload:
+            note(f"the config on {topic} holds the name: push it twice without, to clear its history too")
+    if failed:
+        raise FleetError(f"{name!r} may remain on {explained(failed)}: run this again when they answer")
+    if not found:
+        raise FleetError(f"nobody named {name!r} is enrolled")
+    print(f"Forgot {name} on {counted(len(online), 'node')}.")
+    if later:
+        note(f"the erasure waits on the broker for {listed(sorted(later))}")
+
+
+@click.command()
+@options.broker
+@click.option("--node", metavar="ID", help="As this node has them.")
+@click.option("--json", is_flag=True, help="Print one JSON array.")
+def people(node: str | None, json: bool) -> None:
+    """List who is enrolled in the shared gallery, and at each node that shares nothing."""
+    with Console(options.config().mqtt) as console:
+        if node is not None:
+            console.require_online(node := options.node_id(node))
+        nodes = [node] if node else _one_for_each_gallery(console)
+        rolls = {each: data_of(each, reply, Roll) for each, reply in console.ask(nodes, requests.People())}
+    found = [(each, person) for each in nodes for person in rolls[each].people]
+    if json:
+        print(as_json([msgspec.structs.asdict(person) | {"node": each} for each, person in found]))
+        return
+    for each, person in found:
+        print(printable(f"{each}  {person_line(person)}" if len(nodes) > 1 else person_line(person)))
+
+
+@click.command()
+@click.argument("person")
+@click.argument("new_name")
+@options.broker
+def rename(person: str, new_name: str) -> None:
+    """Give PERSON another name."""
+    _change(requests.Rename(clean_name(person), clean_name(new_name)))
+
+
+@click.command()
+@click.argument("person")
+@options.broker
+@options.tags
+@options.expires
+def label(person: str, tags: Tags, expires: Expiry) -> None:
+    """Replace PERSON's tags or expiry."""
+    options.require_label(tags, expires)
+    _change(requests.Relabel(clean_name(person), tags, expires))
+
+
+def _change(request: requests.Rename | requests.Relabel) -> None:
+    with Console(options.config().mqtt) as console:
+        replies = dict(console.ask(_one_for_each_gallery(console), request))
+    failed = {node: str(reply.error) for node, reply in replies.items() if reply.status == "error"}
+    if len(failed) == len(replies):
+        raise FleetError(f"nothing was changed at {explained(failed)}")
+    print(printable(f"Changed {request.person} at {listed(sorted(replies.keys() - failed.keys()))}."))
+    if failed:
+        note(f"nothing was changed at {explained(failed)}")
+
+
+def _one_for_each_gallery(console: Console) -> Sequence[str]:
+    """One online node of those that share, if possible one that has caught up, and all of the others."""
+    states = {node: status.sharing for node in console.online() if (status := console.nodes[node].status)}
+    if not states:
+        raise FleetError("no node is online")
+    alone = [node for node, state in states.items() if state in ("off", "old_key")]
+    sharers = sorted(states.keys() - alone, key=lambda node: (states[node] != "synced", node))
+    return [*sharers[:1], *alone]

@@ -1,0 +1,90 @@
+"""`edgegait fleet init`, `revoke` and `rekey`."""
+
+import socket
+from pathlib import Path
+from typing import Literal
+
+import click
+from msgspec.structs import replace
+
+from edgegait.cli import options
+from edgegait.cli.process import printable
+from edgegait.cli.wording import counted
+from edgegait.errors import BrokerError, FleetError
+from edgegait.fleet.estate import SECRETS, Estate
+
+NEXT_STEPS = {
+    "new": "Start the broker, or make it reload with SIGHUP:\n  mosquitto -c {0}/broker/mosquitto.conf",
+    "mosquitto": "Put the lines of {0}/broker/passwords and {0}/broker/acl in the broker's password_file and "
+    "acl_file,\nin place of any earlier ones, and make it reload.",
+    "addon": "Put the logins of {0}/broker/logins.yaml in the add-on's configuration, in place of any "
+    "earlier ones.\nCopy {0}/broker/acl and edgegait.conf to /share/mosquitto, set customize.active, and "
+    "restart it.\n"
+    "Version 7 of the add-on is reported to ignore access rules: check that the viewer cannot publish.",
+}
+
+folder_option = click.option(
+    "--folder", type=click.Path(path_type=Path), default="fleet", show_default=True, help="From `fleet init`."
+)
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path), default="fleet")
+@options.broker
+@click.option("--node", "nodes", metavar="ID", multiple=True, help="A node to add; may be repeated.")
+@click.option(
+    "--existing",
+    type=click.Choice(["mosquitto", "addon"], case_sensitive=False),
+    help="Write only the logins and rules for a Mosquitto that you have, or for Home Assistant's add-on.",
+)
+def init(folder: Path, nodes: tuple[str, ...], existing: Literal["mosquitto", "addon"] | None) -> None:
+    """Write a broker's set-up, and a config for each login, to FOLDER (by default ./fleet).
+
+    Run it again to add nodes, or to give the broker another address. No secret changes then.
+    """
+    config = options.config()
+    mqtt = replace(config.mqtt, broker=config.mqtt.broker or f"mqtts://{socket.gethostname()}")
+    if (folder / SECRETS).exists():
+        estate = Estate.load(folder)
+        if existing not in (None, estate.kind):
+            raise FleetError(f"{folder} was made for another kind of broker: use a new folder")
+        if config.mqtt.broker not in (None, estate.mqtt.broker):
+            estate.move(mqtt)
+    elif folder.is_dir() and any(folder.iterdir()):
+        raise FleetError(f"{folder} holds other files: name a new or empty folder")
+    else:
+        estate = Estate.found(existing or "new", mqtt, config.homeassistant.prefix)
+    estate.add(map(options.node_id, nodes))
+    estate.save(folder)
+    place = printable(str(folder))
+    print(f"{place} holds the secrets of {counted(len(estate.node_keys), 'node')} at {estate.mqtt.broker}.")
+    print(NEXT_STEPS[estate.kind].format(place))
+    print(f"A node's config is {place}/nodes/ID.toml, and yours is {place}/operator.toml.")
+
+
+@click.command()
+@click.argument("node")
+@folder_option
+def revoke(node: str, folder: Path) -> None:
+    """Shut out NODE's card, and send the other nodes a fleet key that it does not have."""
+    estate = Estate.load(folder)
+    estate.revoke(node := options.node_id(node))
+    estate.save(folder)
+    print(f"The login of {node} is gone from the files. It works until the broker has read them.")
+    print(NEXT_STEPS[estate.kind].format(printable(str(folder))))
+    _send_key(estate)
+
+
+@click.command()
+@folder_option
+def rekey(folder: Path) -> None:
+    """Send the newest fleet key again, for a node that a broker's loss of it has left behind."""
+    _send_key(Estate.load(folder))
+
+
+def _send_key(estate: Estate) -> None:
+    try:
+        estate.send_key()
+    except BrokerError as error:
+        raise FleetError(f"the key was not sent, so run `fleet rekey` once this is mended: {error}") from None
+    print(f"Key {estate.keys[-1].epoch} is on the broker for {counted(len(estate.node_keys), 'node')}.")

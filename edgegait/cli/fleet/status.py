@@ -1,0 +1,68 @@
+"""`edgegait fleet status` and `snapshot`."""
+
+from pathlib import Path
+
+import click
+
+from edgegait.cli import options
+from edgegait.cli.process import note, printable
+from edgegait.cli.wording import as_json
+from edgegait.errors import FleetError
+from edgegait.fleet.console import Console, NodeView
+from edgegait.fleet.messages import Still
+from edgegait.fleet.requests import Snapshot
+
+COLUMNS = "NODE", "STATE", "VERSION", "CAMERA", "FPS", "MIB", "PEOPLE", "OUTBOX", "SHARING", "CONFIG"
+
+
+@click.command()
+@options.broker
+@click.option("--json", is_flag=True, help="Print one JSON array, with all that each node reports.")
+def status(json: bool) -> None:
+    """Show each node's health and config."""
+    with Console(options.config().mqtt) as console:
+        views = [view for _, view in sorted(console.nodes.items())]
+    if json:
+        print(as_json(views))
+    elif not views:
+        note("the broker knows no node")
+    else:
+        rows = [COLUMNS, *([printable(cell) for cell in _row(view)] for view in views)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            print("  ".join(map(str.ljust, row, widths)).rstrip())
+        for view in views:
+            for layer, refused in view.config.refused.items() if view.config else ():
+                print(
+                    printable(
+                        f"{view.node}: {layer} {refused.version or ''} {refused.state}: {refused.error}"
+                    )
+                )
+
+
+def _row(view: NodeView) -> list[str]:
+    health: list[object] = ["-"] * 7
+    if told := view.status:
+        camera = told.camera if told.view == "ok" else told.view
+        sharing = told.sharing if told.key_epoch is None else f"{told.sharing}, key {told.key_epoch}"
+        health = [told.version, camera, told.fps, told.memory_mib or "-", told.people, told.outbox, sharing]
+    config = "-"
+    if view.config:
+        config = " ".join([view.config.state, *(f"{name}={at}" for name, at in view.config.versions.items())])
+    return [view.node, "online" if view.online else "offline", *map(str, health), config]
+
+
+@click.command()
+@click.argument("node")
+@click.argument("file", type=click.Path(path_type=Path))
+@options.broker
+def snapshot(node: str, file: Path) -> None:
+    """Save what NODE sees, with its zones and tracks, as a JPEG. Its local config must allow that."""
+    with Console(options.config().mqtt) as console:
+        still = console.result(options.node_id(node), Snapshot(), Still)
+    try:
+        file.touch(0o600)
+        file.write_bytes(still.jpeg)
+    except OSError as error:
+        raise FleetError(f"cannot write {file}: {error.strerror}") from None
+    print(printable(f"Saved {still.width}x{still.height} pixels to {file}."))

@@ -1,0 +1,45 @@
+"""What an operator who holds the fleet key does to the shared gallery, whether or not any node is on."""
+
+from collections.abc import Iterable, Iterator
+
+from edgegait.fleet.client import Client
+from edgegait.fleet.link import Message
+from edgegait.fleet.settings import MqttSettings
+from edgegait.fleet.shelf import Shelf, cleared
+from edgegait.gallery.records import Erasure
+
+AUTHOR = "@operator"  # no node can have this id
+
+
+def erase(settings: MqttSettings, shelf: Shelf, name: str) -> bool:
+    """Leave tombstones for a name's ids, and clear their messages. False if the broker has no such name."""
+    with Client(settings, [shelf.index]) as client:
+        listings = [
+            each for each in map(shelf.listing, client.catch_up()) if each and each.label.name == name
+        ]
+        for listing in listings:
+            for id_ in (*listing.enrolments, listing.label.person):
+                _send(client, shelf.erasing(AUTHOR, Erasure(id_, listing.label.person)))
+        client.flush()
+    return bool(listings)
+
+
+def rekey(settings: MqttSettings, old: Iterable[Shelf], new: Shelf, last: Iterable[Message]) -> None:
+    """Put every message under the new key, and then send `last`, which tells the nodes of that key."""
+    with Client(settings, [new.everything]) as client:
+        # Read to the end first, since each message that is sent here comes back.
+        resealed = list(_resealed(client.catch_up(), list(old), new))
+        _send(client, [*resealed, *last])
+        client.flush()
+
+
+def _resealed(messages: Iterable[Message], old: list[Shelf], new: Shelf) -> Iterator[Message]:
+    for message in messages:
+        if message.payload and new.unpack(message, dict) is None and not new.is_ahead(message):
+            value = next(filter(None, (shelf.unpack(message, dict) for shelf in old)), None)
+            yield new.pack(message.topic, value) if value else cleared(message.topic)
+
+
+def _send(client: Client, messages: Iterable[Message]) -> None:
+    for message in messages:
+        client.publish(message.topic, message.payload, retained=True)

@@ -1,0 +1,47 @@
+"""The node's frames: one source, which is opened anew when a pushed config changes the camera's settings."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import replace
+
+from edgegait.capture.frame import Frame, State
+from edgegait.capture.settings import CameraSettings
+from edgegait.capture.source import Source
+
+
+class Feed:
+    """A `Source` whose frame numbers go on rising across a change."""
+
+    def __init__(self, settings: CameraSettings, opener: Callable[[CameraSettings], Source]) -> None:
+        self.settings = settings
+        self._open = opener
+        self._source = opener(settings)
+        self._closed = False
+        self.name = self._source.name
+
+    @property
+    def state(self) -> State:
+        return self._source.state
+
+    def frames(self) -> Iterator[Frame]:
+        source, index = None, -1
+        while source is not self._source:
+            source, first = self._source, index + 1
+            with closing(source):
+                for frame in source.frames():
+                    index = first + frame.index
+                    yield replace(frame, index=index) if first else frame
+
+    def change(self, settings: CameraSettings) -> None:
+        """For one thread. A camera is only opened once `frames` has let go of the one before."""
+        if settings != self.settings:
+            old, self._source = self._source, self._open(settings)
+            self.settings = settings
+            if old is not self._source:
+                old.close()
+            if self._closed:
+                self._source.close()
+
+    def close(self) -> None:
+        self._closed = True
+        self._source.close()

@@ -1,0 +1,59 @@
+"""Which settings may be pushed, how pushed values lie over the local ones, and what is told of them."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from edgegait.errors import ConfigError
+from edgegait.fleet.messages import Tables
+from edgegait.node.config import SETTINGS, Config, Setting, as_tables, check_tables, from_tables
+
+# A new setting is local until it is in one of these tables, and free text stays local even there:
+# it may be a path, an address or a command.
+PUSHED_TABLES = {"camera", "vision", "gait", "match", "enroll", "alerts"}
+PUSHED_KEYS = {"mqtt.status_interval_s", "homeassistant.discovery"}
+LOCAL_KEYS = {"camera.loop"}
+BUILT_IN_MODELS = {"vision.refiner": ("builtin", "none"), "match.parameters": ("builtin", "rendered")}
+LOCAL_FILE = "(a local file)"
+HIDDEN_NAME = "(hidden)"
+
+
+def is_pushable(setting: Setting) -> bool:
+    if setting.key in PUSHED_KEYS or setting.key in BUILT_IN_MODELS:
+        return True
+    return setting.table in PUSHED_TABLES and not setting.is_text and setting.key not in LOCAL_KEYS
+
+
+def pushed_values(tables: Tables) -> dict[str, object]:
+    """A layer as plain checked values under their dotted keys. Every local key in it is refused by name."""
+    values = check_tables(tables)
+    if local := [key for key in values if not is_pushable(SETTINGS[key])]:
+        raise ConfigError(f"{', '.join(local)} can be set only in a node's local config")
+    for key, names in BUILT_IN_MODELS.items():
+        if key in values:
+            values[key] = str(values[key]).lower()
+            if values[key] not in names:
+                raise ConfigError(f"{key} may be pushed only as {' or '.join(names)}: a file is local only")
+    plain: dict[str, object] = msgspec.json.decode(msgspec.json.encode(values))
+    return plain
+
+
+def overlay(local: Config, layers: Iterable[Tables]) -> Config:
+    """The local config under each layer in turn. A list is replaced whole."""
+    tables = msgspec.to_builtins(local)
+    for layer in layers:
+        for table, values in as_tables(pushed_values(layer)).items():
+            tables[table].update(values)
+    return from_tables(tables)
+
+
+def reportable(config: Config) -> Tables:
+    """The pushable values, less the paths of model files and the names in rules, since it is retained."""
+    tables = msgspec.to_builtins(config)
+    values = {key: tables[each.table][each.name] for key, each in SETTINGS.items() if is_pushable(each)}
+    for key, names in BUILT_IN_MODELS.items():
+        values[key] = values[key] if values[key] in names else LOCAL_FILE
+    for rule in values["alerts.rules"]:
+        if "people" in rule:
+            rule["people"] = [HIDDEN_NAME] * len(rule["people"])
+    return as_tables(values)

@@ -1,0 +1,65 @@
+"""One frame with the zones and tracks drawn on it, for aiming a camera."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from edgegait.errors import ConfigError
+from edgegait.fleet.messages import Still
+from edgegait.gallery.clock import Moment
+from edgegait.node.config import Config
+from edgegait.node.settings import PrivacySettings
+from edgegait.types import U8
+from edgegait.vision.settings import Point
+
+LONG_SIDE = 640  # pixels, at most
+ZONE, IGNORED, TRACK = (0, 255, 0), (0, 0, 255), (0, 255, 255)  # BGR
+
+
+@dataclass(frozen=True, slots=True)
+class Glimpse:
+    """What the frame thread keeps of one frame."""
+
+    image: U8
+    tracks: list[tuple[float, float, float, float]]
+
+
+def check_allowed(privacy: PrivacySettings) -> None:
+    """The minutes count from the system's boot, so that a restart of the daemon does not open them again."""
+    if privacy.snapshots == "never":
+        raise ConfigError("no picture leaves this node: set privacy.snapshots in its local config")
+    if privacy.snapshots == "after_boot" and Moment.now().uptime_s > 60 * privacy.snapshot_minutes:
+        raise ConfigError(f"snapshots are allowed only for {privacy.snapshot_minutes:g} minutes after boot")
+
+
+def glimpse(image: U8, boxes: Sequence[Sequence[int]], size: tuple[int, int]) -> Glimpse:
+    """`boxes` are in a picture of `size`."""
+    scale = min(LONG_SIDE / max(image.shape[:2]), 1.0)
+    width, height = size
+    return Glimpse(
+        np.asarray(cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)),
+        [(left / width, top / height, right / width, bottom / height) for left, top, right, bottom in boxes],
+    )
+
+
+def draw(seen: Glimpse, config: Config) -> Still:
+    picture = cv2.cvtColor(seen.image, cv2.COLOR_GRAY2BGR) if seen.image.ndim == 2 else seen.image
+    height, width = picture.shape[:2]
+
+    def outline(polygon: Sequence[Point], colour: tuple[int, int, int], label: str = "") -> None:
+        points = np.rint(np.multiply(polygon, (width - 1, height - 1))).astype(np.int32)
+        cv2.polylines(picture, [points], True, colour, 2)
+        left, top = points.min(axis=0).tolist()
+        cv2.putText(picture, label, (left + 4, top + 16), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour)
+
+    for polygon in config.vision.ignore:
+        outline(polygon, IGNORED, "ignored")
+    for zone in config.alerts.zones:
+        outline(zone.polygon, ZONE, zone.name)
+    for left, top, right, bottom in seen.tracks:
+        outline([(left, top), (right, top), (right, bottom), (left, bottom)], TRACK)
+    zones = {zone.name: zone.polygon for zone in config.alerts.zones}
+    jpeg = cv2.imencode(".jpg", picture)[1].tobytes()
+    return Still(jpeg, width, height, zones, config.vision.ignore, seen.tracks)
