@@ -15,7 +15,8 @@ ALLOWED = {
     "sim": ["capture"],
     "evaluate": [*FLOW, "sim"],
     "demo": [*FLOW, "sim"],
-    "cli": [*FLOW, "evaluate", "demo"],
+    "device": [*FLOW, "sim"],
+    "cli": [*FLOW, "evaluate", "demo", "device"],
     "__main__": ["cli"],
 }
 # These give the same answer for a file, a camera and an evaluation because they read no clock.

@@ -26,6 +26,7 @@ COMMANDS = {
     "import": "Merge a backup into the gallery.",
     "fleet": "Set up and manage many nodes through their broker.",
     "doctor": "Check and measure this board, its camera and its broker.",
+    "provision": "Write a node's name, login and keys to its card.",
     "prepare": "Install the card's config and build the kernels, before a node starts.",
     "watch": "Print the walks that nodes report to the broker.",
 }

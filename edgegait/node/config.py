@@ -112,7 +112,7 @@ SETTINGS = {
 def load_config(file: str | Path | None = None, overrides: Iterable[str] = ()) -> Config:
     """The defaults, under the file's values, under each `KEY=VALUE` in turn."""
     values = {} if file is None else read_values(Path(file))
-    values.update(map(_override, overrides))
+    values.update(map(override, overrides))
     return from_tables(as_tables(values))
 
 
@@ -164,7 +164,7 @@ def read_tables(file: Path) -> dict[str, Any]:
         raise ConfigError(f"{file} is not valid TOML: {error}; {advice}") from None
 
 
-def _override(word: str) -> tuple[str, object]:
+def override(word: str) -> tuple[str, object]:
     key, equals, text = word.partition("=")
     if not equals or not re.fullmatch(r"[\w.-]+", key.strip()):
         raise ConfigError("a setting is given as KEY=VALUE, such as match.threshold=0.95")

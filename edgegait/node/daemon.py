@@ -29,6 +29,7 @@ from edgegait.node.health import Pace
 from edgegait.node.lookout import Lookout
 from edgegait.node.rollout import Rollout
 from edgegait.node.roster import Roster
+from edgegait.node.supervisor import Supervisor
 
 if TYPE_CHECKING:
     from edgegait.node.station import Station
@@ -52,7 +53,9 @@ class Node:
         self, config: Config, source: Source | None = None, on_event: Callable[[Event], None] | None = None
     ) -> None:
         self._config = config
-        self._source = Feed(config.camera, open_source if source is None else lambda _: source)
+        self._supervisor = Supervisor()
+        opener = partial(open_source, on_waiting=self._supervisor.alive)
+        self._source = Feed(config.camera, opener if source is None else lambda _: source)
         self._on_event = on_event
         self._pace = Pace()
         self._unread: deque[Report] = deque(maxlen=MAX_UNREAD_EVENTS)  # for `on_event`
@@ -85,6 +88,7 @@ class Node:
             keeper = threading.Thread(target=self._keep, args=(roster, lookout, station), name="keeper")
             keeper.start()
             try:
+                self._supervisor.ready()
                 self._watch(lookout, rollout)
             finally:
                 self._frames_ended.set()
@@ -97,6 +101,7 @@ class Node:
     def _watch(self, lookout: Lookout, rollout: Rollout) -> None:
         with closing(self._source):
             for frame in self._source.frames():
+                self._supervisor.alive()
                 self._pace.count(frame.index)
                 on_trial = rollout.on_trial
                 try:

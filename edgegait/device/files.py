@@ -1,0 +1,40 @@
+"""Writing to a card that may lose its power at any moment."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def write(path: Path, content: bytes, mode: int) -> None:
+    """Whole or not at all, and on the card before this returns. An unchanged file is not written."""
+    if path.exists() and path.read_bytes() == content:
+        return
+    partial = path.with_name(f"{path.name}.partial")
+    partial.unlink(missing_ok=True)
+    with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+    if os.name == "posix":  # Windows cannot open a folder
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+@contextmanager
+def wiping(path: Path) -> Iterator[None]:
+    """Overwrite the bytes that this file has now, once the block has replaced or removed it.
+
+    FAT leaves a deleted file in its free space, where any recovery tool finds it.
+    """
+    with path.open("r+b") as old:
+        yield
+        status = os.fstat(old.fileno())
+        if status.st_nlink == 0:  # otherwise it lives on under another name, which is not ours to erase
+            old.write(bytes(status.st_size))
+            old.flush()
+            os.fsync(old.fileno())

@@ -1,0 +1,45 @@
+"""One card's config, from a fleet's folder."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from edgegait.device import card
+from edgegait.errors import ConfigError
+from edgegait.fleet.estate import Estate
+from edgegait.node.config import read_values
+
+# Whatever the card had of these belongs to another login, or another fleet.
+_MQTT_LOGIN = (
+    "prefix",
+    "username",
+    "password",
+    "ca",
+    "ca_file",
+    "cert_file",
+    "key_file",
+    "allow_unencrypted",
+)
+LOGIN = [*(f"mqtt.{name}" for name in _MQTT_LOGIN), "fleet.key", "fleet.key_epoch", "fleet.node_key"]
+
+
+def provision(boot: Path, fleet: Path, node: str, more: Mapping[str, object]) -> Path:
+    """Give the card this node's name, login and keys, and `more` values. Its other settings stay."""
+    nodes = Estate.load(fleet).node_keys
+    known = next((each for each in nodes if each.lower() == node.lower()), None)
+    if known is None:
+        raise ConfigError(
+            f"the fleet in {fleet} has no node {node}: add it with `edgegait fleet init --node {node}`"
+        )
+    values = dict.fromkeys(LOGIN) | read_values(fleet / "nodes" / f"{known}.toml") | dict(more)
+    if not boot.is_dir():
+        raise ConfigError(f"{boot} is not a folder: name the card's boot partition, where it is mounted")
+    file = card.find(boot)
+    if file.exists():
+        # A slip in the rest would otherwise show only once the card is in a board on a wall.
+        card.read(file, stored=None)
+    try:
+        card.edit(file, values)
+        (boot / card.ERROR_NAME).unlink(missing_ok=True)
+    except OSError as error:
+        raise ConfigError(f"cannot write {file}: {error.strerror}") from None
+    return file

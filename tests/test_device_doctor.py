@@ -1,0 +1,104 @@
+"""The doctor, against real brokers and GStreamer."""
+
+import json
+import sys
+
+import pytest
+from click.testing import CliRunner
+from msgspec.structs import replace
+
+from edgegait.capture.settings import CameraSettings
+from edgegait.cli import edgegait
+from edgegait.device import card, doctor
+from edgegait.device.board import Board
+from edgegait.device.network import check_broker
+from edgegait.fleet import access
+from edgegait.fleet.certificates import new_authority, new_server
+from edgegait.fleet.settings import MqttSettings
+from edgegait.node.config import Config
+from edgegait.vision.settings import VisionSettings
+
+ROOMY = Board("", "1", 1_000_000, 1_000_000)
+SMALL = ["--set", "camera.width=160", "--set", "camera.height=120", "--set", "vision.refiner=none"]
+
+
+@pytest.fixture(autouse=True)
+def brief(monkeypatch):
+    monkeypatch.setattr(doctor, "WARM_UP_S", 0.0)
+    monkeypatch.setattr(doctor, "SAMPLE_S", 0.3)
+
+
+def examine(source, folder, board=ROOMY):
+    config = Config(
+        camera=CameraSettings(source, width=160, height=120), vision=VisionSettings(refiner="none")
+    )
+    return {finding.check: finding for finding in doctor.examine(config, board, folder)}
+
+
+def test_a_sound_machine_passes(program, mosquitto):
+    program("gst-launch-1.0")
+    source = "gstreamer:videotestsrc ! video/x-raw,framerate=200/1"
+    result = CliRunner().invoke(
+        edgegait, [*SMALL, "doctor", "--source", source, "--broker", mosquitto.url, "--json"]
+    )
+    results = {each["check"]: each["result"] for each in map(json.loads, result.stdout.splitlines())}
+    assert results.keys() >= {"speed", "memory", "clock"}
+    assert {results[each] for each in ("numpy", "kernels", "camera", "frame rate", "tls", "broker")} == {"ok"}
+
+
+def test_a_missing_camera_fails_the_command_and_not_the_other_checks():
+    result = CliRunner().invoke(edgegait, [*SMALL, "doctor", "--source", "/dev/video987"])
+    assert result.exit_code == 1
+    assert "there is no /dev/video987" in result.stdout
+    assert "ms a frame" in result.stdout
+    assert "these checks failed: camera" in result.stderr
+
+
+def test_each_fault_of_a_board_comes_with_advice(program, tmp_path, monkeypatch):
+    program("gst-launch-1.0")
+    (tmp_path / card.ERROR_NAME).touch()
+    (tmp_path / "picamera2.py").write_text("raise ValueError('numpy.dtype size changed')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "picamera2", raising=False)
+    monkeypatch.setattr(doctor, "MAX_LOAD", 0.0)
+    dark_and_slow = "gstreamer:videotestsrc pattern=black ! video/x-raw,framerate=2/1"
+    found = examine(dark_and_slow, tmp_path, Board("", "1", 416, 40))
+    assert [found[each].result for each in ("config", "numpy", "frame rate", "memory")] == ["failed"] * 4
+    assert "nearly black" in found["camera"].detail
+    assert "vision.refiner" in found["speed"].advice
+    assert all(finding.advice for finding in found.values() if finding.result in ("warning", "failed"))
+
+
+@pytest.fixture
+def secured(stopped_mosquitto, tmp_path):
+    """The settings of a login at a broker with TLS."""
+    authority = new_authority()
+    server = new_server(authority, "localhost")
+    texts = {"certfile": server.certificate, "keyfile": server.key}
+    texts["password_file"] = access.password_file({"gate": "hunter2"})
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    stopped_mosquitto.start(*(f"{name} {tmp_path / name}" for name in texts))
+    url = f"mqtts://127.0.0.1:{stopped_mosquitto.port}"
+    return MqttSettings(url, username="gate", password="hunter2", ca=authority.certificate)
+
+
+def told(settings):
+    tls, broker = check_broker(settings)
+    assert "hunter2" not in f"{tls}{broker}"
+    return tls.result, broker.result, tls.advice or broker.advice
+
+
+def test_tls_and_the_login_are_told_apart(secured):
+    assert told(secured) == ("ok", "ok", None)
+    *results, advice = told(replace(secured, password="hunter2!"))
+    assert (results, "mqtt.password" in advice) == (["ok", "failed"], True)
+    *results, advice = told(replace(secured, ca=new_authority().certificate))
+    assert (results, "authority" in advice) == (["failed", "skipped"], True)
+
+
+def test_a_port_that_is_closed_or_plain_is_named(stopped_mosquitto):
+    settings = MqttSettings(f"mqtts://127.0.0.1:{stopped_mosquitto.port}")
+    assert told(settings)[:2] == ("skipped", "failed")
+    stopped_mosquitto.start()
+    assert "speaks TLS" in told(settings)[2]

@@ -1,0 +1,66 @@
+"""The node under systemd, and what the image tools can show without root."""
+
+import hashlib
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PATIENCE_S = 120  # the kernels may have to be built
+MAX_EXPOSURE = 25  # systemd-analyze counts in tenths
+
+
+@pytest.mark.parametrize("source", ["gstreamer:videotestsrc is-live=true", "/dev/video987"])
+def test_a_node_is_ready_with_no_broker_and_feeds_the_watchdog(source, program, stopped_mosquitto, tmp_path):
+    program("gst-launch-1.0")
+    name = f"edgegait-test-{os.getpid()}"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0{name}")
+        systemd.settimeout(PATIENCE_S)
+        words = ["run", "--source", source, "--db", tmp_path / "db", "--broker", stopped_mosquitto.url]
+        environment = {**os.environ, "NOTIFY_SOCKET": f"@{name}", "WATCHDOG_USEC": "400000"}
+        with subprocess.Popen([sys.executable, "-m", "edgegait", *words], env=environment) as node:
+            try:
+                heard = [systemd.recv(100) for _ in range(3)]
+            finally:
+                node.terminate()
+    assert heard == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
+    assert node.returncode == 0
+
+
+@pytest.mark.parametrize("more", [[], ["jetson.conf"]])
+def test_the_sandbox_is_tight_and_systemd_knows_every_line(more, program, tmp_path):
+    unit = tmp_path / "edgegait.service"
+    unit.write_text("".join((ROOT / "systemd" / name).read_text() for name in [unit.name, *more]))
+    analyse = [program("systemd-analyze"), "security", "--offline=true", f"--threshold={MAX_EXPOSURE}", unit]
+    result = subprocess.run(analyse, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+    assert str(unit) not in result.stderr
+
+
+def test_the_manifest_lets_imager_customise_the_image(tmp_path):
+    image = tmp_path / "my node.img"
+    image.write_bytes(bytes(range(256)) * 5000)
+    script = [sys.executable, ROOT / "tools" / "imager_manifest.py", image, "cloudinit-rpi"]
+    manifest = json.loads(subprocess.run(script, capture_output=True, check=True).stdout)
+    [entry] = manifest["os_list"]
+    assert (entry["url"], entry["init_format"]) == (image.as_uri(), "cloudinit-rpi")
+    assert entry["extract_sha256"] == hashlib.sha256(image.read_bytes()).hexdigest()
+    assert all(set(board["tags"]) <= set(entry["devices"]) for board in manifest["imager"]["devices"])
+
+
+@pytest.mark.parametrize("out", ["/dev/null", "taken.img", "link.img"])
+def test_an_image_is_written_over_nothing(tmp_path, out):
+    for name in ("stock.img", "taken.img"):
+        (tmp_path / name).write_text("kept")
+    (tmp_path / "link.img").symlink_to("absent")
+    build = [ROOT / "tools" / "build-image", "stock.img", out]
+    result = subprocess.run(build, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert f"{out} exists" in result.stderr
+    assert (tmp_path / "taken.img").read_text() == "kept"
