@@ -75,6 +75,10 @@ class Mosquitto:
         config = self._folder / "mosquitto.conf"
         base = [f"user {getpass.getuser()}", f"listener {self.port} 127.0.0.1", "allow_anonymous true"]
         config.write_text("\n".join([*base, "set_tcp_nodelay true", *lines, ""]))
+        return self.start_from(config)
+
+    def start_from(self, config):
+        """`config` is a whole file, which listens on this broker's port."""
         with (self._folder / "log").open("a") as log:
             self._process = subprocess.Popen([self._executable, "-c", config], stdout=log, stderr=log)
         _eventually(self._listening)

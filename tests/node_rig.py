@@ -6,7 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 
+import numpy as np
+from click.testing import CliRunner
+
 from edgegait.capture.frame import Frame
+from edgegait.cli import edgegait
 from edgegait.fleet.client import Client
 from edgegait.fleet.settings import MqttSettings
 from edgegait.gait.finder import WalkFinder
@@ -23,6 +27,20 @@ NAME = "Dr. Ada O'Neil/+#"
 FPS = 25.0
 PATIENCE_S = 30
 GREY = Conditions(grey=True)
+BLANK = np.zeros((48, 64), np.uint8)
+KEY = f"fleet.key={'k' * 32}"
+
+
+def cli(*words, code=0):
+    """What a command prints, to both streams."""
+    result = CliRunner().invoke(edgegait, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result.output
+
+
+def retained(settings, topic="edgegait/gallery/#"):
+    with Client(settings, [topic]) as client:
+        return {each.topic: each.payload for each in client.catch_up() if each.retained}
 
 
 @cache
@@ -40,12 +58,13 @@ def walk(seed, take):
 
 
 class Stage:
-    """A source that shows what the test gives it, as fast as the node takes it."""
+    """A source that shows what the test gives it, as fast as the node takes it, and `idle` in between."""
 
     name = "stage"
 
-    def __init__(self):
+    def __init__(self, idle=None):
         self.state = "streaming"
+        self.idle = idle
         self._acts = queue.SimpleQueue()
         self._done = queue.SimpleQueue()
 
@@ -54,11 +73,20 @@ class Stage:
         self._done.get(timeout=PATIENCE_S)
 
     def frames(self):
-        index = 0
-        for images in iter(self._acts.get, None):
-            for image in images:
-                yield Frame(index, index / FPS, image)
-                index += 1
+        for index, image in enumerate(self._images()):
+            yield Frame(index, index / FPS, image)
+
+    def _images(self):
+        while True:
+            try:
+                images = self._acts.get(timeout=1 / FPS)
+            except queue.Empty:
+                if (idle := self.idle) is not None:
+                    yield idle
+                continue
+            if images is None:
+                return
+            yield from images
             self._done.put(None)
 
     def close(self):
@@ -68,14 +96,15 @@ class Stage:
 class Operator:
     """Hears all that the node publishes, and reads each topic in order."""
 
-    def __init__(self, client):
+    def __init__(self, client, node):
         self._client = client
+        self._root = f"edgegait/node/{node}"
         self.unread = []
 
     def next(self, leaf, wanted=lambda _: True):
         arrivals = self._client.messages(PATIENCE_S)
         while True:
-            for message in [each for each in self.unread if each.topic == f"edgegait/node/gate/{leaf}"]:
+            for message in [each for each in self.unread if each.topic == f"{self._root}/{leaf}"]:
                 self.unread.remove(message)
                 value = message.payload.decode() if leaf == "availability" else json.loads(message.payload)
                 if wanted(value):
@@ -86,11 +115,21 @@ class Operator:
         self.next("availability", lambda value: value == "online")
 
     def send(self, command, payload):
-        self._client.publish(f"edgegait/node/gate/request/{command}", payload)
+        self._client.publish(f"{self._root}/request/{command}", payload)
 
     def ask(self, command, **request):
         self.send(command, json.dumps(request).encode())
         return self.next(f"response/{command}")
+
+    def push(self, layer, version, config, **more):
+        desired = json.dumps({"version": version, "config": config, **more})
+        self._client.publish(f"edgegait/config/{layer}", desired.encode(), retained=True)
+
+    def config(self, state, **versions):
+        """The next report in that state, and with those versions if any are given."""
+        return self.next(
+            "config", lambda it: it["state"] == state and versions.items() <= it["versions"].items()
+        )
 
     def has(self, leaf):
         return any(message.topic.endswith(f"/{leaf}") for message in self.unread)
@@ -99,18 +138,24 @@ class Operator:
 class Site:
     """A gallery and a broker, with the means to put a node and an operator there."""
 
-    def __init__(self, path, broker):
+    def __init__(self, path, broker, *words, node="gate"):
         self.path = path
+        self.id = node
+        self._words = words
         self.broker = broker
 
     def config(self, *words):
         broker = [] if self.broker is None else [f"mqtt.broker={self.broker.url}"]
-        return load_config(None, ["node.id=gate", f"gallery.path={self.path}", *broker, *words])
+        return load_config(
+            None, [f"node.id={self.id}", f"gallery.path={self.path}", *broker, *self._words, *words]
+        )
 
-    def enrol(self, name, seed, takes=(1, 2)):
+    def enrol(self, name, seed, takes=(1, 2), **label):
         with Gallery(self.path) as gallery:
             roster = Roster(gallery, load_recogniser(Config().match))
-            return gallery.enrol(name, [roster.sample(walk(seed, take), camera="gate") for take in takes])
+            return gallery.enrol(
+                name, [roster.sample(walk(seed, take), camera="gate") for take in takes], **label
+            )
 
     def people(self):
         with Gallery(self.path) as gallery:
@@ -124,8 +169,8 @@ class Site:
         return b"".join(file.read_bytes() for file in self.path.parent.iterdir())
 
     @contextmanager
-    def node(self, *words, on_event=None):
-        stage = Stage()
+    def node(self, *words, on_event=None, idle=None):
+        stage = Stage(idle)
         node = Node(self.config(*words), stage, on_event)
         with ThreadPoolExecutor(1) as pool:
             running = pool.submit(node.run)
@@ -137,11 +182,11 @@ class Site:
 
     @contextmanager
     def operator(self):
-        with Client(MqttSettings(self.broker.url), ["edgegait/node/gate/#"]) as client:
-            yield Operator(client)
+        with Client(MqttSettings(self.broker.url), [f"edgegait/node/{self.id}/#"]) as client:
+            yield Operator(client, self.id)
 
     @contextmanager
-    def online(self, *words):
-        with self.operator() as operator, self.node(*words) as stage:
+    def online(self, *words, idle=None):
+        with self.operator() as operator, self.node(*words, idle=idle) as stage:
             operator.online()
             yield stage, operator

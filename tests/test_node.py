@@ -156,7 +156,7 @@ def test_a_killed_node_is_reported_offline(site, command):
 def test_a_node_ends_with_its_file_and_imports_nothing_heavy(site, command):
     imported = subprocess.run(command, capture_output=True, check=True, text=True).stdout.split()
     assert "paho" in imported
-    assert not {"numba", "llvmlite", "rich", "asyncio", "amqtt", "pandas"} & set(imported)
+    assert not {"numba", "llvmlite", "rich", "asyncio", "amqtt", "pandas", "cryptography"} & set(imported)
     assert not site.path.exists()
 
 
@@ -188,6 +188,15 @@ def test_a_failing_callback_ends_the_node(lone_site):
 
     with pytest.raises(BrokenPipeError), lone_site.node(on_event=fail) as stage:
         stage.show(pictures(ADA))
+
+
+def test_a_second_node_on_one_gallery_is_refused(lone_site):
+    with lone_site.node() as stage:
+        stage.show([])
+        with pytest.raises(GalleryError, match="another node is running"), lone_site.node():
+            pass
+    with lone_site.node() as stage:
+        stage.show([])
 
 
 def test_a_file_that_is_no_gallery_is_refused_at_the_start(tmp_path):

@@ -10,6 +10,7 @@ from node_rig import ADA, BOB, GREY, NAME, Site, pictures
 
 from edgegait.gait.walk import Reason
 from edgegait.gallery.store import Gallery
+from edgegait.node import daemon
 from edgegait.sim import Camera, Person, Scene, crossing, walk_across
 
 
@@ -140,7 +141,29 @@ def test_a_transaction_runs_once_even_across_a_restart(site):
         assert "nobody" in operator.ask("forget", person="Bob", transaction="t")["error"]
         site.enrol("Bob", BOB, [0])
         assert "failed earlier" in operator.ask("forget", person="Bob", transaction="t")["error"]
+        assert "other fields" in operator.ask("enroll", **request | {"person": "Bob"})["error"]
     assert site.people() == {NAME: 1, "Bob": 1}
+
+
+def test_a_reused_transaction_never_passes_for_an_erasure(site):
+    site.enrol("Ada", ADA)
+    site.enrol("Bob", BOB, [0])
+    with site.online() as (_, operator):
+        assert operator.ask("forget", person="Ada", transaction=1)["status"] == "ok"
+        assert operator.ask("forget", person="Ada", transaction=1)["status"] == "ok"
+        assert "nothing was run" in operator.ask("forget", person="Bob", transaction=1)["error"]
+    assert site.people() == {"Bob": 1}
+
+
+def test_once_another_process_has_forgotten_someone_they_are_not_named(site, monkeypatch):
+    monkeypatch.setattr(daemon, "TICK_S", 1.5)  # so that the node would not have noticed by itself
+    site.enrol(NAME, ADA)
+    with site.online() as (stage, operator):
+        operator.next("status")
+        with Gallery(site.path) as gallery:
+            gallery.forget(NAME)
+        stage.show(pictures(ADA) * 2)
+        assert operator.next("event")["person"] is None
 
 
 def test_forget_over_mqtt_leaves_nothing_and_no_repeat_undoes_it(site, caplog):

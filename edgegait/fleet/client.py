@@ -60,6 +60,7 @@ class Client:
         """All that was retained or sent before this call. For a login that may not write, until a silence."""
         self._with_room(0).subscribe([self._marker])
         self.publish(self._marker, b"")
+        self.flush()
         return takewhile(lambda message: message.topic != self._marker, self.messages(SILENCE_S))
 
     def batch(self, timeout_s: float) -> list[Message]:

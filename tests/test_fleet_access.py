@@ -1,0 +1,157 @@
+"""What `fleet init` writes, on a real Mosquitto with TLS."""
+
+import signal
+import stat
+from itertools import takewhile
+
+import pytest
+from msgspec.structs import replace
+from node_rig import ADA, BLANK, BOB, Site, cli, retained
+
+from edgegait.errors import BrokerError
+from edgegait.fleet import access, sharing
+from edgegait.fleet.client import Client
+from edgegait.fleet.estate import Estate
+from edgegait.fleet.homeassistant import discovery_topic
+from edgegait.fleet.link import Message
+from edgegait.fleet.messages import Topics
+from edgegait.fleet.shelf import Shelf
+from edgegait.node.config import load_config
+
+NODES = "gate", "hall", "dör.1"
+GATE, HALL = Topics("edgegait", "gate"), Topics("edgegait", "hall")
+LEAVES = (
+    "availability status config event alert sync response/enroll response/snapshot "
+    "request/enroll request/forget"
+)
+TOPICS = {
+    *(topics[leaf] for topics in (GATE, HALL) for leaf in LEAVES.split()),
+    *(f"edgegait/config/{layer}" for layer in ("all", "group/g", "node/gate", "node/hall")),
+    *(f"edgegait/gallery/{place}/x" for place in ("gate", "hall", "@people", "@people/x")),
+    *(f"edgegait/key/{node}" for node in ("gate", "hall")),
+    *(discovery_topic("homeassistant", topics) for topics in (GATE, HALL)),
+    f"edgegait/node/{access.VIEWER}/status",
+}
+
+
+@pytest.fixture
+def folder(tmp_path, stopped_mosquitto):
+    folder, nodes = tmp_path / "my fleet", [word for node in NODES for word in ("--node", node)]
+    cli("fleet", "init", folder, "--broker", f"mqtts://127.0.0.1:{stopped_mosquitto.port}", *nodes)
+    stopped_mosquitto.start_from(folder / "broker" / "mosquitto.conf")
+    return folder
+
+
+class Card(Site):
+    """A node with nothing but the config that `fleet init` wrote for it."""
+
+    def __init__(self, folder, node):
+        super().__init__(folder.parent / node / "gallery.db", None, node=node)
+        self._config = load_config(
+            folder / "nodes" / f"{node}.toml", [f"gallery.path={self.path}", "fleet.trial_s=0.5"]
+        )
+
+    def config(self):
+        return self._config
+
+
+def written(estate, user):
+    """The topics on which the broker passes on this user's messages."""
+    with Client(estate.login(user), ["none"]) as client:
+        for topic in TOPICS:
+            client.publish(topic, user.encode(), retained=True)
+        client.flush()
+    found = retained(estate.login(access.OPERATOR), "#")
+    with Client(estate.login(access.HOME_ASSISTANT), ["homeassistant/#"]) as hub:
+        hub.publish("homeassistant/end", b"")
+        found |= {each.topic: each.payload for each in takewhile(lambda it: it.payload, hub.messages(30))}
+    return {topic for topic, payload in found.items() if payload == user.encode()}
+
+
+def test_who_may_write_what(folder):
+    estate = Estate.load(folder)
+    own = {GATE[leaf] for leaf in LEAVES.split() if not leaf.startswith("request")}
+    shared = {f"edgegait/gallery/{place}/x" for place in ("gate", "@people", "@people/x")}
+    assert written(estate, "gate") == own | shared | {discovery_topic("homeassistant", GATE)}
+    assert written(estate, access.VIEWER) == set()
+    allowed = {topic for topic in TOPICS if topic.endswith("request/enroll") or topic.startswith("home")}
+    assert written(estate, access.HOME_ASSISTANT) == allowed
+
+
+def test_who_may_read_what(folder):
+    estate = Estate.load(folder)
+    assert written(estate, access.OPERATOR) == TOPICS
+    viewer = load_config(folder / "viewer.toml").mqtt
+    assert set(retained(viewer, "#")) == {
+        each for each in TOPICS if each.endswith(("/alert", "/status", "/availability"))
+    }
+    read = set(retained(estate.login("gate"), "#"))
+    assert {each for each in read if "hall" in each} == {"edgegait/gallery/hall/x"}
+    assert read >= {GATE["request/forget"], "edgegait/config/all", "edgegait/key/gate"}
+
+
+def test_no_login_and_a_wrong_certificate_get_nothing(folder, tmp_path):
+    gate = Estate.load(folder).login("gate")
+    cli("fleet", "init", tmp_path / "other", "--broker", gate.broker)
+    for changes, cause in [
+        ({"username": None, "password": None}, "refused the login"),
+        ({"username": "hall"}, "refused the login"),
+        ({"ca": Estate.load(tmp_path / "other").mqtt.ca}, "certificate verify failed"),
+        ({"broker": gate.broker.replace("mqtts", "mqtt"), "ca": None}, "no link"),
+    ]:
+        with pytest.raises(BrokerError, match=cause):
+            retained(replace(gate, **changes), "#")
+
+
+def test_the_files_are_private_and_a_second_run_only_adds(folder):
+    assert {stat.S_IMODE(each.stat().st_mode) for each in [folder, *folder.rglob("*")]} == {0o600, 0o700}
+    before = (folder / "nodes" / "gate.toml").read_bytes()
+    cli("fleet", "init", folder, "--node", "yard")
+    assert (folder / "nodes" / "gate.toml").read_bytes() == before and (
+        folder / "nodes" / "yard.toml"
+    ).exists()
+    for node in ("a\nuser b", "#", "../x", access.OPERATOR, "Gate"):
+        assert cli("fleet", "init", folder, "--node", node, code=1).count("\n") == 1
+    assert "other files" in cli("fleet", "init", folder.parent, code=1)
+
+
+def test_logins_and_rules_for_a_broker_that_exists(tmp_path, stopped_mosquitto):
+    broker, words = tmp_path / "own" / "broker", ["--broker", stopped_mosquitto.url, "--node", "gate"]
+    cli("fleet", "init", tmp_path / "own", "--existing", "mosquitto", *words)
+    assert sorted(each.name for each in broker.iterdir()) == ["acl", "passwords"]
+    stopped_mosquitto.start(f"password_file {broker / 'passwords'}", f"acl_file {broker / 'acl'}")
+    assert GATE["status"] in written(Estate.load(tmp_path / "own"), "gate")
+    cli("fleet", "init", tmp_path / "addon", "--existing", "addon", *words)
+    password = load_config(tmp_path / "addon" / "nodes" / "gate.toml").mqtt.password
+    assert (
+        f'- username: "gate"\n    password: "{password}"'
+        in (tmp_path / "addon/broker/logins.yaml").read_text()
+    )
+    assert "user homeassistant\ntopic readwrite #" in (tmp_path / "addon/broker/acl").read_text()
+
+
+def test_revoke_shuts_out_a_card_and_the_others_carry_on(folder, stopped_mosquitto, eventually, monkeypatch):
+    monkeypatch.setattr(sharing, "REPAIR_WITHIN_S", 0.2)
+    stolen, running, off = (Card(folder, node) for node in NODES)
+    before, operator = Estate.load(folder), ("--config", folder / "operator.toml", "fleet")
+    stolen.enrol("Ada", ADA)
+    with running.node(idle=BLANK):
+        with stolen.node():
+            eventually(running.people)
+        assert "Key 2" in cli("fleet", "revoke", "gate", "--folder", folder)
+        stopped_mosquitto.signal(signal.SIGHUP)
+        eventually(lambda: "synced, key 2" in cli(*operator, "status"))
+        running.enrol("Bob", BOB, [0])
+        eventually(lambda: len(retained(before.login("hall"), "edgegait/gallery/@people/#")) == 4)
+        (folder / "push.toml").write_text("enroll.walks = 3")
+        assert "applied on hall." in cli(*operator, "push", folder / "push.toml")
+    with pytest.raises(BrokerError, match="refused the login"):
+        retained(stolen.config().mqtt)
+    old = Shelf("edgegait", before.keys[0])
+    assert not any(old.unpack(Message(*each), dict) for each in retained(before.login("hall")).items())
+    with off.node():
+        eventually(lambda: off.people() == {"Ada": 2, "Bob": 1})
+    stopped_mosquitto.stop()  # killed, so it loses the new key, which the node must remember
+    stopped_mosquitto.start_from(folder / "broker" / "mosquitto.conf")
+    with off.node():
+        eventually(lambda: "synced, key 2" in cli(*operator, "status"))

@@ -1,0 +1,279 @@
+"""Pushed config, at whole nodes and from the command line."""
+
+import json
+import shutil
+import threading
+from contextlib import ExitStack
+from itertools import islice
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from node_rig import ADA, BLANK, KEY, NAME, PATIENCE_S, Site, Stage, cli, pictures, retained
+
+from edgegait.errors import ConfigError
+from edgegait.fleet.settings import MqttSettings
+from edgegait.gait.finder import WalkFinder
+from edgegait.gallery.store import Gallery
+from edgegait.match import load_recogniser
+from edgegait.node.config import SETTINGS, Config
+from edgegait.node.feed import Feed
+from edgegait.node.policy import is_pushable, overlay
+
+QUICK = "fleet.trial_s=0.5", "vision.refiner=none"
+LONG = "fleet.trial_s=600"
+
+
+@pytest.fixture
+def site(tmp_path, mosquitto):
+    return Site(tmp_path / "data" / "gallery.db", mosquitto, *QUICK)
+
+
+@pytest.fixture
+def fatal(monkeypatch):
+    """Makes `gait.min_height = 666` break the frame loop."""
+
+    class Fragile(WalkFinder):
+        def __init__(self, vision, gait):
+            super().__init__(vision, gait)
+            if gait.min_height == 666:
+                self.feed = lambda _: 1 / 0
+
+    monkeypatch.setattr("edgegait.node.lookout.WalkFinder", Fragile)
+    return {"gait": {"min_height": 666}}
+
+
+def test_layers_apply_in_order_and_outlast_a_reboot_without_the_broker(site):
+    words = 'node.groups=["a", "b"]', "enroll.timeout_s=11", "gait.min_steps=3"
+    with site.operator() as operator:
+        operator.push("all", 7, {"enroll": {"walks": 1, "timeout_s": 12}, "gait": {"min_height": 41}})
+        operator.push("group/a", 1, {"enroll": {"walks": 2}, "gait": {"min_height": 42}})
+        operator.push("group/b", 1, {"enroll": {"walks": 3}, "gait": {"min_height": 43}})
+        operator.push("group/c", 1, {"enroll": {"walks": 9}})
+        operator.push("node/gate", 2, {"gait": {"min_height": 44}})
+        with site.node(*words, idle=BLANK):
+            report = operator.config("applied", all=7, node=2)
+    assert report["versions"] == {"all": 7, "group/a": 1, "group/b": 1, "node": 2}
+    assert report["config"]["enroll"] == {"walks": 3, "timeout_s": 12}
+    assert report["config"]["gait"].items() >= {"min_height": 44, "min_steps": 3}.items()
+    site.broker.stop()
+    site.broker.start()
+    with site.operator() as operator, site.node(*words, idle=BLANK):
+        assert operator.next("config") == report
+        assert operator.ask("enroll", person="Ada")["data"]["wanted"] == 3
+        operator.push("all", 6, {"enroll": {"timeout_s": 99}})
+        operator.push("group/a", 5, {"enroll": {"timeout_s": 99}}, targets=["hall"])
+        operator.push("node/gate", 3, {})
+        config = operator.config("applied", all=7, node=3)["config"]
+        assert (config["gait"]["min_height"], config["enroll"]["timeout_s"]) == (43, 12)
+
+
+def test_a_bad_version_is_rejected_whole_and_no_secret_is_reported(site):
+    rule = 'alerts.rules=[{name = "r", people = ["Lovelace"]}]'
+    with site.online(KEY, rule, "mqtt.username=u", "mqtt.password=hunter2", idle=BLANK) as (_, operator):
+        before = operator.config("applied")["config"]
+        for version, (config, cause) in enumerate(
+            [
+                ({"mqtt": {"password": "hunter2"}}, "mqtt.password can be set only"),
+                ({"vision": {"refiner": "/hunter2.onnx"}}, "vision.refiner"),
+                ({"match": {"threshold": 7}}, "match.threshold must be"),
+                ({"alerts": {"rules": [{"name": "r", "zones": ["door"]}]}}, "needs a zone 'door'"),
+            ],
+            1,
+        ):
+            operator.push("all", version, config | {"enroll": {"walks": 9}})
+            report = operator.config("rejected")
+            assert cause in report["error"] and report["refused"]["all"]["version"] == version
+            assert (report["config"], report["versions"]) == (before, {})
+            assert not any(secret in json.dumps(report) for secret in ("hunter2", "kkkk", "Lovelace"))
+        operator.push("node/gate", "one", {})
+        assert "version" in operator.config("rejected")["error"]
+        operator.push(
+            "node/gate", 1, {"alerts": {"zones": [{"name": "door", "polygon": [[0, 0], [1, 0], [1, 1]]}]}}
+        )
+        assert operator.config("applied", all=4, node=1)["refused"] == {}
+
+
+@pytest.mark.parametrize(
+    "key",
+    [key for key in SETTINGS if key.startswith(("fleet.", "privacy.", "gallery.", "node."))]
+    + [f"mqtt.{name}" for name in ("broker", "prefix", "username", "ca", "key_file", "unknown_candidates")]
+    + ["camera.source", "mqtt.allow_unencrypted"],
+)
+def test_what_is_local_only(key):
+    assert not is_pushable(SETTINGS[key])
+
+
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["name", "x"]), inner),
+    max_leaves=4,
+)
+
+
+@given(st.sampled_from(list(SETTINGS.values())), values)
+def test_any_pushed_value_is_taken_or_refused_in_one_line(setting, value):
+    try:
+        overlay(Config(), [{setting.table: {setting.name: value}}])
+    except ConfigError as error:
+        assert "\n" not in str(error)
+    else:
+        assert is_pushable(setting)
+
+
+def test_a_change_in_mid_walk_neither_loses_nor_repeats_it(site):
+    site.enrol(NAME, ADA)
+    film = pictures(ADA)
+    with site.online(LONG, "vision.refiner=builtin") as (stage, operator):
+        stage.show(film + film[:45])
+        whole = operator.next("event")
+        operator.push("all", 1, {"gait": {"min_height": 900}})
+        operator.config("trial", all=1)
+        stage.show(film[45:-20])
+        operator.push("all", 2, {"gait": {"min_height": 900}, "match": {"threshold": 0.5}})
+        operator.config("trial", all=2)
+        stage.show(film[-20:] + [film[0]] * 40 + film)
+        changed, after = operator.next("event"), operator.next("event")
+    assert changed["person"] == NAME and abs(changed["first_frame"] - len(film) - whole["first_frame"]) < 5
+    assert after["reason"] == "too_small"
+
+
+def test_a_pushed_recogniser_is_built_from_the_stored_walks_while_frames_go_on(site, monkeypatch):
+    deriving, may_finish = threading.Event(), threading.Event()
+
+    class Slow:
+        key = "another"
+
+        def __init__(self, settings):
+            self._real = load_recogniser(settings)
+            self.threshold, self.index = self._real.threshold, self._real.index
+
+        def template(self, walk):
+            deriving.set()
+            may_finish.wait(PATIENCE_S)
+            return self._real.template(walk)
+
+    monkeypatch.setattr("edgegait.node.lookout.load_recogniser", Slow)
+    site.enrol(NAME, ADA)
+    with site.online(LONG, "vision.refiner=builtin") as (stage, operator):
+        operator.push("all", 1, {"match": {"early": False}})
+        assert deriving.wait(PATIENCE_S)
+        stage.show(pictures(ADA))
+        assert operator.next("event")["person"] == NAME
+        may_finish.set()
+        operator.config("trial", all=1)
+        stage.show(pictures(ADA) + pictures(ADA)[:1] * 25)
+        assert operator.next("event")["person"] == NAME
+    with Gallery(site.path) as gallery:
+        assert len(list(gallery.templates("another", None))) == 2
+
+
+def test_a_version_that_stops_the_frames_is_rolled_back_and_remembered(site):
+    with site.online("fleet.trial_s=1.5", idle=BLANK) as (stage, operator):
+        stage.show([BLANK])
+        stage.idle = None
+        operator.push("all", 1, {"enroll": {"walks": 9}})
+        report = operator.config("rolled_back")
+        assert "no frame" in report["error"] and report["config"]["enroll"]["walks"] == 4
+    with site.online(idle=BLANK) as (_, operator):
+        operator.push("node/gate", 1, {})
+        report = operator.config("applied", node=1)
+        assert report["versions"] == {"node": 1} and report["refused"]["all"]["state"] == "rolled_back"
+
+
+def test_a_version_that_breaks_the_frame_loop_is_rolled_back(site, fatal):
+    with site.online(LONG, idle=BLANK) as (stage, operator):
+        operator.push("all", 1, fatal)
+        assert "ZeroDivisionError" in operator.config("rolled_back")["error"]
+        stage.show(pictures(ADA))
+        assert operator.next("event")
+
+
+def test_a_crash_on_trial_rolls_back_and_an_orderly_stop_does_not(site, tmp_path):
+    with site.online(LONG, idle=BLANK) as (_, operator):
+        operator.push("all", 1, {"enroll": {"walks": 9}})
+        operator.config("trial")
+        card = shutil.copy(site.path, tmp_path / "as at a power cut")
+    with site.online(idle=BLANK) as (_, operator):
+        operator.config("applied", all=1)
+    shutil.copy(card, site.path)
+    with site.online(idle=BLANK) as (_, operator):
+        assert "crashed" in operator.config("rolled_back")["error"]
+
+
+def test_a_camera_is_opened_anew_and_its_frame_numbers_go_on():
+    opened = []
+    settings = Config().camera
+    feed = Feed(settings, lambda each: opened.append(each.fps) or Stage(BLANK))
+    frames = feed.frames()
+    numbers = [frame.index for frame in islice(frames, 2)]
+    feed.change(overlay(Config(), [{"camera": {"fps": 10}}]).camera)
+    numbers += [frame.index for frame in islice(frames, 2)]
+    feed.close()
+    assert (opened, numbers, list(frames)) == ([settings.fps, 10], [0, 1, 2, 3], [])
+
+
+@pytest.fixture
+def fleet(tmp_path, mosquitto):
+    """Runs a `fleet` command with the nodes a, b and c online. `text` becomes the file to push."""
+
+    def run(command, *words, text=None, code=0):
+        if text is not None:
+            (tmp_path / "push.toml").write_bytes(text.encode())
+            words = tmp_path / "push.toml", *words
+        return cli("fleet", command, "--broker", mosquitto.url, *words, code=code)
+
+    run.reports = lambda: {each["node"]: each["config"] for each in json.loads(run("status", "--json"))}
+    run.walks = lambda: [each["config"]["enroll"]["walks"] for each in run.reports().values()]
+    with ExitStack() as stack:
+        run.stages = {}
+        for node, groups in [("a", '["in"]'), ("b", '["in"]'), ("c", "[]")]:
+            site = Site(tmp_path / node / "gallery.db", mosquitto, *QUICK, f"node.groups={groups}", node=node)
+            run.stages[node], _ = stack.enter_context(site.online(idle=BLANK))
+        yield run
+
+
+def test_push_and_rollback(fleet, mosquitto):
+    assert "+ enroll.walks = 5" in fleet("push", "--dry-run", text="\ufeff[Enroll]\r\nWalks = 5\r\n")
+    assert retained(MqttSettings(mosquitto.url), "edgegait/config/#") == {}
+    assert "Trying version 1 on a." in fleet("push", "--canary", 1, text="enroll.walks = 5")
+    assert "- enroll.walks = 5\n+ enroll.walks = 6\n" in fleet("push", text="enroll.walks = 6")
+    fleet("push", "--group", "in", text="enroll.walks = 7")
+    assert fleet.walks() == [7, 7, 6]
+    fleet("rollback")
+    fleet("rollback", "--group", "in")
+    assert fleet.walks() == [5, 5, 5]
+    assert "applied all=3 group/in=2" in fleet("status")
+    assert "camera.source can be set only" in fleet("push", text="camera.source = '1'", code=1)
+    assert "node.id must be" in fleet("push", "--node", "#", text="", code=1)
+
+
+def test_rollback_after_a_plain_publish_and_a_broker_that_lost_it(fleet, mosquitto, tmp_path, eventually):
+    with Site(tmp_path, mosquitto, node="a").operator() as operator:
+        for version in (4, 5):
+            operator.push("all", version, {"enroll": {"walks": version + 2}})
+            eventually(
+                lambda v=version: all(
+                    r["state"] == "applied" and r["versions"] == {"all": v} for r in fleet.reports().values()
+                )
+            )
+    mosquitto.stop()
+    mosquitto.start()
+    eventually(lambda: fleet("status").count("online") == 3)
+    assert "Version 6 is applied" in fleet("rollback")
+    assert fleet.walks() == [6, 6, 6]
+
+
+def test_a_failed_canary_stops_the_push_and_reverts_it(fatal, fleet, eventually):
+    fleet("push", text="enroll.walks = 5")
+    said = fleet("push", "--canary", 1, text="enroll.walks = 6\ngait.min_height = 666", code=1)
+    assert "not taken by a (rolled back" in said and "Sending" not in said
+    eventually(lambda: all(each["versions"] == {"all": 3} for each in fleet.reports().values()))
+    assert fleet.walks() == [5, 5, 5] and not any(each["refused"] for each in fleet.reports().values())
+
+
+def test_a_push_names_the_nodes_that_are_off(fleet, eventually):
+    fleet.stages["b"].close()
+    eventually(lambda: "offline" in fleet("status"))
+    assert "not taken by b (offline)" in fleet("push", text="enroll.walks = 5", code=1)
+    assert fleet.walks() == [5, 4, 5]

@@ -1,0 +1,181 @@
+"""One gallery over several whole nodes and a real broker."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+from node_rig import ADA, BOB, KEY, NAME, Site, cli, pictures, retained
+
+from edgegait.fleet import sharing
+from edgegait.fleet.client import Client
+from edgegait.fleet.settings import MqttSettings
+from edgegait.gallery import replica
+from edgegait.gallery.store import Gallery
+
+
+@pytest.fixture(autouse=True)
+def quick_repair(monkeypatch):
+    monkeypatch.setattr(sharing, "REPAIR_WITHIN_S", 0.2)
+
+
+@pytest.fixture
+def sites(tmp_path, mosquitto):
+    return [Site(tmp_path / node / "gallery.db", mosquitto, KEY, node=node) for node in "abc"]
+
+
+@pytest.fixture
+def shelf(mosquitto):
+    """The retained people and walks, without the tombstones."""
+    return lambda: retained(MqttSettings(mosquitto.url), "edgegait/gallery/@people/#")
+
+
+def publish(broker, messages):
+    with Client(MqttSettings(broker.url), ["none"]) as client:
+        for topic, payload in messages.items():
+            client.publish(topic, payload, retained=True)
+
+
+def people(site):
+    with Gallery(site.path) as gallery:
+        return [(each.id, each.name, each.walks, each.tags) for each in gallery.people()]
+
+
+def test_enrolled_at_one_node_is_recognised_at_another(sites, shelf):
+    a, b, _ = sites
+    with a.node(), b.online() as (stage, operator):
+        person = a.enrol(NAME, ADA, tags=("family",))
+        operator.next("status", lambda status: (status["people"], status["sharing"]) == (1, "synced"))
+        stage.show(pictures(ADA))
+        assert operator.next("alert")["person"] == NAME
+    assert people(b) == people(a)
+    with Gallery(a.path) as gallery, gallery.database.reading() as db:
+        walk, template = db.execute("SELECT recording, template FROM walks, templates").fetchone()
+    on_broker = b"".join(topic.encode() + payload for topic, payload in shelf().items())
+    assert len(on_broker) > len(walk)
+    assert not any(
+        each in on_broker for each in (b"Neil", b"family", person.id.encode(), walk[40:60], template[40:60])
+    )
+
+
+def test_nothing_is_shared_without_the_key_or_read_with_another(sites, shelf, mosquitto, eventually):
+    a, b, c = sites
+    a.enrol("Ada", ADA)
+    with a.online("fleet.key=") as (_, operator):
+        assert operator.next("status")["sharing"] == "off"
+    assert retained(MqttSettings(mosquitto.url)) == {}
+    with a.node():
+        eventually(lambda: len(shelf()) == 2)
+    with b.online(f"fleet.key={'x' * 32}") as (_, operator):
+        operator.next("status", lambda status: status["sharing"] == "synced")
+    publish(mosquitto, {topic: payload[:-1] + bytes([payload[-1] ^ 1]) for topic, payload in shelf().items()})
+    with c.online() as (_, operator):
+        operator.next("status", lambda status: status["sharing"] == "synced")
+    assert b.people() == c.people() == {}
+
+
+def test_an_erasure_reaches_a_node_that_was_off_and_nothing_undoes_it(sites, shelf, mosquitto, eventually):
+    a, b, c = sites
+    a.enrol(NAME, ADA)
+    with b.online() as (_, operator):
+        with a.node():
+            eventually(b.people)
+        recorded = shelf()
+        assert operator.ask("forget", person=NAME)["status"] == "ok"
+        eventually(lambda: not shelf())  # although the node that enrolled her is off
+        publish(mosquitto, recorded)
+        eventually(lambda: not shelf())
+    a.enrol(NAME, ADA, [0])  # more walks, by a node that does not know
+    publish(mosquitto, recorded)
+    with a.node(), c.node():
+        eventually(lambda: not a.people() and not shelf())
+        assert c.people() == {} and not any(b"Neil" in site.on_disk() for site in sites)
+        c.enrol(NAME, ADA, [0])
+        eventually(lambda: a.people() == {NAME: 1})
+
+
+def test_events_that_waited_do_not_name_someone_erased_meanwhile(sites, mosquitto, eventually):
+    a, b, _ = sites
+    a.enrol(NAME, ADA)
+    with a.node(), b.node():
+        eventually(b.people)
+    mosquitto.stop()
+    with a.node() as stage:
+        stage.show(pictures(ADA))
+        eventually(a.outbox)
+    mosquitto.start()
+    with b.online() as (_, operator):
+        operator.ask("forget", person=NAME)
+        eventually(lambda: len(retained(MqttSettings(mosquitto.url), "edgegait/gallery/b/+")) == 2)
+    with a.online() as (stage, operator):
+        operator.next("status", lambda status: status["people"] == 0)
+        stage.show(pictures(ADA))
+        assert operator.next("event")["result"] == "unknown" and not operator.has("alert")
+
+
+def test_one_name_enrolled_at_two_nodes_converges(sites, shelf, eventually):
+    a, b, _ = sites
+    a.enrol("Ada", ADA, [1], tags=("staff",))
+    b.enrol("Ada", ADA, [2])
+    with a.node(), b.online() as (stage, operator):
+        eventually(lambda: people(a) == people(b))
+        assert people(b)[0][1:] == ("Ada", 2, ("staff",))
+        assert operator.ask("rename", person="Ada", to="Countess")["status"] == "ok"
+        stage.show(pictures(ADA))
+        assert [each["person"] for each in operator.next("event")["candidates"]] == ["Countess"]
+        eventually(lambda: a.people() == {"Countess": 2})
+        operator.ask("undo", person="Countess")
+        eventually(lambda: a.people() == {"Countess": 1})
+        operator.ask("forget", person="Countess")
+        eventually(lambda: not a.people() and not shelf())
+
+
+def test_a_broker_that_lost_its_messages_is_refilled(sites, shelf, mosquitto, eventually):
+    a, b, c = sites
+    a.enrol("Bob", BOB, [0])
+    with c.node(), a.node():
+        eventually(c.people)
+    with Gallery(a.path) as gallery:
+        gallery.forget("Bob")
+        (sample,) = replica.bundle(gallery, a.enrol("Ada", ADA, [0]).enrolments[0].id).samples
+        for number in range(3 * sharing.WINDOW):
+            gallery.enrol(f"Person {number}", [sample])
+    with a.node():
+        eventually(lambda: len(shelf()) == 2 * len(a.people()))
+        mosquitto.stop()
+        mosquitto.start()
+        eventually(lambda: len(shelf()) == 2 * len(a.people()))
+        publish(mosquitto, {max(shelf(), key=len): b""})  # walks whose listing stays
+        with b.node(), c.node():
+            eventually(lambda: people(a) == people(b) == people(c))
+    assert "Bob" not in c.people()
+
+
+def test_the_operator_s_commands(sites, shelf, mosquitto, eventually):
+    def fleet(command, *words, code=0):
+        return cli("--set", KEY, "fleet", command, "--broker", mosquitto.url, *words, code=code)
+
+    a, b, c = sites
+    c.enrol("Ada", ADA)
+    with ExitStack() as stack:
+        (stage, operator), _, _ = [
+            stack.enter_context(each) for each in (a.online(), b.online(), c.online("fleet.key="))
+        ]
+        assert "give --node" in fleet("enroll", "Ada", code=1)
+        pool = stack.enter_context(ThreadPoolExecutor(1))
+        pool.submit(lambda: operator.next("response/enroll") and stage.show(pictures(ADA)))
+        assert "Enrolled 1 walk for Ada" in fleet("enroll", "Ada", "--node", "a", "--walks", 1, "--tags", "X")
+        eventually(b.people)
+        fleet("label", "Ada", "--expires", "2999-01-01")
+        fleet("rename", "Ada", "Countess")
+        eventually(lambda: b.people() == {"Countess": 1})
+        listed = [
+            (each["name"], each["walks"], each["tags"]) for each in json.loads(fleet("people", "--json"))
+        ]
+        assert listed == [("Countess", 1, ["x"]), ("Countess", 2, [])]
+        assert "nobody named" in fleet("forget", "Ada", code=1)
+    assert "may remain on c (offline)" in fleet("forget", "Countess", code=1)
+    assert shelf() == {}
+    with a.online(), c.online("fleet.key="):
+        assert "waits on the broker for b" in fleet("forget", "Countess")
+        eventually(lambda: a.people() == c.people() == {})
