@@ -10,10 +10,10 @@ import numpy as np
 from edgegait.types import F64
 
 TAIL = 0.1
-TAIL_SHARE = 0.03  # of the strangers' comparisons, the most alike; their decay is what is fitted
+TAIL_SHARE = 0.01  # of the strangers' comparisons, the most alike; their decay is what is fitted
 MIN_TAIL = 8
 RIDGE = 1e-4
-FALSE_NAMES = 0.007  # the default share of strangers' walks that get a name
+FALSE_NAMES = 0.01  # the default share of strangers' walks that get a name
 
 
 def fit_weights(own: F64, others: F64) -> F64:

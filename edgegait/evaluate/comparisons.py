@@ -1,4 +1,4 @@
-"""The evidence that the default recogniser gets for walkers against themselves and against others."""
+"""The distances that the default recogniser gets for walkers against themselves and against others."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ import numpy as np
 from edgegait.evaluate.entry import DatasetError
 from edgegait.evaluate.example import Example
 from edgegait.match.parameters import Parameters
-from edgegait.match.scoring import evidence
 from edgegait.match.search import Searcher
 from edgegait.match.template import make_templates
 from edgegait.types import F64
@@ -20,7 +19,7 @@ MAX_OTHERS = 50  # people that each walk is compared with
 
 @dataclass(frozen=True, slots=True)
 class Comparisons:
-    """Rows of `scoring.evidence`."""
+    """Rows of (distance, 1), as `calibration` takes them."""
 
     own: F64
     others: F64
@@ -68,7 +67,7 @@ def compare(examples: Sequence[Example], parameters: Parameters, seed: int) -> t
             continue
         owners, walks = np.ascontiguousarray(np.array(enrolled, np.int32).T)
         nearest, distances = Searcher(templates[walks], owners).nearest(templates[number], len(chosen))
-        rows = evidence(distances, templates[number]["quality"], templates[walks[nearest]]["quality"])
+        rows = np.column_stack([distances, np.ones_like(distances)])
         own += list(rows[owners[nearest] == 0])
         others += list(rows[owners[nearest] != 0])
     return own, others

@@ -16,7 +16,7 @@ from edgegait.types import F32, F64
 SHRINKAGE = 1e-4  # of the within-person variance in all, added to every direction
 EVENNESS = 0.1  # of the spread among people, counted as noise so that no few directions outvote the rest
 SETTING_WEIGHT = 0.5
-PRIOR_WEIGHT = 0.2
+PRIOR_WEIGHT = 0.1
 
 Fitter = Callable[[Sequence[Example]], Parameters]
 

@@ -8,7 +8,7 @@ from edgegait.gait.walk import Walk
 from edgegait.match.features import describe
 from edgegait.match.parameters import Parameters
 from edgegait.match.recogniser import CANDIDATES, Candidate
-from edgegait.match.scoring import evidence, probabilities
+from edgegait.match.scoring import probabilities
 from edgegait.match.search import Searcher
 from edgegait.match.template import TEMPLATE, make_templates
 
@@ -36,16 +36,15 @@ class DefaultIndex:
         enrolled = np.frombuffer(packed, TEMPLATE)
         self._people = list(numbers)
         self._owners = np.array(owners, np.int32)
-        self._qualities = enrolled["quality"].copy()
         self._searcher = Searcher(enrolled, self._owners)
         self._calibration = parameters.calibration
 
     def rank(self, template: bytes) -> list[Candidate]:
         if not self._people:
             return []
-        probe = np.frombuffer(template, TEMPLATE)[0]
-        nearest, distances = self._searcher.nearest(probe, CANDIDATES)
-        terms = evidence(distances, probe["quality"], self._qualities[nearest])
-        scores = probabilities(terms @ self._calibration, len(self._people))
-        order = np.argsort(-scores, kind="stable")
-        return [Candidate(self._people[self._owners[nearest[k]]], float(scores[k])) for k in order]
+        nearest, distances = self._searcher.nearest(np.frombuffer(template, TEMPLATE)[0], CANDIDATES)
+        scores = probabilities(np.polyval(self._calibration, distances), len(self._people))
+        return [
+            Candidate(self._people[owner], score)
+            for owner, score in zip(self._owners[nearest], scores.tolist(), strict=True)
+        ]

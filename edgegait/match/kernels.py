@@ -94,6 +94,7 @@ def search(
     probe: U8x2,
     signatures: I8x2,
     cycles: U8x3,
+    doubts: I32x1,
     owners: I32x1,
     weight: int,
     band: int,
@@ -102,13 +103,13 @@ def search(
 ) -> int:
     """Fill `best` with the (distance, template) of the nearest owners, in order. Returns how many.
 
-    A distance is the signatures' squared distance plus `weight` times the warping distance.
+    A distance is the signatures' squared distance, the template's doubt, and `weight` times the warping distance.
     `probe` is a cycle followed by its first half, and is tried from either foot. A template is
     dropped as soon as it cannot beat the last of `best`, or its owner's place there.
     """
     found, frames = 0, cycles.shape[1]
     for template in range(len(cycles)):
-        distance = _squared_distance(signature, signatures[template])
+        distance = _squared_distance(signature, signatures[template]) + doubts[template]
         if found == len(best) and distance >= best[found - 1, 0]:
             continue
         place = 0

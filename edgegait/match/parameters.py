@@ -44,7 +44,7 @@ class Parameters:
 
     cycle: Projection
     parts: tuple[Projection, ...]  # one for each of `features.PARTS`
-    calibration: F64  # weights of `scoring.evidence`, which give a log-likelihood ratio
+    calibration: F64  # the slope and offset that make a log-likelihood ratio of a distance
     threshold: float
 
     @property

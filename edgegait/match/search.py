@@ -3,17 +3,17 @@
 import numpy as np
 
 from edgegait.match import dtw
-from edgegait.match.features import PHASES
-from edgegait.match.template import SPREAD, TEMPLATE, Templates
+from edgegait.match.features import PARTS, PHASES
+from edgegait.match.template import PART_LANES, SPREAD, TEMPLATE, Templates
 from edgegait.native import kernels
 from edgegait.types import F64, I32, U8
 
 BAND = dtw.thesis_band(2 * PHASES, 2 * PHASES)
-WARP_WEIGHT = 8
+WARP_WEIGHT = 16
 
-# Between two walks that have nothing in common, were their values normal.
-_UNRELATED = (
-    2 * SPREAD**2 * TEMPLATE["signature"].itemsize + WARP_WEIGHT * 1.13 * SPREAD * TEMPLATE["cycle"].itemsize
+# The distance between two walks that have nothing in common, were their values normal.
+UNRELATED = 2 * SPREAD**2 * PART_LANES * sum(part.weight for part in PARTS) + (
+    WARP_WEIGHT * 1.13 * SPREAD * TEMPLATE["cycle"].itemsize
 )
 
 
@@ -28,6 +28,9 @@ class Searcher:
     def __init__(self, templates: Templates, owners: I32) -> None:
         self._signatures = np.ascontiguousarray(templates["signature"])
         self._cycles = np.ascontiguousarray(templates["cycle"])
+        # The kernel needs costs of 0 or more, so the least is taken out here and added back to its results.
+        self._least_doubt = float(templates["doubt"].min(initial=0))
+        self._doubts = ((templates["doubt"] - self._least_doubt) * UNRELATED).round().astype(np.int32)
         self._owners = owners
 
     def nearest(self, probe: np.void, count: int) -> tuple[I32, F64]:
@@ -41,10 +44,11 @@ class Searcher:
             from_either_foot(probe["cycle"]),
             self._signatures,
             self._cycles,
+            self._doubts,
             self._owners,
             WARP_WEIGHT,
             BAND,
             dtw.scratch(2, 2 * PHASES),
             best,
         )
-        return best[:found, 1], best[:found, 0] / _UNRELATED
+        return best[:found, 1], best[:found, 0] / UNRELATED + self._least_doubt + float(probe["doubt"])

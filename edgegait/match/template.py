@@ -13,12 +13,16 @@ CYCLE_LANES = 32
 PART_LANES = 96
 SPREAD = 28  # the root mean square of a stored value; int8 then holds over four times that
 
+# Walks that are far from the average one resemble each other for that alone, as do short or small ones.
+ODDNESS = 0.04  # the doubt for each factor of e in a walk's distance from the average
+SHORTFALL = 0.05  # and for each factor of e by which it lacks these:
+ENOUGH = (3.0, 50.0)  # steps, and pixels of height
+
 TEMPLATE = np.dtype(
     [
         ("signature", np.int8, (len(PARTS) * PART_LANES,)),
         ("cycle", np.uint8, (2 * PHASES, CYCLE_LANES)),
-        # Oddness is the log of how far the walk was from the average one, before normalising.
-        ("quality", [("oddness", "<f4"), ("steps", "<f4"), ("height", "<f4")]),
+        ("doubt", "<f4"),  # added to every distance from this walk, in units of an unrelated one
     ]
 )
 Templates = NDArray[np.void]
@@ -31,16 +35,16 @@ def make_templates(walks: Sequence[Features], parameters: Parameters) -> Templat
         _normalised(projection.apply(np.array([walk.parts[number] for walk in walks])))
         for number, projection in enumerate(parameters.parts)
     ]
-    templates["cycle"] = cycles + 128
-    templates["signature"] = np.hstack([part for part, _ in parts])
-    quality = templates["quality"]
-    quality["oddness"] = np.log([size for _, size in parts]).mean(0)
-    quality["steps"] = [walk.steps for walk in walks]
-    quality["height"] = [walk.height for walk in walks]
+    templates["cycle"] = cycles.round() + 128
+    templates["signature"] = np.hstack(
+        [(values * part.weight**0.5).round() for (values, _), part in zip(parts, PARTS, strict=True)]
+    )
+    shortfalls = np.log(np.array([ENOUGH]) / [(walk.steps, walk.height) for walk in walks]).clip(0)
+    templates["doubt"] = ODDNESS * np.log([size for _, size in parts]).mean(0) + SHORTFALL * shortfalls.sum(1)
     return templates
 
 
 def _normalised(values: F32) -> tuple[F32, F32]:
     """Each walk's values at the same length, so that only their direction counts; and their old lengths."""
     sizes = np.sqrt(np.mean(values**2, axis=tuple(range(1, values.ndim)), keepdims=True)) + np.float32(1e-6)
-    return np.clip((values * (SPREAD / sizes)).round(), -127, 127), sizes.ravel()
+    return np.clip(values * (SPREAD / sizes), -127, 127), sizes.ravel()

@@ -1,0 +1,74 @@
+"""Adapts fitted parameters to one site's own gallery, where that can be shown to help."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgegait.evaluate.calibration import threshold_for
+from edgegait.evaluate.comparisons import Comparisons
+from edgegait.evaluate.entry import DatasetError
+from edgegait.evaluate.example import Example
+from edgegait.evaluate.fit import calibrated, centre_of, spread
+from edgegait.match.parameters import Parameters, Projection
+from edgegait.match.scoring import SMALL_GALLERY
+
+MIN_PEOPLE = 8
+TRUSTED_PEOPLE = 30  # fewer may well hold no two who look alike, so they can only make a node stricter
+ROUNDS = 4
+CENTRE_PEOPLE = 4  # the old centre counts as this many of the site's people
+NOISE_WALKS = 200  # and the old idea of what varies, as this many of its walks
+MIN_GAIN = 0.01
+
+
+@dataclass(frozen=True, slots=True)
+class Calibrated:
+    parameters: Parameters
+    refitted: bool
+    people: int
+    named_before: float  # the share of walks named, in cross-validation, at the chosen rate of false names
+    named_refitted: float
+
+
+def calibrate(examples: Sequence[Example], start: Parameters, false_names: float) -> Calibrated:
+    """Refit `start` if that names more walks of people left out of the fit. Set the threshold either way."""
+    walks = np.unique([example.person for example in examples], return_counts=True)[1]
+    if (people := int((walks > 1).sum())) < MIN_PEOPLE:
+        raise DatasetError(
+            f"calibrating takes {MIN_PEOPLE} people with two walks each, and there are {people}"
+        )
+    threshold = threshold_for(false_names)
+    bar = np.log(max(len(walks), SMALL_GALLERY) * threshold / (1 - threshold))
+
+    def furthest(parameters: Parameters) -> float:
+        slope, offset = parameters.calibration
+        return float((bar - offset) / slope) if slope < 0 else -np.inf
+
+    def judged(parameters: Parameters, found: Comparisons) -> tuple[Parameters, float]:
+        lenient = people < TRUSTED_PEOPLE and furthest(parameters) > furthest(start)
+        if lenient or parameters.calibration[0] >= 0:
+            parameters = replace(parameters, calibration=start.calibration)
+        return replace(parameters, threshold=threshold), float(
+            np.mean(found.own[:, 0] <= furthest(parameters))
+        )
+
+    kept, named_before = judged(*calibrated(lambda _: start, examples, ROUNDS))
+    adapted, named_refitted = judged(*calibrated(lambda some: adapt(start, some), examples, ROUNDS))
+    better = named_refitted > named_before + MIN_GAIN
+    return Calibrated(adapted if better else kept, better, people, named_before, named_refitted)
+
+
+def adapt(start: Parameters, examples: Sequence[Example]) -> Parameters:
+    """Move the centre towards the site's, and discount what varies among each person's walks there."""
+    people = [example.person for example in examples]
+    count = len(set(people))
+    projections = []
+    for block, old in enumerate((start.cycle, *start.parts)):
+        values = np.array([e.features.parts[block - 1] if block else e.features.cycle for e in examples])
+        within = spread(old.apply(values), people)[0]
+        within *= len(within) / (np.trace(within) + 1e-9) * (len(examples) - count) / NOISE_WALKS
+        sizes, directions = np.linalg.eigh(np.eye(len(within)) + within)
+        whiten = (directions * np.sqrt(np.median(sizes) / sizes)) @ directions.T
+        centre = old.centre + (centre_of(examples, block) - old.centre) * count / (count + CENTRE_PEOPLE)
+        projections.append(Projection.quantise(centre, whiten @ (old.matrix * old.scales[:, None])))
+    return replace(start, cycle=projections[0], parts=tuple(projections[1:]))
