@@ -16,6 +16,7 @@ COMMANDS = {
     "enroll": "Store a person's walks from recordings.",
     "identify": "Say who walks in recordings.",
     "segment": "Write each frame's foreground as an image.",
+    "calibrate": "Fit the recogniser to this site's own gallery.",
     "inspect": "Write a page that shows what each stage makes of a recording.",
     "eval": "Measure recognition on labelled walks.",
     "people": "List who is enrolled.",

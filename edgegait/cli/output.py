@@ -15,13 +15,15 @@ def check_writable(path: Path, ending: str) -> None:
         raise EdgegaitError(f"cannot write {path}: it must be a file in a folder that exists and is writable")
 
 
-def write(path: Path, text: str) -> None:
+def write(path: Path, content: str | bytes) -> None:
     """Whole or not at all, and for its owner's eyes only, whatever the mode of the file that it replaces."""
     try:
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             partial = Path(folder, path.name)
             partial.touch(mode=0o600)
-            partial.write_text(text, encoding="utf-8", errors="backslashreplace")
+            partial.write_bytes(
+                content.encode(errors="backslashreplace") if isinstance(content, str) else content
+            )
             partial.replace(path)
     except OSError as error:
         raise EdgegaitError(f"cannot write {path}: {error.strerror}") from None

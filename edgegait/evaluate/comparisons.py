@@ -1,13 +1,15 @@
-"""The distances that the default recogniser gets for walkers against themselves and against others."""
+"""The distances that the default recogniser finds from walkers to themselves and to other people."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from edgegait.evaluate.calibration import fit_weights
 from edgegait.evaluate.entry import DatasetError
 from edgegait.evaluate.example import Example
 from edgegait.match.parameters import Parameters
+from edgegait.match.scale import Scale
 from edgegait.match.search import Searcher
 from edgegait.match.template import make_templates
 from edgegait.types import F64
@@ -15,45 +17,55 @@ from edgegait.types import F64
 FOLDS = 4
 ENROLLED_WALKS = 3
 MAX_OTHERS = 50  # people that each walk is compared with
+USUAL_SLACK = 0.4  # in standard deviations; suitable cameras differ by this much too
 
 
 @dataclass(frozen=True, slots=True)
-class Comparisons:
-    """Rows of (distance, 1), as `calibration` takes them."""
+class Comparison:
+    """One walk against a small gallery."""
 
-    own: F64
-    others: F64
+    own: float | None  # None if its person has no other walk
+    others: F64  # nearest first
 
-    @classmethod
-    def join(cls, parts: Sequence[tuple[list[F64], list[F64]]]) -> "Comparisons":
-        own, others = ([row for part in parts for row in part[side]] for side in (0, 1))
-        if not (own and others):
-            raise DatasetError("too few to fit on: it takes four people, with two walks each")
-        return cls(np.array(own), np.array(others))
+    def crowded(self, scale: Scale) -> "Comparison":
+        """With the distances as a node would judge them, with and without the walker enrolled."""
+        others = self.others + scale.crowding(self.others, len(self.others))
+        if self.own is None:
+            return Comparison(None, others)
+        everyone = np.append(self.own, self.others)
+        return Comparison(self.own + scale.crowding(everyone, len(everyone)), others)
+
+
+def fit_scale(comparisons: Sequence[Comparison]) -> Scale:
+    if all(each.own is None for each in comparisons) or not any(len(each.others) for each in comparisons):
+        raise DatasetError("too few to fit on: it takes four people, with two walks each")
+    others = np.concatenate([each.others for each in comparisons])
+    scale = Scale(0, 0, float(others.mean() - USUAL_SLACK * others.std()), float(others.std()))
+    crowded = [each.crowded(scale) for each in comparisons]
+    own = [each.own for each in crowded if each.own is not None]
+    slope, offset = fit_weights(
+        np.vander(own, 2), np.vander(np.concatenate([each.others for each in crowded]), 2)
+    )
+    return scale._replace(slope=float(slope), offset=float(offset))
 
 
 def held_out(examples: Sequence[Example], seed: int) -> Iterator[tuple[list[Example], list[Example]]]:
     """Each fold's examples, and everyone else's. Every site is spread over all folds."""
-    people = sorted({(example.site, example.person) for example in examples})
-    order = np.random.default_rng(seed).permutation(len(people))
-    shuffled = sorted((people[place] for place in order), key=lambda person: person[0])
+    sites = {example.person: example.site for example in examples}
+    people = sorted(np.random.default_rng(seed).permutation(sorted(sites)).tolist(), key=sites.__getitem__)
     folds = min(FOLDS, len(people) // 2)
-    fold_of = {person: place % max(folds, 1) for place, (_, person) in enumerate(shuffled)}
     for fold in range(folds if folds > 1 else 0):
-        yield (
-            [example for example in examples if fold_of[example.person] == fold],
-            [example for example in examples if fold_of[example.person] != fold],
-        )
+        held = set(people[fold::folds])
+        yield [e for e in examples if e.person in held], [e for e in examples if e.person not in held]
 
 
-def compare(examples: Sequence[Example], parameters: Parameters, seed: int) -> tuple[list[F64], list[F64]]:
+def compare(examples: Sequence[Example], parameters: Parameters, seed: int) -> Iterator[Comparison]:
     """Each walk against a few other walks of its own person, and of other people of its site."""
     rng = np.random.default_rng(seed)
     templates = make_templates([example.features for example in examples], parameters)
     sites: dict[str, dict[str, list[int]]] = {}
     for number, example in enumerate(examples):
         sites.setdefault(example.site, {}).setdefault(example.person, []).append(number)
-    own, others = [], []
     for number, example in enumerate(examples):
         people = sites[example.site]
         rivals = [person for person in people if person != example.person]
@@ -63,11 +75,8 @@ def compare(examples: Sequence[Example], parameters: Parameters, seed: int) -> t
             for owner, person in enumerate(chosen)
             for walk in rng.permutation([walk for walk in people[person] if walk != number])[:ENROLLED_WALKS]
         ]
-        if not enrolled:
-            continue
-        owners, walks = np.ascontiguousarray(np.array(enrolled, np.int32).T)
-        nearest, distances = Searcher(templates[walks], owners).nearest(templates[number], len(chosen))
-        rows = np.column_stack([distances, np.ones_like(distances)])
-        own += list(rows[owners[nearest] == 0])
-        others += list(rows[owners[nearest] != 0])
-    return own, others
+        if enrolled:
+            owners, walks = np.ascontiguousarray(np.array(enrolled, np.int32).T)
+            nearest, distances = Searcher(templates[walks], owners).nearest(templates[number], len(chosen))
+            own = distances[owners[nearest] == 0]
+            yield Comparison(float(own[0]) if len(own) else None, distances[owners[nearest] != 0])

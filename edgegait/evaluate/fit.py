@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgegait.evaluate.calibration import FALSE_NAMES, fit_weights, threshold_for
-from edgegait.evaluate.comparisons import Comparisons, compare, held_out
+from edgegait.evaluate.calibration import threshold_for
+from edgegait.evaluate.comparisons import Comparison, compare, fit_scale, held_out
 from edgegait.evaluate.example import Example
 from edgegait.match.features import PARTS
 from edgegait.match.parameters import Parameters, Projection
+from edgegait.match.scale import Scale
 from edgegait.match.template import CYCLE_LANES, PART_LANES
 from edgegait.types import F32, F64
 
@@ -17,6 +18,9 @@ SHRINKAGE = 1e-4  # of the within-person variance in all, added to every directi
 EVENNESS = 0.1  # of the spread among people, counted as noise so that no few directions outvote the rest
 SETTING_WEIGHT = 0.5
 PRIOR_WEIGHT = 0.1
+# The default threshold's rate of false names on the calibration's own comparisons. Those are far harder
+# than use: the fits lack a quarter of the people, and strangers wear what the enrolled wore.
+ALLOWANCE = 0.04
 
 Fitter = Callable[[Sequence[Example]], Parameters]
 
@@ -30,23 +34,26 @@ class Scatter:
     settings: F64  # (settings, ...) the mean of each
 
 
-def fit_parameters(examples: Sequence[Example], prior: Sequence[Scatter] = ()) -> Parameters:
+def fit_parameters(examples: Sequence[Example], prior: Sequence[Scatter] = (), rounds: int = 2) -> Parameters:
     """Projections and their calibration. `prior` is the `scatters` of more walks, which count for less."""
-    return calibrated(lambda some: fit_projections(some, prior), examples)[0]
+    return calibrated(lambda some: fit_projections(some, prior), examples, rounds)[0]
 
 
 def calibrated(
     fitter: Fitter, examples: Sequence[Example], rounds: int = 1
-) -> tuple[Parameters, Comparisons]:
-    """Fit on everyone, with scores calibrated on comparisons among people who were left out of a fit."""
-    found = Comparisons.join(
-        [
-            compare(probed, fitter(rest), seed)
-            for seed in range(rounds)
-            for probed, rest in held_out(examples, seed)
-        ]
-    )
-    return replace(fitter(examples), calibration=fit_weights(found.own, found.others)), found
+) -> tuple[Parameters, list[Comparison]]:
+    """Fit on everyone, with scores calibrated on comparisons among people who were left out of a fit.
+
+    Both sides of a comparison are left out: two unseen people look more alike than one and a fitted one.
+    """
+    found = [
+        comparison
+        for seed in range(rounds)
+        for probed, rest in held_out(examples, seed)
+        for comparison in compare(probed, fitter(rest), seed)
+    ]
+    scale = fit_scale(found)
+    return replace(fitter(examples), scale=scale), found
 
 
 def scatters(examples: Sequence[Example]) -> list[Scatter]:
@@ -84,7 +91,7 @@ def fit_projections(examples: Sequence[Example], prior: Sequence[Scatter] = ()) 
         directions = np.linalg.eigh(whiten @ total @ whiten.T)[1][:, ::-1]
         matrix = directions[:, : PART_LANES if block else CYCLE_LANES].T @ whiten
         projections.append(Projection.quantise(centre_of(examples, block), matrix))
-    return Parameters(projections[0], tuple(projections[1:]), np.zeros(0), threshold_for(FALSE_NAMES))
+    return Parameters(projections[0], tuple(projections[1:]), Scale(0, 0, 0, 0), threshold_for(ALLOWANCE))
 
 
 def centre_of(examples: Sequence[Example], block: int) -> F64:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgegait.evaluate.calibration import threshold_for
-from edgegait.evaluate.comparisons import Comparisons
+from edgegait.evaluate.comparisons import Comparison
 from edgegait.evaluate.entry import DatasetError
 from edgegait.evaluate.example import Example
 from edgegait.evaluate.fit import calibrated, centre_of, spread
 from edgegait.match.parameters import Parameters, Projection
+from edgegait.match.scale import Scale
 from edgegait.match.scoring import SMALL_GALLERY
 
 MIN_PEOPLE = 8
@@ -40,17 +41,16 @@ def calibrate(examples: Sequence[Example], start: Parameters, false_names: float
     threshold = threshold_for(false_names)
     bar = np.log(max(len(walks), SMALL_GALLERY) * threshold / (1 - threshold))
 
-    def furthest(parameters: Parameters) -> float:
-        slope, offset = parameters.calibration
-        return float((bar - offset) / slope) if slope < 0 else -np.inf
+    def furthest(scale: Scale) -> float:
+        """The greatest distance that gets a name."""
+        return float((bar - scale.offset) / scale.slope) if scale.slope < 0 else np.inf
 
-    def judged(parameters: Parameters, found: Comparisons) -> tuple[Parameters, float]:
-        lenient = people < TRUSTED_PEOPLE and furthest(parameters) > furthest(start)
-        if lenient or parameters.calibration[0] >= 0:
-            parameters = replace(parameters, calibration=start.calibration)
-        return replace(parameters, threshold=threshold), float(
-            np.mean(found.own[:, 0] <= furthest(parameters))
-        )
+    def judged(parameters: Parameters, found: list[Comparison]) -> tuple[Parameters, float]:
+        scale = parameters.scale
+        if furthest(scale) > (furthest(start.scale) if people < TRUSTED_PEOPLE else 1):
+            scale = start.scale
+        own = np.array([each.crowded(scale).own for each in found if each.own is not None])
+        return replace(parameters, scale=scale, threshold=threshold), float(np.mean(own <= furthest(scale)))
 
     kept, named_before = judged(*calibrated(lambda _: start, examples, ROUNDS))
     adapted, named_refitted = judged(*calibrated(lambda some: adapt(start, some), examples, ROUNDS))

@@ -249,6 +249,15 @@ class Gallery:
                 self._keep(key, derived)
             seq = batch[-1][0]
 
+    def recordings(self) -> Iterator[tuple[str, Recording]]:
+        """(person id, recording) for each walk, one at a time."""
+        seq = 0
+        while batch := self._cached_after(seq, ""):
+            for _, walk, person, _ in batch:
+                if (recording := self._recording(walk)) is not None:
+                    yield person, recording
+            seq = batch[-1][0]
+
     def _cached_after(self, seq: int, key: str) -> list[tuple[int, str, str, bytes | None]]:
         # In batches, so that no lock is held while the caller computes.
         with self.database.reading() as db:

@@ -37,13 +37,13 @@ class DefaultIndex:
         self._people = list(numbers)
         self._owners = np.array(owners, np.int32)
         self._searcher = Searcher(enrolled, self._owners)
-        self._calibration = parameters.calibration
+        self._scale = parameters.scale
 
     def rank(self, template: bytes) -> list[Candidate]:
         if not self._people:
             return []
         nearest, distances = self._searcher.nearest(np.frombuffer(template, TEMPLATE)[0], CANDIDATES)
-        scores = probabilities(np.polyval(self._calibration, distances), len(self._people))
+        scores = probabilities(self._scale.log_ratios(distances, len(self._people)), len(self._people))
         return [
             Candidate(self._people[owner], score)
             for owner, score in zip(self._owners[nearest], scores.tolist(), strict=True)

@@ -1,6 +1,7 @@
 """The fitted parameters of the default recogniser, and their file."""
 
 import hashlib
+import io
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 
 from edgegait.errors import ModelError
 from edgegait.match import features
+from edgegait.match.scale import Scale
 from edgegait.native import kernels
 from edgegait.types import F32, F64, I8, I16
 
@@ -44,7 +46,7 @@ class Parameters:
 
     cycle: Projection
     parts: tuple[Projection, ...]  # one for each of `features.PARTS`
-    calibration: F64  # the slope and offset that make a log-likelihood ratio of a distance
+    scale: Scale
     threshold: float
 
     @property
@@ -56,12 +58,13 @@ class Parameters:
                 digest.update(array.tobytes())
         return digest.hexdigest()[:16]
 
-    def save(self, path: Path) -> None:
-        arrays: dict[str, Any] = {"calibration": self.calibration, "threshold": self.threshold}
+    def to_bytes(self) -> bytes:
+        """The content of an `.npz` file."""
+        arrays: dict[str, Any] = {"scale": self.scale, "threshold": self.threshold}
         for number, projection in enumerate((self.cycle, *self.parts)):
             arrays |= {f"{field}{number}": getattr(projection, field) for field in _FIELDS}
-        with path.open("wb") as file:
-            np.savez_compressed(file, version=features.VERSION, **arrays)
+        np.savez_compressed(file := io.BytesIO(), version=features.VERSION, **arrays)
+        return file.getvalue()
 
 
 _FIELDS = {"centre": np.int16, "matrix": np.int8, "scales": np.float32}
@@ -80,7 +83,7 @@ def load_parameters(name: str) -> Parameters:
                 )
                 for n in range(1 + len(features.PARTS))
             )
-            return Parameters(cycle, tuple(parts), file["calibration"], float(file["threshold"]))
+            return Parameters(cycle, tuple(parts), Scale(*file["scale"].tolist()), float(file["threshold"]))
     except OSError as error:
         raise ModelError(f"cannot read match.parameters {name}: {error.strerror}") from error
     except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile) as error:
