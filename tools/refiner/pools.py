@@ -46,7 +46,7 @@ def _framing(rng: np.random.Generator, camera: Camera, joints_m: F64, height_m: 
     ends, _ = project(camera.matrix, np.array([[x, y, height_m], [x, y, -0.03]]))
     zoom = LAYER_PERSON_PX / (ends[1, 1] - ends[0, 1]) * np.array([rng.uniform(0.88, 1.18), 1])
     shift = np.array(LAYER_SIZE) / 2 - zoom * ends.mean(axis=0)
-    return np.array([[zoom[0], 0, shift[0]], [0, zoom[1], shift[1]], [0, 0, 1]]) @ camera.matrix
+    return np.asarray([[zoom[0], 0, shift[0]], [0, zoom[1], shift[1]], [0, 0, 1]] @ camera.matrix)
 
 
 def _add_oddments(rng: np.random.Generator, bgra: F32) -> None:
@@ -81,7 +81,7 @@ def _layer(rng: np.random.Generator, figure: Figure, matrix: F64) -> Layer:
     bgra = np.zeros((*shape, 4), np.float32)
     bgra[sprite.window] = np.dstack([colours, sprite.alpha])
     _add_oddments(rng, bgra)
-    alpha = bgra[..., 3] / 255
+    alpha = bgra[..., 3] / np.float32(255)
     bgra[..., :3] *= _light_and_shade(rng, alpha)[..., None]
     bgra[..., :3] += (alpha * mottle(rng, shape, (1.5, 4)) * log_uniform(rng, 0.5, 6))[..., None]
     # Real outlines are less regular than any made of ellipses.

@@ -6,6 +6,7 @@ Light therefore multiplies every plane alike.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
@@ -76,7 +77,7 @@ class _Cutout:
     feet_row: float
 
     def over(self, behind: F32, opacity: float = 1.0) -> F32:
-        return behind + opacity * (self.picture - behind * self.alpha)
+        return np.asarray(behind + opacity * (self.picture - behind * self.alpha))
 
 
 class Sampler:
@@ -238,7 +239,7 @@ class Sampler:
             # A swinging foot moves about three times as fast as the trunk.
             width = pick(self._rng, (1, 1, 3, 3, 5))
             legs = ((_ROW - cutout.feet_row + 40) / 35).clip(0, 1).astype(np.float32)
-            slow, fast = (_each(planes, lambda p, w=w: cv2.blur(p, (w, 1))) for w in (width, 2 * width + 1))
+            slow, fast = (_each(planes, partial(cv2.blur, ksize=(w, 1))) for w in (width, 2 * width + 1))
             planes = slow + (fast - slow) * legs * self._between(0, 1)
         if self._chance(INTERLACE):
             step, line = int(self._rng.integers(1, 3)), int(self._rng.integers(1, 3))
