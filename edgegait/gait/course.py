@@ -43,6 +43,10 @@ class Course:
     approach: float  # the same along it, positive towards the camera; rough, as the lens is not known
 
     @property
+    def speed(self) -> float:
+        return math.hypot(self.sideways, self.approach)
+
+    @property
     def azimuth_deg(self) -> float:
         """Roughly how far the walk is from a side view: 0 to 90."""
         return math.degrees(math.atan2(abs(self.approach), abs(self.sideways)))

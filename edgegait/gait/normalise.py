@@ -17,9 +17,8 @@ def to_walk(recording: Recording) -> Walk:
     """Normalise a recording that was found usable."""
     outlines = Outlines.of([measure(silhouette) for silhouette in recording.silhouettes])
     course = fit_course(outlines, recording.frame_size)
-    return normalise(
-        recording, outlines, course, find_rhythm(outlines.time_s, outlines.legs_width / course.height)
-    )
+    rhythm = find_rhythm(outlines.time_s, outlines.legs_width / course.height, course.speed)
+    return normalise(recording, outlines, course, rhythm)
 
 
 def normalise(recording: Recording, outlines: Outlines, course: Course, rhythm: Rhythm) -> Walk:

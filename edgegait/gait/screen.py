@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -58,11 +59,11 @@ def screen(
         measures = list(compress(measures, kept))
         if _too_few(measures):
             return Reason.TOO_SHORT
-        recording = Recording(recording.frame_size, tuple(compress(recording.silhouettes, kept)))
+        recording = replace(recording, silhouettes=tuple(compress(recording.silhouettes, kept)))
         outlines = Outlines.of(measures)
         course = fit_course(outlines, recording.frame_size)
 
-    rhythm = find_rhythm(outlines.time_s, outlines.legs_width / course.height)
+    rhythm = find_rhythm(outlines.time_s, outlines.legs_width / course.height, course.speed)
     fault = _fault(outlines, course, rhythm)
     if not fault and rhythm.steps < settings.min_steps - STEP_SLACK:
         fault = Reason.TOO_SHORT
@@ -77,7 +78,7 @@ def _fault(outlines: Outlines, course: Course, rhythm: Rhythm) -> Reason | None:
     widths = np.array([outlines.head_width, outlines.trunk_width, outlines.legs_width])
     head, trunk, legs = np.median(widths / course.height, axis=1)
     if (
-        math.hypot(course.sideways, course.approach) < MIN_SPEED
+        course.speed < MIN_SPEED
         or rhythm.swing < MIN_SWING
         or rhythm.regularity < MIN_REGULARITY + CHANCE_REGULARITY / max(rhythm.steps, 2)
         or not TRUNK_WIDTH[0] < trunk < MAX_PAIR_WIDTH

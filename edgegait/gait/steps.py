@@ -14,6 +14,7 @@ from edgegait.types import F64
 OCTAVE = 32
 FREQUENCIES_HZ = 0.55 * 2 ** (np.arange(78) / OCTAVE)  # an octave of strides, then 1.1 to 2.9 steps a second
 STRIDE_SHARE = 4  # the most that the stride's power adds to a cadence, in that cadence's own
+LONGEST_STEP = 0.6  # in heights; a beat that would need longer ones is the stride's
 TREND_S = 0.7
 PHASE_S = 0.35
 
@@ -33,7 +34,8 @@ class Rhythm:
         return float(self.phases[-1] - self.phases[0])
 
 
-def find_rhythm(times_s: F64, widths: F64) -> Rhythm:
+def find_rhythm(times_s: F64, widths: F64, speed: float = 0.0) -> Rhythm:
+    """`speed` is in heights a second."""
     times_s = times_s - times_s[0]
     waves = np.exp(2j * np.pi * FREQUENCIES_HZ[:, None] * times_s)
     # Taking the trend from the waves too keeps a walk of only two steps unbiased.
@@ -46,7 +48,8 @@ def find_rhythm(times_s: F64, widths: F64) -> Rhythm:
     # From the front or at an angle, one step looks unlike the next, and the stride can be the louder beat.
     power = a * c + b * s
     step_power, stride_power = power[OCTAVE:], power[:-OCTAVE]
-    stride = int(np.argmax(step_power + np.minimum(stride_power, STRIDE_SHARE * step_power) / 2))
+    possible = FREQUENCIES_HZ[OCTAVE:] >= min(speed / LONGEST_STEP, FREQUENCIES_HZ[-1] / 2)
+    stride = int(np.argmax(possible * (step_power + np.minimum(stride_power, STRIDE_SHARE * step_power) / 2)))
     best = stride + OCTAVE
     if times_s[-1] * FREQUENCIES_HZ[best] > 3:
         signal = signal - a[stride] * cosines[stride] - b[stride] * sines[stride]

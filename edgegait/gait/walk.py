@@ -1,10 +1,11 @@
 """A walk as it was seen, and as it is compared."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 
 from edgegait.gait.course import Course
 from edgegait.gait.steps import Rhythm
+from edgegait.gait.view.optics import Optics
 from edgegait.types import I16, U8
 from edgegait.vision.settings import Point
 from edgegait.vision.silhouette import Silhouette
@@ -42,6 +43,7 @@ class Recording:
 
     frame_size: tuple[int, int]  # (width, height) of the working resolution
     silhouettes: tuple[Silhouette, ...]
+    optics: Optics = field(default_factory=Optics)
 
 
 @dataclass(frozen=True, slots=True)
