@@ -6,6 +6,7 @@ import re
 import stat
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import cv2
 import numpy as np
@@ -13,12 +14,13 @@ import pytest
 from click.testing import CliRunner
 
 from edgegait.cli import edgegait
-from edgegait.evaluate import protocol
+from edgegait.evaluate import measures, protocol, refit
 from edgegait.evaluate.entry import DatasetError, Entry
 from edgegait.evaluate.extraction import extract
 from edgegait.evaluate.layouts import read_entries
 from edgegait.evaluate.metrics import figures, rate
 from edgegait.evaluate.trial import Outcome
+from edgegait.match.settings import Method
 from edgegait.node.config import Config
 from edgegait.sim import Person, crossing, write_video
 
@@ -186,6 +188,29 @@ def test_eval_counts_a_missed_walk_against_and_warns_of_fitted_people(cli, casia
     page = Path("report.html").read_text(encoding="utf-8")
     assert all("model card" in text for text in (report["caveat"], done.stderr, page))
     assert re.findall(r'(?:src|href)="(?!data:)', page) == []
+
+
+def test_with_folds_each_person_is_probed_once_by_a_fit_that_never_saw_them(cli, casia_c, monkeypatch):
+    fitted_on, fit = [], refit.fit_parameters
+    monkeypatch.setattr(
+        refit, "fit_parameters", lambda some: fitted_on.append({e.person for e in some}) or fit(some)
+    )
+    report = json.loads(cli("eval", casia_c, "--folds", 2, "--json").stdout)
+    assert [len(people) for people in fitted_on] == [PEOPLE // 2] * 2
+    assert fitted_on[0].isdisjoint(fitted_on[1])
+    assert (report["folds"], report["rows"][0]["gallery"]) == (2, PEOPLE)
+    assert report["overall"]["default"]["walks"] == PEOPLE + 1
+
+
+def test_one_command_compares_every_method_and_runs_the_ablations(cli, casia_c, monkeypatch):
+    monkeypatch.setattr(measures, "_rendered", list)  # they are most of the time, and change no ranking
+    words = "eval", casia_c, "--methods"
+    assert "needs --folds" in cli(*words, code=2).stderr
+    ranked, _, ablations, curve = map(json.loads, cli(*words, "--folds", 2, "--json").stdout.splitlines())
+    rank1 = {row[0]: float(row[1]) for row in ranked["rows"] + ablations["rows"]}
+    assert min(rank1[method] for method in get_args(Method)) >= 50
+    assert rank1["width, width_feature differenced"] <= rank1["width"]
+    assert "it picks" in curve["title"]
 
 
 def test_eval_counts_a_named_stranger(cli, casia_c):

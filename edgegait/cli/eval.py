@@ -18,6 +18,7 @@ from edgegait.evaluate.extraction import Passage, extract
 from edgegait.evaluate.layouts import read_entries
 from edgegait.evaluate.metrics import Figures
 from edgegait.evaluate.study import Report, study
+from edgegait.evaluate.thesis import Table, thesis_tables
 from edgegait.node.config import Config
 
 RATES = ("rank-1", "EER", "named", "misnamed", "strangers named", "baseline rank-1")
@@ -30,6 +31,7 @@ HEADINGS = ("data set", "probed", "walks", "missed", *RATES)
 @click.option("--enroll", metavar="CONDITION", multiple=True, help="Enrol this; may be repeated, or hold *.")
 @click.option("--probe", metavar="CONDITION", multiple=True, help="Probe this; may be repeated, or hold *.")
 @click.option("--folds", type=click.IntRange(min=2), metavar="N", help="Refit, and probe only unseen people.")
+@click.option("--methods", is_flag=True, help="Compare every method, and run the thesis's ablations.")
 @click.option("--html", type=Path, metavar="FILE", help="Also write a page with plots.")
 @click.option("--json", is_flag=True, help="Print JSON, not a table.")
 @options.masks
@@ -40,6 +42,7 @@ def command(
     enroll: tuple[str, ...],
     probe: tuple[str, ...],
     folds: int | None,
+    methods: bool,
     html: Path | None,
     json: bool,
     masks: bool,
@@ -50,6 +53,8 @@ def command(
     No gallery is read or changed.
     """
     config = options.config()
+    if methods and (html or not folds):
+        raise click.UsageError("--methods needs --folds, and writes no --html")
     if html:
         output.check_writable(html, ".html")
     entries = read_entries(source, roots)
@@ -57,7 +62,12 @@ def command(
     dealt = protocol.folds(entries, folds) if folds else []
     if not folds:  # a fit learns from every recording
         entries = [entry for entry in entries if any(s.enrols(entry) or s.probes(entry) for s in splits)]
-    report = study(_read(entries, config, masks), splits, dealt, config.match)
+    passages = _read(entries, config, masks)
+    if methods:
+        for table in thesis_tables(passages, splits, dealt, config.match):
+            print(as_json(table) if json else _markdown(table))
+        return
+    report = study(passages, splits, dealt, config.match)
 
     print(as_json(report) if json else _table(report))
     note(report.caveat)
@@ -82,6 +92,11 @@ def _table(report: Report) -> str:
     lines = [(printable(row.dataset), printable(row.probed), *_cells(row.figures)) for row in report.rows]
     lines.append(("overall", "", *_cells(report.overall)))
     return tabulate(lines, HEADINGS, missingval="-", disable_numparse=True)
+
+
+def _markdown(table: Table) -> str:
+    lines = tabulate(table.rows, list(map(printable, table.headings)), "github", disable_numparse=True)
+    return f"{printable(table.title)}\n\n{lines}\n"
 
 
 def _cells(figures: dict[str, Figures]) -> tuple[object, ...]:

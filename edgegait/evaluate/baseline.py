@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 import cv2
 import numpy as np
 
-from edgegait.evaluate.fit import discriminants
 from edgegait.gait.walk import COLUMNS, ROWS, Walk
 from edgegait.match.recogniser import CANDIDATES, Candidate
 from edgegait.types import F32
@@ -41,7 +40,8 @@ class EnergyImageRecogniser:
         means = np.array([values[owners == owner].mean(0) for owner in range(len(people))])
         total, within = (each.T @ each / len(each) for each in (values, values - means[owners]))
         within += np.eye(count) * (SHRINKAGE * np.trace(total) / count + 1e-9)
-        directions = discriminants(total, within, max(len(people) - 1, 1))
+        whiten = np.linalg.inv(np.linalg.cholesky(within))
+        directions = np.linalg.eigh(whiten @ total @ whiten.T)[1][:, -max(len(people) - 1, 1) :].T @ whiten
         self._projection = (directions @ components).astype(np.float32)
 
     def template(self, walk: Walk) -> bytes:

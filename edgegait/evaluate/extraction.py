@@ -1,7 +1,6 @@
 """The walks that a node would find in labelled recordings."""
 
 import logging
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -20,8 +19,6 @@ from edgegait.node.config import Config
 
 # A normalised walk is several times the size of its recording, too much to keep for a large data set.
 _walk_of = lru_cache(maxsize=2048)(to_walk)
-
-VIEWS = ("side", "oblique", "front")
 
 log = logging.getLogger(__name__)
 
@@ -66,14 +63,6 @@ def extract(entry: Entry, config: Config, *, masks: bool = False) -> list[Passag
 def labelled_walks(passages: Iterable[Passage]) -> Iterator[tuple[Entry, Walk]]:
     """Every walk that is surely its entry's person's."""
     return ((passage.entry, walk) for passage in passages for walk in passage.walks(alone=True))
-
-
-def setting_of(entry: Entry, walk: Walk) -> str:
-    """The data set and the nearest of `VIEWS`."""
-    course = walk.course
-    # A usual lens has a focal length near the picture's longer side, which gives the distance.
-    approach = course.growth * max(walk.recording.frame_size) / course.height.mean()
-    return f"{entry.dataset}/{VIEWS[round(math.atan2(abs(approach), abs(course.sideways)) / (math.pi / 4))]}"
 
 
 def _two_toned(clip: Clip) -> bool:

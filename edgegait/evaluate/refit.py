@@ -1,21 +1,43 @@
-"""The configured recogniser, with all that is fitted in it fitted anew."""
+"""Recognisers in which all that is fitted has been fitted anew."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
-from edgegait.evaluate import fit
-from edgegait.evaluate.extraction import Passage, labelled_walks, setting_of
+from edgegait.evaluate.example import Example
+from edgegait.evaluate.extraction import Passage, labelled_walks
+from edgegait.evaluate.fit import fit_parameters
+from edgegait.evaluate.measures import calibrate
+from edgegait.match import assemble
 from edgegait.match.default import DefaultRecogniser
-from edgegait.match.features import describe
+from edgegait.match.methods.calibrated import CalibratedRecogniser, Calibration, measure_for
+from edgegait.match.parameters import Parameters
 from edgegait.match.recogniser import Recogniser
 from edgegait.match.settings import MatchSettings
 
 
-def refit(settings: MatchSettings, passages: Sequence[Passage]) -> Recogniser:
-    """It has seen nobody but the people of `passages`."""
-    examples = [
-        fit.Example(entry.who, setting_of(entry, walk), describe(walk))
-        for entry, walk in labelled_walks(passages)
-    ]
-    parameters = fit.fit_parameters(examples)
-    return DefaultRecogniser(replace(parameters, threshold=settings.threshold or parameters.threshold))
+class Refitter:
+    """Its recognisers have seen nobody but the people of `passages`. Each fit is made once."""
+
+    def __init__(self, passages: Sequence[Passage]) -> None:
+        self._passages = passages
+        self._parameters = cache(self._fit_default)
+        self._calibrations: dict[str, Calibration] = {}
+
+    def recogniser(self, settings: MatchSettings) -> Recogniser:
+        return assemble(settings, self._single)
+
+    def _single(self, settings: MatchSettings) -> Recogniser:
+        if settings.method == "default":
+            parameters = self._parameters()
+            return DefaultRecogniser(
+                replace(parameters, threshold=settings.threshold or parameters.threshold)
+            )
+        measure = measure_for(settings)
+        if measure.name not in self._calibrations:
+            self._calibrations[measure.name] = calibrate(measure, self._passages)
+        return CalibratedRecogniser(measure, self._calibrations[measure.name], settings.threshold)
+
+    def _fit_default(self) -> Parameters:
+        walks = labelled_walks(self._passages)
+        return fit_parameters([Example.of(entry.who, entry.dataset, walk) for entry, walk in walks])

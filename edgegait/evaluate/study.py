@@ -11,7 +11,7 @@ from edgegait.evaluate.entry import DatasetError
 from edgegait.evaluate.extraction import Passage, labelled_walks
 from edgegait.evaluate.metrics import Figures, figures
 from edgegait.evaluate.protocol import Split
-from edgegait.evaluate.refit import refit
+from edgegait.evaluate.refit import Refitter
 from edgegait.evaluate.trial import Outcome, outcomes
 from edgegait.match import load_recogniser
 from edgegait.match.recogniser import Recogniser
@@ -53,7 +53,7 @@ def study(
     found: dict[str, dict[Split, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
     for who in folds or [{passage.entry.who for passage in passages}]:
         others = [passage for passage in passages if passage.entry.who not in who]
-        ours = refit(settings, others) if folds else load_recogniser(settings)
+        ours = Refitter(others).recogniser(settings) if folds else load_recogniser(settings)
         fitted = _baseline(others) if folds else None
         for split in splits:
             # With no other people to learn from, the baseline learns from the gallery, as it was published.

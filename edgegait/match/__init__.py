@@ -1,6 +1,9 @@
 """Walks and enrolled templates to decisions."""
 
+from collections.abc import Callable
 from dataclasses import replace
+
+from msgspec import structs
 
 from edgegait.match.default import DefaultRecogniser
 from edgegait.match.parameters import load_parameters
@@ -9,6 +12,27 @@ from edgegait.match.settings import MatchSettings
 
 
 def load_recogniser(settings: MatchSettings) -> Recogniser:
-    """The recogniser that the settings name."""
-    parameters = load_parameters(settings.parameters)
-    return DefaultRecogniser(replace(parameters, threshold=settings.threshold or parameters.threshold))
+    """The recogniser that the settings name. A method's code is imported only when it is chosen."""
+    return assemble(settings, _shipped)
+
+
+def assemble(settings: MatchSettings, single: Callable[[MatchSettings], Recogniser]) -> Recogniser:
+    """The same, where `single` makes the recogniser of one method."""
+    if len(settings.methods) == 1:
+        return single(settings)
+    from edgegait.match.methods.fusion import FusedRecogniser
+
+    alone = structs.replace(settings, fuse=(), threshold=None)
+    return FusedRecogniser(
+        [single(structs.replace(alone, method=each)) for each in settings.methods], settings
+    )
+
+
+def _shipped(settings: MatchSettings) -> Recogniser:
+    if settings.method == "default":
+        parameters = load_parameters(settings.parameters)
+        return DefaultRecogniser(replace(parameters, threshold=settings.threshold or parameters.threshold))
+    from edgegait.match.methods.calibrated import CalibratedRecogniser, measure_for, shipped_calibration
+
+    measure = measure_for(settings)
+    return CalibratedRecogniser(measure, shipped_calibration(measure), settings.threshold)

@@ -5,7 +5,12 @@ import os
 import platform
 from pathlib import Path
 
-KERNEL_MODULES = ("edgegait.vision.kernels", "edgegait.gait.kernels", "edgegait.match.kernels")
+KERNEL_MODULES = (
+    "edgegait.vision.kernels",
+    "edgegait.gait.kernels",
+    "edgegait.match.kernels",
+    "edgegait.match.methods.kernels",
+)
 _BUILD_MODULES = ("edgegait.native.dialect", "edgegait.native.entry", "edgegait.native.compiler")
 _CPU_FIELDS = ("flags", "model name", "Features", "CPU implementer", "CPU part")
 _DIGEST_BYTES = 32

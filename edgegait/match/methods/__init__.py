@@ -1,0 +1,1 @@
+"""The recognisers of Kale's thesis. Each is a module that defines `measure(settings)`."""
