@@ -90,6 +90,21 @@ def test_who_may_read_what(folder):
     assert read >= {GATE["request/forget"], "edgegait/config/all", "edgegait/key/gate"}
 
 
+def test_only_a_node_speaks_as_itself_to_a_peer_and_only_the_face_login_sends_faces(folder):
+    estate = Estate.load(folder)
+    topics = ["edgegait/pair/hall/gate", "edgegait/pair/gate/hall", GATE["fused"], GATE["shortlist"]]
+    topics += [GATE["face"], "frigate/tracked_object_update"]
+    for user in ("gate", "hall", access.FACES, "dör.1"):
+        with Client(estate.login(user), ["none"]) as client:
+            for topic in topics:
+                client.publish(topic, user.encode(), retained=True)
+            client.flush()
+    read = {user: retained(estate.login(user), "#") for user in ("gate", "hall", access.FACES)}
+    assert read["gate"] == {topics[1]: b"hall"} | dict.fromkeys(topics[4:], access.FACES.encode())
+    assert read["hall"] == {topics[0]: b"gate", topics[5]: access.FACES.encode()}
+    assert read[access.FACES] == {GATE["shortlist"]: b"gate", topics[5]: access.FACES.encode()}
+
+
 def test_no_login_and_a_wrong_certificate_get_nothing(folder, tmp_path):
     gate = Estate.load(folder).login("gate")
     cli("fleet", "init", tmp_path / "other", "--broker", gate.broker)

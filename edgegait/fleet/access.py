@@ -5,10 +5,14 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
 
+from edgegait.fleet.fusion import FusionSettings, frigate_topic, pair_topic
 from edgegait.fleet.homeassistant import birth_topic, discovery_topic
 from edgegait.fleet.messages import PEOPLE, Topics, key_topic
 
-OPERATOR, VIEWER, HOME_ASSISTANT = ROLES = "edgegait-operator", "edgegait-viewer", "edgegait-homeassistant"
+OPERATOR, VIEWER, HOME_ASSISTANT = "edgegait-operator", "edgegait-viewer", "edgegait-homeassistant"
+FACES = "edgegait-faces"
+ROLES = OPERATOR, VIEWER, HOME_ASSISTANT, FACES
+_FRIGATE = FusionSettings().frigate_prefix
 ADDON_USERS = "homeassistant", "addons"  # the add-on's own, which a file of rules would otherwise lock out
 _HASH_ROUNDS = 101  # Mosquitto's default; the passwords are random, so more would only slow a restart
 
@@ -21,10 +25,11 @@ def rules(prefix: str, discovery_prefix: str, nodes: Iterable[str], *, addon: bo
         OPERATOR: _grants(readwrite=[f"{prefix}/#"], write=[f"{discovery_prefix}/device/+/config"]),
         VIEWER: _grants(read=seen),
         HOME_ASSISTANT: _grants(
-            read=[*seen, everyone["event"], everyone["response/enroll"]],
+            read=[*seen, everyone["event"], everyone["fused"], everyone["response/enroll"]],
             write=[everyone["request/enroll"], everyone["request/cancel"]],
             readwrite=[f"{discovery_prefix}/#"],
         ),
+        FACES: _grants(read=[everyone["shortlist"]], write=[everyone["face"]], readwrite=[f"{_FRIGATE}/#"]),
         **{user: _grants(readwrite=["#"]) for user in ADDON_USERS if addon},
         **{node: _node_grants(Topics(prefix, node), discovery_prefix) for node in nodes},
     }
@@ -53,9 +58,15 @@ def _node_grants(topics: Topics, discovery_prefix: str) -> Iterator[str]:
             key_topic(prefix, node),
             f"{prefix}/gallery/#",
             birth_topic(discovery_prefix),
+            pair_topic(prefix, node, "+"),
+            topics["face"],
+            frigate_topic(_FRIGATE),
         ],
         write=[
             *own,
+            topics["fused"],
+            topics["shortlist"],
+            pair_topic(prefix, "+", node),
             f"{prefix}/gallery/{node}/+",
             f"{prefix}/gallery/{PEOPLE}/#",
             discovery_topic(discovery_prefix, topics),

@@ -143,11 +143,8 @@ class Estate(msgspec.Struct):
             yield f"nodes/{node}.toml", _toml(node={"id": node}, **tables, homeassistant=discovery)
         if self.mqtt.ca is not None:
             yield "ca.crt", self.mqtt.ca
-        user = access.HOME_ASSISTANT
-        yield (
-            "homeassistant.txt",
-            f"Broker: {self.mqtt.broker}\nUsername: {user}\nPassword: {self.passwords[user]}\n",
-        )
+        for file, user in (("homeassistant.txt", access.HOME_ASSISTANT), ("faces.txt", access.FACES)):
+            yield file, f"Broker: {self.mqtt.broker}\nUsername: {user}\nPassword: {self.passwords[user]}\n"
 
     def _broker_files(self, home: Path) -> Iterator[tuple[str, str]]:
         addon = self.kind == "addon"

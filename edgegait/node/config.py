@@ -14,6 +14,7 @@ from msgspec import field, inspect
 from edgegait.capture.settings import CameraSettings
 from edgegait.errors import ConfigError
 from edgegait.fleet.alerts import AlertSettings
+from edgegait.fleet.fusion import FusionSettings
 from edgegait.fleet.settings import FleetSettings, HomeAssistantSettings, MqttSettings
 from edgegait.gait.settings import GaitSettings
 from edgegait.gallery.settings import GallerySettings
@@ -38,6 +39,7 @@ class Config(Section, frozen=True):
     mqtt: MqttSettings = field(default_factory=MqttSettings)
     enroll: EnrollSettings = field(default_factory=EnrollSettings)
     alerts: AlertSettings = field(default_factory=AlertSettings)
+    fusion: FusionSettings = field(default_factory=FusionSettings)
     privacy: PrivacySettings = field(default_factory=PrivacySettings)
     fleet: FleetSettings = field(default_factory=FleetSettings)
     homeassistant: HomeAssistantSettings = field(default_factory=HomeAssistantSettings)

@@ -36,6 +36,7 @@ class Lookout:
         self.on_event: Callable[[Report], None] = lambda _: None
         self.on_alert: Callable[[Report], None] = lambda _: None
         self.on_ended: Callable[[Sighting], None] = lambda _: None
+        self.on_sighting: Callable[[Sighting, Report | None], None] = lambda *_: None
         self._sentry = Sentry(config.alerts)
         self._glimpse_takers: deque[Callable[[Glimpse], None]] = deque(maxlen=1)
         self._next_finder: deque[WalkFinder] = deque(maxlen=1)
@@ -125,6 +126,7 @@ class Lookout:
                 self._follow(sighting, lineup)
             else:
                 self._decide(sighting, lineup)
+            self.on_sighting(sighting, self._told.get(sighting.serial))
             if sighting.ended:
                 self._told.pop(sighting.serial, None)
                 self.on_ended(sighting)

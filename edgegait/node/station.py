@@ -21,6 +21,7 @@ from edgegait.gallery.outbox import Outbox
 from edgegait.gallery.report import Report
 from edgegait.node import health
 from edgegait.node.desk import Desk, Job
+from edgegait.node.fuser import Fuser
 from edgegait.node.lookout import Lookout
 from edgegait.node.rollout import Rollout
 
@@ -46,10 +47,11 @@ class Station:
         self._topics = Topics(config.mqtt.prefix, config.node.id)
         self._layers = {layer.topic(config.mqtt.prefix): layer for layer in rollout.layers}
         self._birth_topic = homeassistant.birth_topic(config.homeassistant.prefix)
+        self._fuser = Fuser(config, lambda message: self._link.publish(message))
         self._link = Link(
             config.mqtt,
             f"{config.mqtt.prefix}-{config.node.id}".replace("/", "-"),
-            [self._topics["request/+"], *self._layers, self._birth_topic],
+            [self._topics["request/+"], *self._layers, self._birth_topic, *self._fuser.topics],
             on_message=self._on_message,
             on_change=wake,
             on_problem=log.warning,
@@ -78,6 +80,8 @@ class Station:
         lookout.on_event = partial(self._post, self._events)
         lookout.on_alert = partial(self._post, self._alerts)
         lookout.on_ended = self._offer
+        if self._fuser.topics:
+            lookout.on_sighting = self._fuser.see
         self._roster.on_names = self._drop_forgotten
         # The keeper's work comes in parts, so that a card that fails one does not stop the others.
         self.chores: list[Callable[[], None]] = [
@@ -86,6 +90,7 @@ class Station:
             partial(rollout.work, lookout),
             self._greet,
             *(partial(self._pump, lane) for lane in self._lanes),
+            lambda: self._fuser.work(lookout.config, self._roster.latest),
             self._publish_status,
         ]
         self.last_chores: list[Callable[[], None]] = [
@@ -216,6 +221,8 @@ class Station:
     def _on_message(self, message: Message) -> None:
         if message.topic in self._layers:
             self._rollout.hear(self._layers[message.topic], message.payload)
+        elif message.topic in self._fuser.topics:
+            self._fuser.hear(message)
         elif message.topic == self._birth_topic:
             if message.payload == homeassistant.BIRTH and not message.retained:
                 self._said.pop("discovery", None)

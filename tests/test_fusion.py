@@ -1,0 +1,218 @@
+"""Two cameras, and face with gait: only what is surely one person is fused."""
+
+import json
+import time
+from dataclasses import replace
+from functools import cache
+
+import pytest
+from node_rig import ADA, BOB, Site, pictures
+from walking import crossing, endings
+
+from edgegait.errors import ConfigError
+from edgegait.fleet.link import Message
+from edgegait.match import load_recogniser
+from edgegait.match.judge import Judge
+from edgegait.node.config import Config, load_config
+from edgegait.node.fuser import Fuser
+from edgegait.node.roster import Lineup, new_report
+
+STRANGER = 3  # at the same cadence as Ada
+NAMES = {ADA: "Ada Lovelace", BOB: "Bob"}
+VIEWS = {"gate": 0, "hall": 90}
+TICK_S = 0.1
+
+
+@cache
+def sighting(seed, node, take=0):
+    return endings(crossing(seed, take=take, azimuth_deg=VIEWS[node]).masks(), masks=True)[0]
+
+
+@cache
+def lineup(node):
+    """Each node has enrolled its own view, under ids of its own."""
+    recogniser = load_recogniser(Config().match)
+    walks = [(f"{node}{n}", sighting(n, node, take).walk) for n in NAMES for take in (1, 2)]
+    index = recogniser.index((person, recogniser.template(walk)) for person, walk in walks)
+    return Lineup(recogniser, index, {f"{node}{n}": name for n, name in NAMES.items()}, {})
+
+
+class Yard:
+    """Two fusers and the network between them, on a clock that the test turns."""
+
+    def __init__(self, *words, paired=True, delay_s=0.0, skew_s=0.0):
+        self.now_s, self._delay_s, self._flying, self.sent = 100.0, delay_s, [], []
+        self.nodes = {}
+        for node, peer, skew in (("gate", "hall", 0), ("hall", "gate", skew_s))[: 1 + paired]:
+            config = load_config(None, [f"node.id={node}", f"fusion.peer={peer if paired else ''}", *words])
+            self.nodes[node] = config, Fuser(config, self.publish, lambda skew=skew: self.now_s + skew)
+
+    def publish(self, message):
+        self.sent.append(message)
+        self._flying.append((self.now_s + self._delay_s, message))
+
+    def walk(self, seed, *nodes, **changes):
+        """A walk ends now."""
+        for node in nodes:
+            (config, fuser), seen = self.nodes[node], replace(sighting(seed, node), **changes)
+            decision = Judge(lineup(node).recogniser, config.match).consider(seen, lineup(node).index)
+            fuser.see(seen, decision and new_report(decision, node=node, source=""))
+
+    def face(self, topic="edgegait/node/gate/face", retained=False, **content):
+        self.publish(Message(topic, json.dumps(content).encode(), retained))
+        self.wait(TICK_S)
+
+    def wait(self, duration_s):
+        for _ in range(round(duration_s / TICK_S)):
+            self.now_s += TICK_S
+            for node, (config, fuser) in self.nodes.items():
+                for due_s, message in list(self._flying):
+                    if due_s <= self.now_s and message.topic in fuser.topics:
+                        self._flying.remove((due_s, message))
+                        fuser.hear(message)
+                fuser.work(config, lineup(node))
+
+    def told(self, leaf="fused"):
+        self.wait(20)
+        return [json.loads(each.payload) for each in self.sent if each.topic.endswith(f"/{leaf}")]
+
+
+def scores(**people):
+    return [{"person": person, "score": score} for person, score in people.items()]
+
+
+@pytest.mark.parametrize(("skew_s", "later_s"), [(0, 0), (-86400, 0), (7, 1.5)])
+def test_one_walk_gives_one_fused_event_whatever_the_clocks_say(skew_s, later_s):
+    yard = Yard(skew_s=skew_s)
+    yard.walk(ADA, "gate")
+    yard.wait(later_s)
+    yard.walk(ADA, "hall")
+    (event,) = yard.told()
+    assert (event["node"], event["person"], event["sources"]) == ("gate", NAMES[ADA], ["gate", "hall"])
+
+
+def test_a_stranger_stays_unknown_and_resembles_nobody():
+    yard = Yard()
+    yard.walk(STRANGER, "gate", "hall")
+    assert [(each["result"], each["candidates"]) for each in yard.told()] == [("unknown", [])]
+
+
+def test_a_missing_peer_gives_no_fusion_and_one_warning(caplog):
+    yard = Yard()
+    del yard.nodes["hall"]
+    for serial in (-1, -2):
+        yard.walk(ADA, "gate", serial=serial)
+        assert yard.told() == []
+    assert caplog.text.count("hall did not answer") == 1
+
+
+def test_a_slow_network_cannot_shift_a_walk_onto_the_next_person():
+    yard = Yard(delay_s=8)
+    yard.walk(ADA, "hall")
+    yard.wait(8)
+    yard.walk(ADA, "gate")
+    assert yard.told() == []
+
+
+@pytest.mark.parametrize("second", [("gate",), ("hall",), ("gate", "hall")])
+@pytest.mark.parametrize(("gap_s", "fused"), [(0.5, False), (4, False), (15, True)])
+def test_a_second_person_near_in_time_to_either_camera_stops_the_fusion(second, gap_s, fused):
+    yard = Yard()
+    yard.walk(ADA, "gate", "hall")
+    yard.wait(min(gap_s, 1))
+    if gap_s < 5:
+        yard.walk(BOB, *second, ended=False, last_frame=sighting(BOB, "gate").first_frame + 25)
+    yard.wait(gap_s)
+    yard.walk(BOB, *second)
+    assert [each["person"] for each in yard.told()][:1] == [NAMES[ADA]] * fused
+
+
+@pytest.mark.parametrize("other", [BOB, STRANGER])
+def test_one_person_before_each_camera_at_once_is_not_fused(other):
+    yard = Yard()
+    yard.walk(other, "gate")
+    yard.walk(ADA, "hall")
+    assert [each for each in yard.told() if each["person"]] == []
+
+
+def test_company_and_another_cadence_stop_the_fusion():
+    walk = sighting(ADA, "hall").walk
+    quicker = replace(walk, rhythm=replace(walk.rhythm, cadence_hz=1.2 * walk.rhythm.cadence_hz))
+    for changes in ({"alone": False}, {"walk": quicker}):
+        yard = Yard()
+        yard.walk(ADA, "gate")
+        yard.walk(ADA, "hall", **changes)
+        assert yard.told() == []
+
+
+def test_a_node_is_not_its_own_peer():
+    with pytest.raises(ConfigError, match="another node"):
+        Fuser(load_config(None, ["node.id=gate", "fusion.peer=gate"]), print)
+
+
+def frigate(name, track="1.5-abc", camera="porch", late_s=0):
+    content = {"type": "face", "id": track, "name": name, "score": 0.97, "camera": camera}
+    return {"topic": "frigate/tracked_object_update", "timestamp": time.time() - late_s, **content}
+
+
+@pytest.mark.parametrize(
+    ("faces", "fused"),
+    [
+        (lambda: [{"candidates": scores(**{"Ada Lovelace": 0.9, "Bob": 0.8})}], True),
+        (lambda: [frigate(None), frigate("ada_lovelace"), frigate("Bob", "2", "garage")], True),
+        (lambda: [{"candidates": "Ada"}, {**frigate("Bob"), "type": "lpr"}, frigate("Ada Lovelace")], True),
+        (lambda: [frigate("Bob")], False),
+        (lambda: [frigate("Carol")], False),
+        (lambda: [frigate("Ada Lovelace"), frigate(None, "2")], False),
+        (lambda: [frigate("Ada Lovelace", late_s=60)], False),
+        (lambda: [{**frigate("Ada Lovelace"), "retained": True}], False),
+        (lambda: [{"candidates": scores(Bob=0.5)}, {"candidates": scores(**{"Ada Lovelace": 1})}], False),
+    ],
+)
+def test_a_face_is_fused_only_if_it_is_timely_alone_and_not_another_persons(faces, fused):
+    yard = Yard("fusion.faces=holistic", "fusion.frigate_camera=porch", paired=False)
+    yard.walk(ADA, "gate")
+    for face in faces():
+        yard.face(**face)
+    assert [(each["person"], each["sources"]) for each in yard.told()] == [
+        (NAMES[ADA], ["gate", "@face"])
+    ] * fused
+
+
+@pytest.mark.parametrize(("place", "named"), [(0, True), (1, False)])
+def test_in_a_hierarchy_the_face_decides_among_the_shortlist(place, named):
+    yard = Yard("fusion.faces=hierarchical", "fusion.shortlist=1", paired=False)
+    yard.walk(STRANGER, "gate")
+    yard.wait(2.5)
+    (shortlist,) = (json.loads(each.payload) for each in yard.sent)
+    (listed,) = (each["person"] for each in shortlist["candidates"])
+    person = [listed, *set(NAMES.values()) - {listed}][place]
+    yard.face(candidates=scores(**{person: 0.95}), walk=shortlist["id"])
+    (event,) = yard.told()
+    assert (event["walk"], event["person"]) == (shortlist["id"], person if named else None)
+
+
+def test_whole_nodes_fuse_a_walk_over_a_broker(tmp_path, mosquitto):
+    common = "fusion.window_s=0.5", "vision.refiner=none"
+    gate = Site(tmp_path / "gate.db", mosquitto, *common, "fusion.peer=hall")
+    hall = Site(tmp_path / "hall.db", mosquitto, *common, "fusion.peer=gate", node="hall")
+    for site in (gate, hall):
+        site.enrol("Ada", ADA)
+    frames = pictures(ADA)
+    with gate.online() as (side, operator), hall.online() as (front, _):
+        for part in (frames[:-40], frames[-40:]):
+            side.show(part)
+            front.show(part)
+        own, fused = operator.next("event"), operator.next("fused")
+        assert (fused["walk"], fused["person"], fused["sources"]) == (own["id"], "Ada", ["gate", "hall"])
+
+
+def test_a_pushed_method_names_people_from_the_walks_already_stored(tmp_path, mosquitto):
+    site = Site(tmp_path / "gate.db", mosquitto, "fleet.trial_s=0.1")
+    site.enrol("Ada", ADA, takes=(0,))
+    with site.online(idle=pictures(ADA)[0]) as (stage, operator):
+        operator.push("all", 1, {"match": {"method": "hmm-direct", "fuse": ["width"], "half_cycles": 2}})
+        assert operator.config("applied", all=1)["config"]["match"]["method"] == "hmm-direct"
+        for seed, person in ((ADA, "Ada"), (BOB, None)):
+            stage.show(pictures(seed))
+            assert operator.next("event")["person"] == person
