@@ -101,7 +101,7 @@ def test_a_bad_version_is_rejected_whole_and_no_secret_is_reported(site):
     + ["camera.source", "mqtt.allow_unencrypted"],
 )
 def test_what_is_local_only(key):
-    assert not is_pushable(SETTINGS[key])
+    assert not is_pushable(key)
 
 
 values = st.recursive(
@@ -118,7 +118,7 @@ def test_any_pushed_value_is_taken_or_refused_in_one_line(setting, value):
     except ConfigError as error:
         assert "\n" not in str(error)
     else:
-        assert is_pushable(setting)
+        assert is_pushable(setting.key)
 
 
 def test_a_change_in_mid_walk_neither_loses_nor_repeats_it(site):

@@ -1,6 +1,7 @@
 """The `[alerts]` table, and which of its rules a walk meets."""
 
 import time
+import unicodedata
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import Annotated, Literal
@@ -72,12 +73,12 @@ class AlertSettings(Section, frozen=True):
     ] = 60.0
 
     def __post_init__(self) -> None:
-        zones = {zone.name.casefold() for zone in self.zones}
+        zones = _folded([zone.name for zone in self.zones])
         if len(zones) < len(self.zones) or len({rule.name for rule in self.rules}) < len(self.rules):
             raise ValueError("two alert rules, or two zones, have one name")
         for rule in self.rules:
             for zone in rule.zones:
-                if zone.casefold() not in zones:
+                if not _folded([zone]) & zones:
                     raise ValueError(f"the alert rule {rule.name!r} needs a zone {zone!r} in alerts.zones")
 
 
@@ -134,12 +135,12 @@ def _is_wanted(rule: Rule, report: Report, name: str | None, tags: Collection[st
         return False
     if report.result == "unknown" or not (rule.people or rule.tags):
         return True
-    named = name is not None and name.casefold() in _folded([*map(clean_name, rule.people)])
-    return named or any(tag in tags for tag in clean_tags(rule.tags))
+    return bool(_folded([name or ""]) & _folded(rule.people) or _folded(tags) & _folded(rule.tags))
 
 
-def _folded(texts: Sequence[str]) -> set[str]:
-    return {text.casefold() for text in texts}
+def _folded(texts: Collection[str]) -> set[str]:
+    """A pasted no-break space, like letter case, must not silence a rule."""
+    return {unicodedata.normalize("NFKC", text).casefold() for text in texts}
 
 
 def _is_within(hours: str, wall_s: float) -> bool:

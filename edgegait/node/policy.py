@@ -1,12 +1,13 @@
 """Which settings may be pushed, how pushed values lie over the local ones, and what is told of them."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import msgspec
 
 from edgegait.errors import ConfigError
 from edgegait.fleet.messages import Tables
-from edgegait.node.config import SETTINGS, Config, Setting, as_tables, check_tables, from_tables
+from edgegait.node.config import SETTINGS, Config, as_tables, check_tables, from_tables
 
 # A new setting is local until it is in one of these tables, and free text stays local even there:
 # it may be a path, an address or a command.
@@ -18,7 +19,9 @@ LOCAL_FILE = "(a local file)"
 HIDDEN_NAME = "(hidden)"
 
 
-def is_pushable(setting: Setting) -> bool:
+@cache
+def is_pushable(key: str) -> bool:
+    setting = SETTINGS[key]
     if setting.key in PUSHED_KEYS or setting.key in BUILT_IN_MODELS:
         return True
     return setting.table in PUSHED_TABLES and not setting.is_text and setting.key not in LOCAL_KEYS
@@ -27,7 +30,7 @@ def is_pushable(setting: Setting) -> bool:
 def pushed_values(tables: Tables) -> dict[str, object]:
     """A layer as plain checked values under their dotted keys. Every local key in it is refused by name."""
     values = check_tables(tables)
-    if local := [key for key in values if not is_pushable(SETTINGS[key])]:
+    if local := [key for key in values if not is_pushable(key)]:
         raise ConfigError(f"{', '.join(local)} can be set only in a node's local config")
     for key, names in BUILT_IN_MODELS.items():
         if key in values:
@@ -50,7 +53,7 @@ def overlay(local: Config, layers: Iterable[Tables]) -> Config:
 def reportable(config: Config) -> Tables:
     """The pushable values, less the paths of model files and the names in rules, since it is retained."""
     tables = msgspec.to_builtins(config)
-    values = {key: tables[each.table][each.name] for key, each in SETTINGS.items() if is_pushable(each)}
+    values = {key: tables[each.table][each.name] for key, each in SETTINGS.items() if is_pushable(key)}
     for key, names in BUILT_IN_MODELS.items():
         values[key] = values[key] if values[key] in names else LOCAL_FILE
     for rule in values["alerts.rules"]:
