@@ -4,7 +4,7 @@ import numpy as np
 
 from edgegait.gait.course import Course, fit_course
 from edgegait.gait.outline import Outlines, measure
-from edgegait.gait.steps import Rhythm, find_rhythm
+from edgegait.gait.steps import Rhythm, rhythm_of
 from edgegait.gait.walk import COLUMNS, ROWS, Recording, Walk
 from edgegait.native import kernels
 
@@ -17,8 +17,7 @@ def to_walk(recording: Recording) -> Walk:
     """Normalise a recording that was found usable."""
     outlines = Outlines.of([measure(silhouette) for silhouette in recording.silhouettes])
     course = fit_course(outlines, recording.frame_size)
-    rhythm = find_rhythm(outlines.time_s, outlines.legs_width / course.height, course.speed)
-    return normalise(recording, outlines, course, rhythm)
+    return normalise(recording, outlines, course, rhythm_of(outlines, course))
 
 
 def normalise(recording: Recording, outlines: Outlines, course: Course, rhythm: Rhythm) -> Walk:

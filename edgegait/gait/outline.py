@@ -10,6 +10,7 @@ from edgegait.types import F64
 from edgegait.vision.silhouette import Silhouette
 
 NECK, HIPS, THIGHS = 0.1, 0.5, 0.55  # shares of the height, from the top
+SHINS, SHOES = 0.78, 0.96
 
 
 def measure(silhouette: Silhouette) -> tuple[float, ...]:
@@ -18,6 +19,7 @@ def measure(silhouette: Silhouette) -> tuple[float, ...]:
     rows = np.empty((3, height), np.int32)
     kernels.measure_rows(silhouette.bits, rows)
     neck, hips, thighs = int(NECK * height), int(HIPS * height), int(THIGHS * height)
+    shins, shoes = int(SHINS * height), int(SHOES * height)
     widths, areas, moments = np.add.reduceat(rows, [0, neck, hips, thighs], axis=1).tolist()
     return (
         silhouette.time_s,
@@ -28,6 +30,7 @@ def measure(silhouette: Silhouette) -> tuple[float, ...]:
         widths[0] / max(neck, 1),
         widths[1] / max(hips - neck, 1),
         widths[3] / (height - thighs),
+        int(rows[0, shins:shoes].sum()) / max(shoes - shins, 1),
     )
 
 
@@ -43,6 +46,7 @@ class Outlines:
     head_width: F64
     trunk_width: F64
     legs_width: F64
+    shins_width: F64
 
     @classmethod
     def of(cls, measures: Sequence[tuple[float, ...]]) -> "Outlines":

@@ -11,7 +11,7 @@ from edgegait.gait.course import Course, fit_course
 from edgegait.gait.normalise import normalise
 from edgegait.gait.outline import Outlines
 from edgegait.gait.settings import GaitSettings
-from edgegait.gait.steps import Rhythm, find_rhythm
+from edgegait.gait.steps import Rhythm, rhythm_of
 from edgegait.gait.walk import Reason, Recording, Walk
 
 MIN_FRAMES = 7
@@ -63,7 +63,7 @@ def screen(
         outlines = Outlines.of(measures)
         course = fit_course(outlines, recording.frame_size)
 
-    rhythm = find_rhythm(outlines.time_s, outlines.legs_width / course.height, course.speed)
+    rhythm = rhythm_of(outlines, course)
     fault = _fault(outlines, course, rhythm)
     if not fault and rhythm.steps < settings.min_steps - STEP_SLACK:
         fault = Reason.TOO_SHORT

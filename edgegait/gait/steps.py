@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgegait.gait.course import Smoother
+from edgegait.gait.course import Course, Smoother
+from edgegait.gait.outline import Outlines
 from edgegait.types import F64
 
 OCTAVE = 32
@@ -17,6 +18,7 @@ STRIDE_SHARE = 4  # the most that the stride's power adds to a cadence, in that 
 LONGEST_STEP = 0.6  # in heights; a beat that would need longer ones is the stride's
 TREND_S = 0.7
 PHASE_S = 0.35
+OBLIQUE_DEG = (20, 70)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,13 @@ class Rhythm:
     def steps(self) -> float:
         """How many half-cycles were seen, parts at the ends included."""
         return float(self.phases[-1] - self.phases[0])
+
+
+def rhythm_of(outlines: Outlines, course: Course) -> Rhythm:
+    """At an angle the thighs' spread hides every other step, and only the shins show both."""
+    oblique = OBLIQUE_DEG[0] < course.azimuth_deg < OBLIQUE_DEG[1]
+    widths = outlines.shins_width if oblique else outlines.legs_width
+    return find_rhythm(outlines.time_s, widths / course.height, course.speed)
 
 
 def find_rhythm(times_s: F64, widths: F64, speed: float = 0.0) -> Rhythm:
