@@ -109,7 +109,7 @@ def test_an_edit_is_taken_and_keeps_replaces_or_drops_the_secret(node):
     assert (config.camera.rotation, config.mqtt.password) == (180, PASSWORD)
     assert node.start(node.on_fat.replace("(stored)", "tiger")).mqtt.password == "tiger"
     assert "tiger" not in node.on_fat
-    assert node.start("").mqtt.password is None
+    assert node.start("node.id = 'gate'").mqtt.password is None
     assert not any(b"tiger" in file.read_bytes() for file in node.private.iterdir())
 
 
@@ -155,6 +155,7 @@ def test_a_key_file_is_moved_and_certificates_are_copied(node):
         (GOOD.replace("mqtts:", "mqtt:"), "needs TLS"),
         (GOOD + 'ca_file = "absent.crt"', "cannot read mqtt.ca_file"),
         (GOOD + 'ca_file = "edgegait.toml"', "cannot use mqtt.ca_file"),
+        ("", "holds no settings"),
         ('camera.source = "picam"', "camera.source must be a camera"),
         ('camera.source = "gstreamer:a \'b"', "unfinished"),
         ('vision.refiner = "model.onnx"', "vision.refiner must be builtin or none"),

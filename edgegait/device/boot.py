@@ -75,6 +75,8 @@ def install_config(boot: Path, private: Path, profiles: Path, board: Board) -> N
 def _accept(file: Path, private: Path, defaults: Values, stored: Values) -> tuple[Values, dict[str, Path]]:
     """The card's values once all that can be tried has passed, and the card's files that hold a key."""
     values = {key: value for key, value in card.read(file, stored).items() if value is not None}
+    if stored and not values:  # a save that failed must not cost the only copy of the secrets
+        raise ConfigError(f"{file} holds no settings: write them again, or delete it to keep the last ones")
     private_keys = {}
     for key in PEM_FILES & values.keys():
         given = (file.parent / str(values[key])).resolve()
