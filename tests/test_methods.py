@@ -11,6 +11,7 @@ import pytest
 from hmmlearn.hmm import GaussianHMM
 from walking import walk_of
 
+from edgegait.errors import ConfigError
 from edgegait.evaluate.measures import OPTIONS, variants
 from edgegait.gait.normalise import to_walk
 from edgegait.gait.walk import Recording
@@ -23,6 +24,7 @@ from edgegait.match.methods.width import FILTERS, eigen_smoothed, smoothing
 from edgegait.match.recogniser import Candidate
 from edgegait.match.settings import MatchSettings, Rule, Transform
 from edgegait.native import kernels
+from edgegait.node.config import load_config
 
 ENROLLED, STRANGERS = range(1, 7), range(7, 15)
 EVERY_FUSION = [MatchSettings(rule=r, transform=t) for r, t in product(get_args(Rule), get_args(Transform))]
@@ -187,6 +189,11 @@ def test_height_counts_only_from_the_same_spot_before_a_fixed_camera(change, cou
         distance(MatchSettings("legs-height", fixed_camera=each), probe, walk(1)) for each in (False, True)
     )
     assert both < 0.8 * legs if counts else both == pytest.approx(legs)
+
+
+def test_a_node_that_shares_its_gallery_has_no_one_camera():
+    with pytest.raises(ConfigError, match="other cameras' walks"):
+        load_config(None, ["match.fixed_camera=true", f"fleet.key={'k' * 32}"])
 
 
 def opinion(threshold=0.9, **scores):

@@ -51,6 +51,7 @@ def study(
 ) -> Report:
     """With `folds`, each is probed by recognisers that were fitted on the others."""
     found: dict[str, dict[Split, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
+    method = "+".join(settings.methods)
     for who in folds or [{passage.entry.who for passage in passages}]:
         others = [passage for passage in passages if passage.entry.who not in who]
         ours = Refitter(others).recogniser(settings) if folds else load_recogniser(settings)
@@ -58,7 +59,7 @@ def study(
         for split in splits:
             # With no other people to learn from, the baseline learns from the gallery, as it was published.
             baseline = fitted or _baseline([passage for passage in passages if split.enrols(passage.entry)])
-            for name, recogniser in ((settings.method, ours), (BASELINE, baseline)):
+            for name, recogniser in ((method, ours), (BASELINE, baseline)):
                 found[name][split] += outcomes(recogniser, settings, split, passages, who)
 
     def measured(among: Sequence[Split], conditions: Sequence[str]) -> dict[str, Figures]:
@@ -82,9 +83,7 @@ def study(
             if name in probed
         ]
     overall = measured(splits, [row.probed for row in rows])
-    return Report(
-        __version__, settings.method, len(folds) or None, caveat(settings, len(folds)), rows, overall
-    )
+    return Report(__version__, method, len(folds) or None, caveat(settings, len(folds)), rows, overall)
 
 
 def caveat(settings: MatchSettings, folds: int) -> str:
@@ -94,6 +93,8 @@ def caveat(settings: MatchSettings, folds: int) -> str:
             f"Each of {folds} folds was probed with parameters that were fitted on the other folds' people."
         )
     own = f"The parameters were fitted on the people of the gallery that they were calibrated on. {_CAUTION}"
+    if settings.methods != ("default",):  # the other methods have only their shipped calibration
+        return _FITTED_ON["builtin"]
     return _FITTED_ON.get(settings.parameters, own)
 
 

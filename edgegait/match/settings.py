@@ -56,7 +56,7 @@ class MatchSettings(Section, frozen=True):
     legs_only: Annotated[bool, Meta(description="`silhouette` compares only the legs.")] = False
     exemplars: Annotated[
         int, Meta(ge=3, le=8, description="States of `hmm-direct`, `hmm-indirect` and `legs-height`.")
-    ] = 6
+    ] = 5
     distance: Annotated[Distance, Meta(description="From a frame to an exemplar, in `hmm-direct`.")] = (
         "inner-product"
     )

@@ -44,6 +44,12 @@ class Config(Section, frozen=True):
     fleet: FleetSettings = field(default_factory=FleetSettings)
     homeassistant: HomeAssistantSettings = field(default_factory=HomeAssistantSettings)
 
+    def __post_init__(self) -> None:
+        if self.match.fixed_camera and self.fleet.key is not None:
+            raise ValueError(
+                "match.fixed_camera cannot hold with fleet.key, which shares other cameras' walks"
+            )
+
 
 @dataclass(frozen=True, slots=True)
 class Setting:
