@@ -1,6 +1,9 @@
 """Any payload is a request or a refusal."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -21,7 +24,9 @@ values = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
     max_leaves=3,
 )
-fields = st.sampled_from(["person", "walks", "timeout_s", "enrolment", "transaction", "other"])
+fields = st.sampled_from(
+    ["person", "walks", "timeout_s", "enrolment", "to", "tags", "expires", "transaction", "other"]
+)
 payloads = st.binary(max_size=20) | st.dictionaries(fields, values).map(lambda it: json.dumps(it).encode())
 
 
@@ -38,6 +43,11 @@ def test_any_payload_can_be_answered(command, payload):
 def test_a_valid_request_arrives_as_sent(person, walks, transaction):
     sent = {"person": person, "walks": walks, "transaction": transaction}
     assert parsed("enroll", json.dumps(sent).encode()) == Enroll(**sent)
+
+
+def test_the_published_schemas_are_current():
+    tool = Path(__file__).parent.parent / "tools" / "document-protocol"
+    assert subprocess.run([sys.executable, tool, "--check"], capture_output=True, text=True).stderr == ""
 
 
 def test_an_empty_payload_is_an_empty_object():
