@@ -50,7 +50,7 @@ def command(out: Path, false_names: float) -> None:
     print(f"  shipped parameters   {result.named_before:4.0%}")
     print(f"  refitted parameters  {result.named_refitted:4.0%}")
     print(
-        f"Wrote the {'refitted' if result.refitted else 'shipped'} parameters and their threshold. To use them:"
+        f"Wrote the {'refitted' if result.refitted else 'shipped'} parameters and a threshold. To use them:"
     )
     print(f"\n[match]\nparameters = {json.dumps(str(out.absolute()), ensure_ascii=False)}")
     if config.match.threshold is not None:

@@ -19,6 +19,7 @@ FIRST_SEED = 100_000  # the demo and the tests use small seeds, so their people 
 WALKS_EACH = 8
 AZIMUTHS_DEG = (0, 0, 0, 0, 20, 45, 60, 88)  # each person keeps near one of these
 CHANGE_OUTFIT = 0.6  # the chance that a walk is in other clothes than the one before
+CLEAN = 0.3  # the chance that its masks have no flaws
 FPS = 12.5
 
 Choice = TypeVar("Choice")
@@ -73,6 +74,7 @@ class _Flaws:
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
+        self._clean = rng.random() < CLEAN
         self._level = rng.uniform(0.3, 0.65)
         self._noise = rng.uniform(0, 0.2)
         self._faint = rng.uniform(0, 1) ** 2 * np.maximum(rng.normal(-0.2, 0.45, (12, 3)), 0).astype(
@@ -82,7 +84,7 @@ class _Flaws:
 
     def spoil(self, mask: U8) -> U8:
         left, top, width, height = cv2.boundingRect(mask)
-        if not height:
+        if self._clean or not height:
             return mask
         window = np.s_[max(top - 3, 0) : top + height + 3, max(left - 3, 0) : left + width + 3]
         soft = cv2.GaussianBlur(mask[window] * np.float32(1 / 255), (0, 0), 0.5 + height / 120)

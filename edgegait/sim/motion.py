@@ -263,7 +263,7 @@ class _Figure:
                 skeleton.thigh**2 + skeleton.shank**2 + 2 * skeleton.thigh * skeleton.shank * np.cos(knee)
             )
             dx, dy, dz = (self.origins[:, Bone.FOOT + side] - self.origins[:, Bone.THIGH + side]).T
-            ceilings.append(dz + np.sqrt(span_sq - dx**2 - dy**2))
+            ceilings.append(dz + np.sqrt(np.maximum(span_sq - dx**2 - dy**2, 0)))
         height = -PELVIS_SOFTNESS * np.logaddexp(*(-np.array(ceilings) / PELVIS_SOFTNESS))
         self.origins[:, [Bone.PELVIS, Bone.THIGH, Bone.THIGH + 1], 2] += height[:, None]
 

@@ -59,7 +59,9 @@ class Track:
         across, down = _displacement(then, box)
         self.velocity = across / (time_s - then_s), down / (time_s - then_s)
 
-        if not self.travelled and self.settled:
+        if not self.settled:
+            self._origin = box  # a patch of light grows as it appears
+        elif not self.travelled:
             origin = self._origin
             self.travelled = math.hypot(*_displacement(origin, box)) > TRAVEL * box.height or (
                 max(box.height, origin.height) > GROWTH * min(box.height, origin.height)

@@ -13,7 +13,9 @@ MIN_HEIGHT = 12  # pixels
 LOST_S = 0.3
 CROSSING_S = 1.2  # how long two people who pass each other may overlap
 CLAIM_SHARE = 0.25  # of the smaller box
-SPLIT_SHARE = 0.75
+TWIN_SHARE = 0.6  # a new track that is this much like another, and beside it, is a person too
+SPLIT_SHARE = 0.83  # of the area, for the larger part
+SPLIT_HEIGHT = 0.45
 PASSING_SPEED = 0.2  # heights a second
 RETURN_HEIGHT = 1.2
 
@@ -49,7 +51,8 @@ class Tracker:
             if self._resolve(figure, people, unclaimed, frame, time_s):
                 continue
             ended += people
-            newcomers.append((figure, sum(map(self._in_full_view, people)) > 1))
+            several = sum(map(self._in_full_view, people)) > 1 or any(track.several for track in people)
+            newcomers.append((figure, several and len(people) > 1))
 
         self.tracks = [
             track
@@ -117,11 +120,13 @@ def _people_among(tracks: list[Track]) -> list[Track]:
 
 def _is_another_person(track: Track, first: Track) -> bool:
     """Whether a second track in one figure is somebody else, and not the first one's legs or head."""
-    if not (track.settled and track.travelled and track.area > PERSON_SHARE * first.area):
+    if track.area < PERSON_SHARE * first.area:
         return False
-    height = max(track.box.height, first.box.height)
-    stacked = -track.box.gaps(first.box)[1] < min(track.box.height, first.box.height) / 2
-    return not stacked or math.dist(track.velocity, first.velocity) > PASSING_SPEED * height
+    small, tall = sorted((track.box.height, first.box.height))
+    overlap = -track.box.gaps(first.box)[1]
+    if not (track.settled and track.travelled):
+        return overlap > TWIN_SHARE * tall and track.area > TWIN_SHARE * first.area
+    return overlap > small / 2 or math.dist(track.velocity, first.velocity) > PASSING_SPEED * tall
 
 
 def _pass_each_other(one: Track, other: Track) -> bool:
@@ -131,10 +136,11 @@ def _pass_each_other(one: Track, other: Track) -> bool:
 
 
 def _splits(track: Track, figure: Figure, other: Figure) -> bool:
-    """Whether what was one figure has come apart into two people."""
+    """Whether what was one figure has come apart into two people, side by side."""
     return (
-        track.settled
+        (track.settled or track.several)
         and max(figure.area, other.area) < SPLIT_SHARE * track.area
+        and min(figure.area, other.area) > (1 - SPLIT_SHARE) * track.area
         and other.box.shared(track.expected) > other.box.area / 2
-        and figure.stands_beside(other)
+        and -figure.box.gaps(other.box)[1] > SPLIT_HEIGHT * track.box.height
     )
