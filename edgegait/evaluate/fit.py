@@ -9,15 +9,14 @@ from edgegait.evaluate.calibration import threshold_for
 from edgegait.evaluate.comparisons import Comparison, compare, fit_scale, held_out
 from edgegait.evaluate.example import Example
 from edgegait.match.features import PARTS
-from edgegait.match.parameters import Parameters, Projection
+from edgegait.match.parameters import CYCLE_LANES, PART_LANES, Parameters, Projection
 from edgegait.match.scale import Scale
-from edgegait.match.template import CYCLE_LANES, PART_LANES
 from edgegait.types import F32, F64
 
 SHRINKAGE = 1e-4  # of the within-person variance in all, added to every direction
 EVENNESS = 0.1  # of the spread among people, counted as noise so that no few directions outvote the rest
-SETTING_WEIGHT = 0.5
-PRIOR_WEIGHT = 0.1
+SETTING_WEIGHT = 3.0
+PRIOR_WEIGHT = 0.15
 # The default threshold's rate of false names on the calibration's own comparisons. Those are far harder
 # than use: the fits lack a quarter of the people, and strangers wear what the enrolled wore.
 ALLOWANCE = 0.04

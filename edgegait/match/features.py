@@ -34,12 +34,18 @@ class Part(NamedTuple):
     anchor: Literal["head", "chest", "legs"]
     weight: float
 
+    @property
+    def values(self) -> int:
+        """Three harmonics of each cell, and five of each profile."""
+        cells, profiles = (COLUMNS // 2, 3) if self.side is None else (COLUMNS // 4, 1)
+        return (self.bands.stop - self.bands.start) * (3 * cells + 5 * profiles)
+
 
 PARTS = (
     Part(slice(0, 6), None, "head", 1.0),
-    Part(slice(6, 18), BACK, "head", 0.5),
-    Part(slice(6, 18), FRONT, "chest", 1.0),
-    Part(slice(18, 25), None, "legs", 1.0),
+    Part(slice(6, 18), BACK, "head", 0.4),
+    Part(slice(6, 18), FRONT, "chest", 0.55),
+    Part(slice(18, 25), None, "legs", 0.55),
     Part(slice(25, BANDS), None, "legs", 1.0),
 )
 

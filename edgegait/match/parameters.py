@@ -15,6 +15,7 @@ from edgegait.match.scale import Scale
 from edgegait.native import kernels
 from edgegait.types import F32, F64, I8, I16
 
+CYCLE_LANES, PART_LANES = 32, 96  # values that come out for each frame of a cycle, and for each part
 SHIPPED = {"builtin": "builtin.npz", "rendered": "rendered.npz"}
 
 
@@ -68,6 +69,13 @@ class Parameters:
 
 
 _FIELDS = {"centre": np.int16, "matrix": np.int8, "scales": np.float32}
+_SHAPES = [
+    (inputs, outputs, inputs, outputs)
+    for inputs, outputs in [
+        (features.CYCLE_VALUES, CYCLE_LANES),
+        *((part.values, PART_LANES) for part in features.PARTS),
+    ]
+]
 
 
 def load_parameters(name: str) -> Parameters:
@@ -83,6 +91,10 @@ def load_parameters(name: str) -> Parameters:
                 )
                 for n in range(1 + len(features.PARTS))
             )
+            if [
+                (each.centre.shape[-1], *each.matrix.shape, *each.scales.shape) for each in (cycle, *parts)
+            ] != _SHAPES:
+                raise ValueError("wrong shapes")
             return Parameters(cycle, tuple(parts), Scale(*file["scale"].tolist()), float(file["threshold"]))
     except OSError as error:
         raise ModelError(f"cannot read match.parameters {name}: {error.strerror}") from error

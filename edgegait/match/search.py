@@ -4,7 +4,8 @@ import numpy as np
 
 from edgegait.match import dtw
 from edgegait.match.features import PARTS, PHASES
-from edgegait.match.template import PART_LANES, SPREAD, TEMPLATE, Templates
+from edgegait.match.parameters import PART_LANES
+from edgegait.match.template import SPREAD, TEMPLATE, Templates
 from edgegait.native import kernels
 from edgegait.types import F64, I32, U8
 

@@ -6,11 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgegait.match.features import PARTS, PHASES, Features
-from edgegait.match.parameters import Parameters
+from edgegait.match.parameters import CYCLE_LANES, PART_LANES, Parameters
 from edgegait.types import F32
 
-CYCLE_LANES = 32
-PART_LANES = 96
 SPREAD = 28  # the root mean square of a stored value; int8 then holds over four times that
 
 # Walks that are far from the average one resemble each other for that alone, as do short or small ones.
