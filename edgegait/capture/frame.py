@@ -20,6 +20,7 @@ class Frame:
     time_s: float  # when it was taken; rises strictly, from any origin
     image: U8  # (height, width) grey or (height, width, 3) BGR
     chroma: U8 | None = None  # (2, height / 2, width / 2) U and V, where `image` is a camera's Y plane
+    fov_deg: float | None = None  # along the longer side, where the camera's model tells it
 
 
 class Clip(Protocol):

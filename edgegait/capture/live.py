@@ -35,6 +35,7 @@ class Shot(NamedTuple):
     image: U8
     stamp_s: float | None  # by the camera's clock, if it has one
     chroma: U8 | None = None
+    fov_deg: float | None = None
 
 
 def i420_planes(planes: U8, width: int) -> tuple[U8, U8]:
@@ -141,7 +142,7 @@ class LiveSource:
         while not self._closed:
             with self._changed:
                 buffer = self._spare.pop() if self._spare else None
-            image, stamp_s, chroma = camera.read(buffer)
+            image, stamp_s, chroma, fov_deg = camera.read(buffer)
             arrival_s = time.monotonic()
             step_s = max(arrival_s - self._arrival_s, MIN_INTERVAL_S)
             if stamp_s is not None and last_stamp_s is not None:
@@ -153,7 +154,7 @@ class LiveSource:
                 image = cast(U8, cv2.rotate(image, self._turn))
                 if chroma is not None:
                     chroma = np.stack([cv2.rotate(plane, self._turn) for plane in chroma])
-            self._offer(Frame(self._index, self._time_s, image, chroma))
+            self._offer(Frame(self._index, self._time_s, image, chroma, fov_deg))
             self._index += 1
 
     def _offer(self, frame: Frame) -> None:

@@ -15,6 +15,8 @@ BUFFERS = 4
 WIDTH_STEP = 16
 SHORT_EXPOSURE = 1  # libcamera's AeExposureMode: gain before shutter time, so that legs stay sharp
 AUTOMATIC = 0  # as an exposure time or a gain
+# Across the whole sensor, of the Raspberry Pi modules whose lens is fixed.
+FOV_DEG = {"ov5647": 53.5, "imx219": 62.2, "imx708": 66.0, "imx708_wide": 102.0, "imx500": 66.3}
 
 
 def load_picamera2() -> Any:
@@ -51,6 +53,9 @@ class PiCamera:
                 f"no camera module{f' {number}' if number else ''} is connected "
                 "(switch off, check both ends of its cable, and try `rpicam-hello --list-cameras`)"
             )
+        self._fov_deg = FOV_DEG.get(
+            module.Picamera2.global_camera_info()[number]["Model"].removesuffix("_noir")
+        )
         self._timeout_s = settings.timeout_s
         self._hold = ExposureHold()
         try:
@@ -96,7 +101,7 @@ class PiCamera:
             held = self._hold.held
             exposure = {key: metadata[key] if held else AUTOMATIC for key in ("ExposureTime", "AnalogueGain")}
             self._camera.set_controls(self._offered({**exposure, "AwbEnable": not held}))
-        return Shot(luma, stamp_s, chroma)
+        return Shot(luma, stamp_s, chroma, self._fov_deg)
 
     def close(self) -> None:
         self._camera.cancel_all_and_flush()  # closing would queue behind a capture that timed out

@@ -3,8 +3,10 @@
 from edgegait.capture.frame import Frame
 from edgegait.gait.settings import GaitSettings
 from edgegait.gait.stretch import Stretch
+from edgegait.gait.view.lens import Lens
 from edgegait.gait.walk import Sighting
 from edgegait.vision.settings import VisionSettings
+from edgegait.vision.silhouette import Silhouette
 from edgegait.vision.track import Track
 from edgegait.vision.watcher import Watcher
 
@@ -17,6 +19,7 @@ class WalkFinder:
 
     def __init__(self, vision: VisionSettings, gait: GaitSettings, *, masks: bool = False) -> None:
         self.watcher = Watcher(vision, masks)
+        self.lens = Lens(gait)
         self._settings = gait
         self._stretches: dict[Track, Stretch] = {}
         self._time_s = -float("inf")
@@ -24,7 +27,7 @@ class WalkFinder:
     def feed(self, frame: Frame) -> list[Sighting]:
         if 0 <= frame.time_s - self._time_s < MIN_INTERVAL_S:
             return []
-        self._time_s = frame.time_s
+        self._time_s, self.lens.reported_deg = frame.time_s, frame.fov_deg
         tracks = self.watcher.feed(frame)
         news = [self._end(track) for track in list(self._stretches) if track not in tracks]
         for track in tracks:
@@ -43,19 +46,25 @@ class WalkFinder:
         if not track.silhouette:
             return None
         if not (stretch := self._stretches.get(track)):
-            self._stretches[track] = Stretch(track.silhouette, self.watcher.size, self._settings)
+            self._stretches[track] = self._begin(track.silhouette)
             return None
         stretch.add(track.silhouette)
         if after := stretch.cut():
             ending = self._end(track)
-            self._stretches[track] = Stretch(after[0], self.watcher.size, self._settings)
+            self._stretches[track] = self._begin(after[0])
             for silhouette in after[1:]:
                 self._stretches[track].add(silhouette)
             return ending
         return None if track.several else stretch.progress()
 
+    def _begin(self, first: Silhouette) -> Stretch:
+        return Stretch(first, self.watcher.size, self._settings, self.lens.optics)
+
     def _end(self, track: Track) -> Sighting | None:
-        return self._stretches.pop(track).end(track.several)
+        sighting = self._stretches.pop(track).end(track.several)
+        if sighting and sighting.walk:
+            self.lens.learn(sighting.walk)
+        return sighting
 
     def _note_company(self) -> None:
         people = [stretch for stretch in self._stretches.values() if stretch.like_a_person]

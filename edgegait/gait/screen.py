@@ -64,7 +64,7 @@ def screen(
         course = fit_course(outlines, recording.frame_size)
 
     rhythm = rhythm_of(outlines, course)
-    fault = _fault(outlines, course, rhythm)
+    fault = _fault(outlines, course, rhythm, settings)
     if not fault and rhythm.steps < settings.min_steps - STEP_SLACK:
         fault = Reason.TOO_SHORT
     return fault or normalise(recording, outlines, course, rhythm)
@@ -74,11 +74,11 @@ def _too_few(measures: Sequence[tuple[float, ...]]) -> bool:
     return len(measures) < MIN_FRAMES or measures[-1][0] - measures[0][0] < MIN_SPAN_S
 
 
-def _fault(outlines: Outlines, course: Course, rhythm: Rhythm) -> Reason | None:
+def _fault(outlines: Outlines, course: Course, rhythm: Rhythm, settings: GaitSettings) -> Reason | None:
     widths = np.array([outlines.head_width, outlines.trunk_width, outlines.legs_width])
     head, trunk, legs = np.median(widths / course.height, axis=1)
     if (
-        course.speed < MIN_SPEED
+        (course.speed < MIN_SPEED and not settings.treadmill)
         or rhythm.swing < MIN_SWING
         or rhythm.regularity < MIN_REGULARITY + CHANCE_REGULARITY / max(rhythm.steps, 2)
         or not TRUNK_WIDTH[0] < trunk < MAX_PAIR_WIDTH

@@ -9,6 +9,7 @@ from edgegait.gait.course import Smoother
 from edgegait.gait.outline import Outlines, measure
 from edgegait.gait.screen import MIN_FRAMES, screen
 from edgegait.gait.settings import GaitSettings
+from edgegait.gait.view.optics import Optics
 from edgegait.gait.walk import Reason, Recording, Sighting, Walk
 from edgegait.types import F64
 from edgegait.vision.silhouette import Silhouette
@@ -36,11 +37,13 @@ _serials = itertools.count()
 class Stretch:
     """Collects one track's silhouettes, and says when there is news of the walk."""
 
-    def __init__(self, first: Silhouette, frame_size: tuple[int, int], settings: GaitSettings) -> None:
+    def __init__(
+        self, first: Silhouette, frame_size: tuple[int, int], settings: GaitSettings, optics: Optics
+    ) -> None:
         self.serial = next(_serials)
         self.first = self.last = first
         self.alone = True
-        self._frame_size = frame_size
+        self._frame_size, self._optics = frame_size, optics
         self._settings = settings
         self._silhouettes: list[Silhouette] = []  # those in full view
         self._measures: list[tuple[float, ...]] = []
@@ -130,7 +133,11 @@ class Stretch:
         return self._sighting(outcome, ended=True)
 
     def _screen(self) -> Walk | Reason:
-        return screen(Recording(self._frame_size, tuple(self._silhouettes)), self._measures, self._settings)
+        return screen(
+            Recording(self._frame_size, tuple(self._silhouettes), self._optics),
+            self._measures,
+            self._settings,
+        )
 
     def _sighting(self, outcome: Walk | Reason, ended: bool) -> Sighting:
         walk, reason = (None, outcome) if isinstance(outcome, Reason) else (outcome, None)

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from edgegait.errors import GalleryError
+from edgegait.gait.view.optics import Optics
 from edgegait.gait.walk import Recording
 from edgegait.vision.silhouette import Silhouette
 
@@ -25,11 +26,14 @@ class _Mask(msgspec.Struct, array_like=True):
 class _Stored(msgspec.Struct, array_like=True):
     frame_size: tuple[int, int]
     masks: list[_Mask]
+    optics: Optics = msgspec.field(default_factory=Optics)
 
 
 def encode(recording: Recording) -> bytes:
     width, height = recording.frame_size
-    stored = _Stored((int(width), int(height)), [_pack(each) for each in recording.silhouettes])
+    stored = _Stored(
+        (int(width), int(height)), [_pack(each) for each in recording.silhouettes], recording.optics
+    )
     return _VERSION + zlib.compress(msgspec.msgpack.encode(stored))
 
 
@@ -38,7 +42,7 @@ def decode(data: bytes) -> Recording:
         raise GalleryError("a stored walk is damaged, or was written by a newer edgegait")
     try:
         stored = msgspec.msgpack.decode(zlib.decompress(data[len(_VERSION) :]), type=_Stored)
-        return Recording(stored.frame_size, tuple(map(_unpack, stored.masks)))
+        return Recording(stored.frame_size, tuple(map(_unpack, stored.masks)), stored.optics)
     except (zlib.error, msgspec.DecodeError, ValueError) as error:
         raise GalleryError(f"a stored walk is damaged: {error}") from error
 

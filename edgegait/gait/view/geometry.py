@@ -1,0 +1,185 @@
+"""A straight walk and the camera that sees it, fitted to the tracks of the head and the feet.
+
+The thesis reads the azimuth from the slope of the head's track (5.4). That slope is 0 at every azimuth when
+the head is on the horizon, and it changes when the camera looks down. Here the feet's track and the walker's
+size count too, and the camera's pitch and roll are unknowns, so neither case is special.
+
+Lengths are in the walker's heights. The walk's frame has x along the path, y to the walker's left and z up.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgegait.gait.outline import Outlines, measure
+from edgegait.gait.view.head import track_head
+from edgegait.gait.walk import Walk
+from edgegait.types import F64
+
+HEADING, PITCH, ROLL, LOG_FOCAL, ACROSS, DEPTH, RISE, SPEED, SPEEDING, LEAN = range(10)
+# The mean and standard deviation of those of them that are known roughly beforehand.
+PRIORS = {PITCH: (0.1, 0.25), ROLL: (0.0, 0.03), SPEEDING: (0.0, 0.04), LEAN: (0.02, 0.02)}
+STEP, STEP_DOUBT = 0.41, 0.1  # an adult's, and its spread as a share
+CHEST = 0.72  # the height of the upper body's centre
+# The lowest point of a mask is the nearer foot: this far from the path, and further along it.
+FOOT_ASIDE, FOOT_ALONG = 0.045, 0.15
+ERRORS = np.array(
+    [0.012, 0.005, 0.008, 0.012]
+)  # over one step: the crown's x and y, the chest's x, the feet's y
+OUTLIER = 4.0  # in those errors
+GLANCED_FRAMES = 24
+ITERATIONS, NUDGE = 6, 1e-5
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    camera: F64  # (3, 4) from the walk's frame to pixels; the last row gives depth
+    along: F64  # (frames,) how far along the path the upper body is, at a smooth pace
+    crowns: F64  # (frames, 2) pixels
+    chests: F64  # (frames, 2) the same of the upper body's centre
+    azimuth_deg: float  # 0 across the camera's axis, 90 along it towards the camera, -90 away
+    azimuth_doubt_deg: float  # its standard deviation
+    focal: float  # as in `Optics`, given this walk too
+    focal_doubt: float
+    step_doubt: float  # the standard deviation of the logarithm of lengths along the path
+
+    @property
+    def position(self) -> F64:
+        """The camera's, in the walk's frame."""
+        return np.asarray(-np.linalg.solve(self.camera[:, :3], self.camera[:, 3]), np.float64)
+
+    @property
+    def facing(self) -> int:
+        """1 for a walk to the right in the picture, and -1 to the left."""
+        return 1 if self.position[1] < 0 else -1
+
+    @property
+    def slants(self) -> F64:
+        """(frames,) radians between the line of sight and a side view; positive where the front shows."""
+        x, y, _ = self.position
+        return np.asarray(np.arctan2(x - self.along, abs(y)))
+
+
+def project(camera: F64, points: F64) -> F64:
+    """Pixels (..., 2) of points (..., 3), or of a plane's points (..., 2) through a homography."""
+    seen = points @ camera[:, :-1].T + camera[:, -1]
+    return np.asarray(seen[..., :2] / seen[..., 2:])
+
+
+def fit_view(walk: Walk) -> View:
+    """Gauss-Newton, from a level camera. The focal length is an unknown too, as sure as the optics say."""
+    recording, course, rhythm = walk.recording, walk.course, walk.rhythm
+    outlines = Outlines.of([measure(mask) for mask in recording.silhouettes])
+    crowns, times_s = track_head(walk, outlines.centre), outlines.time_s - outlines.time_s.mean()
+    seen = np.column_stack([crowns, outlines.centre, outlines.top + outlines.height])
+    size, optics = recording.frame_size, recording.optics
+    priors = {**PRIORS, LOG_FOCAL: (math.log(optics.focal), optics.doubt)}
+    means, doubts = np.array(list(priors.values())).T
+    pace = rhythm.steps / np.ptp(times_s)
+    # Frames within a step share their errors, so a step counts once.
+    units, share = ERRORS * course.height[:, None], math.sqrt(rhythm.steps / len(times_s))
+
+    def misfits(unknowns: F64, weights: F64) -> F64:
+        tracks = (_predict(unknowns, times_s, size) - seen) / units * weights * share
+        step = (unknowns[:, SPEED, None] / (pace * STEP) - 1) / STEP_DOUBT
+        return np.hstack(
+            [tracks.reshape(len(unknowns), -1), (unknowns[:, list(priors)] - means) / doubts, step]
+        )
+
+    unknowns = _level_guess(walk, times_s, outlines.centre)
+    weights, nudges = np.ones_like(seen), NUDGE * np.eye(len(unknowns) + 1, len(unknowns), -1)
+    for iteration in range(ITERATIONS):
+        found = misfits(unknowns + nudges, weights)
+        slopes = (found[1:] - found[0]) / NUDGE
+        covariance = np.linalg.inv(slopes @ slopes.T + 1e-3 * np.eye(len(unknowns)))
+        change = covariance @ slopes @ found[0]
+        unknowns -= change / max(1.0, 3 * np.abs(change[: LOG_FOCAL + 1]).max())
+        if iteration:
+            errors = found[0, : seen.size].reshape(seen.shape) / (weights * share)
+            weights = 1 / np.hypot(1, errors / OUTLIER)
+    doubts = np.sqrt(covariance.diagonal())
+    camera, along = _cameras(unknowns[None], size)[0], _along(unknowns[None], times_s)[0]
+    chests = project(camera, np.outer(along, [1, 0, 0]) + np.array([0, 0, CHEST]))
+    return View(
+        camera,
+        along,
+        crowns,
+        np.column_stack([outlines.centre, chests[:, 1]]),
+        math.degrees(math.asin(-math.sin(unknowns[HEADING]))),
+        math.degrees(doubts[HEADING]),
+        math.exp(unknowns[LOG_FOCAL]),
+        float(doubts[LOG_FOCAL]),
+        float(doubts[SPEED] / (pace * STEP)),
+    )
+
+
+def unproject(homography: F64, pixels: F64) -> F64:
+    """The points of a plane (..., 2) that a homography takes to these pixels."""
+    return project(np.asarray(np.linalg.inv(homography), np.float64), pixels)
+
+
+def glance(walk: Walk) -> View:
+    """The view from a few of the frames: quicker, and enough for the azimuth and the focal length."""
+    recording, course, rhythm = walk.recording, walk.course, walk.rhythm
+    some = slice(None, None, max(len(recording.silhouettes) // GLANCED_FRAMES, 1))
+    return fit_view(
+        Walk(
+            replace(recording, silhouettes=recording.silhouettes[some]),
+            walk.silhouettes[some],
+            walk.widths[some],
+            replace(course, top=course.top[some], height=course.height[some]),
+            replace(rhythm, phases=rhythm.phases[some]),
+        )
+    )
+
+
+def floor_track(walk: Walk, centres: F64) -> F64:
+    """(frames, 2): to the right of a level camera, and away from it."""
+    size = walk.recording.frame_size
+    focal_px = np.full_like(centres, walk.recording.optics.focal * max(size))
+    return np.asarray(np.column_stack([centres - size[0] / 2, focal_px]) / walk.course.height[:, None])
+
+
+def _level_guess(walk: Walk, times_s: F64, centres: F64) -> F64:
+    velocity, middle = np.polyfit(times_s, floor_track(walk, centres), 1)
+    course, unknowns = walk.course, np.zeros(LEAN + 1)
+    unknowns[HEADING], unknowns[SPEED] = math.atan2(velocity[1], velocity[0]), np.hypot(*velocity)
+    unknowns[ACROSS], unknowns[DEPTH] = middle
+    unknowns[LOG_FOCAL] = math.log(walk.recording.optics.focal)
+    unknowns[RISE] = 1 + np.mean((course.top - walk.recording.frame_size[1] / 2) / course.height)
+    return unknowns
+
+
+def _turns(axis: int, radians: F64) -> F64:
+    """(guesses, 3, 3), by Rodrigues's formula."""
+    cross = np.cross(np.eye(3), np.eye(3)[axis])
+    sines, cosines = np.sin(radians)[:, None, None], np.cos(radians)[:, None, None]
+    return np.asarray(np.eye(3) + sines * cross + (1 - cosines) * (cross @ cross))
+
+
+def _cameras(unknowns: F64, size: tuple[int, int]) -> F64:
+    """(guesses, 3, 4)"""
+    places = unknowns[:, [ACROSS, DEPTH, RISE], None] * [[1], [1], [-1]]
+    aimed = _turns(2, unknowns[:, ROLL]) @ _turns(0, np.pi / 2 + unknowns[:, PITCH])
+    cameras = aimed @ np.concatenate([_turns(2, unknowns[:, HEADING]), places], axis=2)
+    cameras[:, :2] *= max(size) * np.exp(unknowns[:, LOG_FOCAL, None, None])
+    cameras[:, :2] += np.divide(size, 2)[:, None] * cameras[:, 2:]
+    return np.asarray(cameras)
+
+
+def _along(unknowns: F64, times_s: F64) -> F64:
+    return np.asarray(unknowns[:, [SPEED, SPEEDING]] @ [times_s, times_s**2 / 2])
+
+
+def _predict(unknowns: F64, times_s: F64, size: tuple[int, int]) -> F64:
+    """(guesses, frames, 4), as `ERRORS` lists them."""
+    along, heading = _along(unknowns, times_s), unknowns[:, HEADING, None]
+    points = np.zeros((len(unknowns), 3, len(times_s), 4))  # the crown, the chest and the nearer foot
+    points[..., 0], points[..., 2], points[..., 3] = along[:, None], [[1], [CHEST], [0]], 1
+    points[:, 0, :, 0] += unknowns[:, LEAN, None]
+    points[:, 2, :, 0] -= FOOT_ALONG * np.tanh(2 * np.sin(heading))
+    points[:, 2, :, 1] -= FOOT_ASIDE * np.cos(heading)
+    seen = points @ _cameras(unknowns, size).transpose(0, 2, 1)[:, None]
+    crown, chest, foot = (seen[..., :2] / seen[..., 2:]).transpose(1, 0, 2, 3)
+    return np.concatenate([crown, chest[..., :1], foot[..., 1:]], axis=-1)
