@@ -66,7 +66,11 @@ def calibrate(measure: Measure, passages: Sequence[Passage]) -> Calibration:
         if len(sites[entry.dataset][entry.person]) < MAX_WALKS:
             sites[entry.dataset][entry.person].append(walk)
     everywhere = [*(list(people.values())[:MAX_PEOPLE] for people in sites.values()), _rendered()]
-    found = [list(_compare(measure, people)) for people in everywhere if people]
+    return fit_calibration([list(_compare(measure, people)) for people in everywhere if people])
+
+
+def fit_calibration(found: Sequence[Sequence[tuple[F64, F64]]]) -> Calibration:
+    """From each site's walks: the evidence against their own person, and against each other person."""
     own, others = (np.vstack([pair[side] for site in found for pair in site]) for side in (0, 1))
     # A distance counts by how far it is below what strangers reach on walks of that quality.
     levelling = np.append(1, -_low_quantile(others[:, 1:], others[:, 0]))

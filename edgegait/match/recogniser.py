@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
+from edgegait.gait.view.straight import Unfit
 from edgegait.gait.walk import Walk
 
 CANDIDATES = 5
@@ -15,6 +16,7 @@ class Candidate:
 
     person: str
     score: float
+    fallback: Unfit | None = None  # why this is the default recogniser's word, and not the chosen one's
 
 
 class Index(Protocol):
