@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from edgegait.gait.course import Course, fit_course
+from edgegait.gait.course import Course, fit_course, median
 from edgegait.gait.normalise import normalise
 from edgegait.gait.outline import Outlines
 from edgegait.gait.settings import GaitSettings
@@ -51,7 +51,7 @@ def screen(
     kept = (
         large
         & (np.abs(outlines.height / course.height - 1) < HEIGHT_ERROR)
-        & (np.abs(np.log(bulk / np.median(bulk[large]))) < math.log(AREA_RATIO))
+        & (np.abs(np.log(bulk / median(bulk[large]))) < math.log(AREA_RATIO))
     )
     if kept.sum() < MIN_KEPT * large.sum():
         return Reason.NOT_A_WALKER
@@ -76,7 +76,7 @@ def _too_few(measures: Sequence[tuple[float, ...]]) -> bool:
 
 def _fault(outlines: Outlines, course: Course, rhythm: Rhythm, settings: GaitSettings) -> Reason | None:
     widths = np.array([outlines.head_width, outlines.trunk_width, outlines.legs_width])
-    head, trunk, legs = np.median(widths / course.height, axis=1)
+    head, trunk, legs = map(median, widths / course.height)
     if (
         (course.speed < MIN_SPEED and not settings.treadmill)
         or rhythm.swing < MIN_SWING

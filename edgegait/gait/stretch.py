@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from edgegait.gait.course import Smoother
+from edgegait.gait.course import Smoother, median
 from edgegait.gait.outline import Outlines, measure
 from edgegait.gait.screen import MIN_FRAMES, screen
 from edgegait.gait.settings import GaitSettings
@@ -161,7 +161,7 @@ def _stop(outlines: Outlines, still_s: float, still_legs: float) -> int:
 
 def _turn(outlines: Outlines) -> int:
     """The frame at which the walker turned back, or 0."""
-    across = outlines.centre / np.median(outlines.height)
+    across = outlines.centre / median(outlines.height)
     if np.ptp(across) > TURN_OUT:
         return _furthest(across, TURN_OUT, TURN_BACK)
     depth = Smoother(outlines.time_s, STILL_S).fit(np.log(outlines.height))

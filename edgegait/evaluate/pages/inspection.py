@@ -11,7 +11,8 @@ from edgegait.evaluate.inspection import Inspection, Warp
 from edgegait.evaluate.pages import ACCENT, SECOND, inline, inline_plot, new_plot, render
 from edgegait.gait.walk import ROWS, Walk
 from edgegait.match.search import BAND
-from edgegait.match.template import CYCLE_LANES, SPREAD
+from edgegait.match.parameters import CYCLE_LANES
+from edgegait.match.template import SPREAD
 from edgegait.node.config import Config
 
 WARPED_CANDIDATES = 3
