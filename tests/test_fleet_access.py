@@ -17,6 +17,7 @@ from edgegait.fleet.link import Message
 from edgegait.fleet.messages import Topics
 from edgegait.fleet.shelf import Shelf
 from edgegait.node.config import load_config
+from edgegait.node.station import client_id
 
 NODES = "gate", "hall", "dör.1"
 GATE, HALL = Topics("edgegait", "gate"), Topics("edgegait", "hall")
@@ -27,7 +28,8 @@ LEAVES = (
 TOPICS = {
     *(topics[leaf] for topics in (GATE, HALL) for leaf in LEAVES.split()),
     *(f"edgegait/config/{layer}" for layer in ("all", "group/g", "node/gate", "node/hall")),
-    *(f"edgegait/gallery/{place}/x" for place in ("gate", "hall", "@people", "@people/x")),
+    *(f"edgegait/gallery/{place}/x" for place in ("gate", "hall", "@people", "@people/x", "@people/x/x")),
+    "edgegait/gallery/@operator/x",
     *(f"edgegait/key/{node}" for node in ("gate", "hall")),
     *(discovery_topic("homeassistant", topics) for topics in (GATE, HALL)),
     f"edgegait/node/{access.VIEWER}/status",
@@ -170,3 +172,40 @@ def test_revoke_shuts_out_a_card_and_the_others_carry_on(folder, stopped_mosquit
     stopped_mosquitto.start_from(folder / "broker" / "mosquitto.conf")
     with off.node():
         eventually(lambda: "synced, key 2" in cli(*operator, "status"))
+
+
+def test_rekey_clears_what_a_revoked_card_left_to_stall_the_nodes(folder, stopped_mosquitto, eventually):
+    before, hall = Estate.load(folder), Card(folder, "hall")
+    operator = "--config", folder / "operator.toml", "fleet"
+    hall.enrol("Ada", ADA, [0])
+    cli("fleet", "revoke", "gate", "--folder", folder)
+    with Client(before.login("gate"), ["none"]) as card:  # the broker has yet to reload
+        card.publish("edgegait/gallery/@people/x", b"EG1\xff\xff\xff\xff", retained=True)
+        card.publish(GATE["availability"], b"online", retained=True)
+    with Client(before.login(access.OPERATOR), ["none"]) as loss:
+        loss.publish("edgegait/key/hall", b"", retained=True)
+    with hall.node():
+        eventually(lambda: "old_key, key 1" in cli(*operator, "status"))
+        assert "Key 2" in cli("fleet", "rekey", "--folder", folder)
+        eventually(lambda: "synced, key 2" in cli(*operator, "status"))
+        assert "gate" not in cli(*operator, "status")
+    assert hall.people() == {"Ada": 1}
+    stopped_mosquitto.stop()
+    assert "run `fleet rekey`" in cli("fleet", "rekey", "--folder", folder, code=1)
+
+
+def test_a_client_id_cannot_be_told_from_what_other_logins_know(folder, tmp_path):
+    cli("fleet", "init", tmp_path / "other", "--node", "gate")
+    first, again, other = (
+        client_id(Card(each, "gate").config()) for each in (folder, folder, tmp_path / "other")
+    )
+    assert first == again != other
+
+
+def test_a_viewer_is_told_that_it_cannot_push(folder, monkeypatch):
+    messages = Client.messages
+    monkeypatch.setattr(Client, "messages", lambda self, _: messages(self, 0.1))
+    (folder / "push.toml").write_text("enroll.walks = 3")
+    viewer = "--config", folder / "viewer.toml", "fleet"
+    assert "use the operator's" in cli(*viewer, "push", folder / "push.toml", code=1)
+    assert "knows no node" in cli(*viewer, "status")

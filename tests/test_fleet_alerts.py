@@ -151,6 +151,7 @@ def test_a_snapshot_shows_zones_and_tracks_and_is_not_stored(site, tmp_path):
         stage.show(film[50:51])
         still = operator.next("response/snapshot")["data"]
         stage.idle = BLANK
+        assert "end in .jpg" in cli("fleet", "snapshot", "gate", site.path, code=1)
         cli("fleet", "snapshot", "gate", tmp_path / "seen.jpg", "--broker", site.broker.url)
     picture = cv2.imdecode(np.frombuffer(base64.b64decode(still["jpeg"]), np.uint8), cv2.IMREAD_COLOR)
     assert picture.shape[:2] == (still["height"], still["width"]) and list(still["zones"]) == ["far", "sky"]

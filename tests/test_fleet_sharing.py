@@ -2,16 +2,22 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from node_rig import ADA, BOB, KEY, NAME, Site, cli, pictures, retained
 
 from edgegait.fleet import sharing
 from edgegait.fleet.client import Client
+from edgegait.fleet.link import Link, Message
+from edgegait.fleet.messages import Topics
 from edgegait.fleet.settings import MqttSettings
 from edgegait.gallery import replica
+from edgegait.gallery.ledger import Ledger, Outcome
+from edgegait.gallery.records import Label
 from edgegait.gallery.store import Gallery
+
+DEAF = dict.fromkeys(["on_message", "on_change", "on_problem"], lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
@@ -28,6 +34,14 @@ def sites(tmp_path, mosquitto):
 def shelf(mosquitto):
     """The retained people and walks, without the tombstones."""
     return lambda: retained(MqttSettings(mosquitto.url), "edgegait/gallery/@people/#")
+
+
+@pytest.fixture
+def fleet(mosquitto):
+    def run(command, *words, code=0):
+        return cli("--set", KEY, "fleet", command, "--broker", mosquitto.url, *words, code=code)
+
+    return run
 
 
 def publish(broker, messages):
@@ -58,7 +72,7 @@ def test_enrolled_at_one_node_is_recognised_at_another(sites, shelf):
     )
 
 
-def test_nothing_is_shared_without_the_key_or_read_with_another(sites, shelf, mosquitto, eventually):
+def test_nothing_is_shared_without_the_key_or_read_with_another(sites, shelf, mosquitto, eventually, caplog):
     a, b, c = sites
     a.enrol("Ada", ADA)
     with a.online("fleet.key=") as (_, operator):
@@ -68,6 +82,7 @@ def test_nothing_is_shared_without_the_key_or_read_with_another(sites, shelf, mo
         eventually(lambda: len(shelf()) == 2)
     with b.online(f"fleet.key={'x' * 32}") as (_, operator):
         operator.next("status", lambda status: status["sharing"] == "synced")
+    assert "is fleet.key the same" in caplog.text
     publish(mosquitto, {topic: payload[:-1] + bytes([payload[-1] ^ 1]) for topic, payload in shelf().items()})
     with c.online() as (_, operator):
         operator.next("status", lambda status: status["sharing"] == "synced")
@@ -151,10 +166,7 @@ def test_a_broker_that_lost_its_messages_is_refilled(sites, shelf, mosquitto, ev
     assert "Bob" not in c.people()
 
 
-def test_the_operator_s_commands(sites, shelf, mosquitto, eventually):
-    def fleet(command, *words, code=0):
-        return cli("--set", KEY, "fleet", command, "--broker", mosquitto.url, *words, code=code)
-
+def test_the_operator_s_commands(sites, shelf, fleet, eventually):
     a, b, c = sites
     c.enrol("Ada", ADA)
     with ExitStack() as stack:
@@ -179,3 +191,56 @@ def test_the_operator_s_commands(sites, shelf, mosquitto, eventually):
     with a.online(), c.online("fleet.key="):
         assert "waits on the broker for b" in fleet("forget", "Countess")
         eventually(lambda: a.people() == c.people() == {})
+
+
+def test_walks_that_come_unasked_are_no_tombstone(sites, shelf, mosquitto, eventually):
+    """Another node may send walks again just as this one has fetched them, or has changed its key."""
+    a = sites[0]
+    a.enrol("Ada", ADA, [0])
+    with a.node():
+        eventually(lambda: len(shelf()) == 2)
+    config, link = a.config(), Link(MqttSettings(mosquitto.url), "a", ["none"], **DEAF)
+    link.start()
+    with closing(link), Gallery(a.path) as gallery:
+        node = sharing.Sharing(gallery, config.fleet, Topics("edgegait", "a"))
+        connection = eventually(lambda: link.connection)
+        node.work(connection)
+        for topic, payload in shelf().items():
+            node.hear(Message(topic, payload))
+        node.work(connection)
+    assert a.people() == {"Ada": 1}
+
+
+def test_a_change_fails_unless_it_reached_every_gallery_with_the_person(sites, fleet):
+    a, _, c = sites
+    for site, name in [(a, "Ada"), (a, "Bob"), (c, "Ada"), (c, "Cy")]:
+        site.enrol(name, ADA, [0])
+    assert "no node is online" in fleet("rename", "Ada", "Cy", code=1)
+    with a.online() as (_, operator):
+        operator.next("status", lambda status: status["sharing"] == "synced")
+        with c.online("fleet.key=") as (_, alone):
+            alone.next("status")
+            assert "give `tags`" in alone.ask("label", person="Ada")["error"]
+            assert fleet("label", "Bob", "--tags", "x") == "Changed Bob at a.\n"
+            assert fleet("label", "Nobody", "--tags", "x", code=1).count("nobody named") == 1
+            assert "a day ago" in fleet("label", "Bob", "--expires", "2001-01-01", code=1)
+            assert "at c (someone named 'Cy'" in fleet("rename", "Ada", "Cy", code=1)
+            assert fleet("people", "--node", "c") == "Ada: 1 walk\nCy: 1 walk\n"
+        assert "at c (offline)" in fleet("label", "Cy", "--expires", "2999-01-01", code=1)
+        listed = fleet("people")
+        assert "people of c (offline)" in listed and "Bob: 1 walk; tagged x" in listed
+        assert "is offline" in fleet("enroll", "Ada", "--node", "c", code=1)
+        assert "not known" in fleet("people", "--node", "d", code=1)
+        assert "time ran out" in fleet("enroll", "Dee", "--timeout", 1, code=1)
+    assert a.people() == {"Bob": 1, "Cy": 1}
+
+
+def test_a_renaming_from_the_fleet_clears_the_remembered_replies(sites):
+    a = sites[0]
+    person = a.enrol(NAME, ADA, [0])
+    with Gallery(a.path) as gallery:
+        ledger = Ledger(gallery.database)
+        ledger.begin(b"t", b"")
+        ledger.end(b"t", Outcome(True, NAME.encode()))
+        replica.merge(gallery, [], {person.id: Label(person.id, 2, "Countess")}, [], "fleet")
+        assert ledger.outcome(b"t").data is None

@@ -39,6 +39,20 @@ def test_an_enrolment_leaves_out_a_passer_by(site):
         assert results == ["unknown"] * 4 + ["match"]
 
 
+def test_an_enrolment_of_one_walk_does_not_take_an_enrolled_passer_by(site):
+    site.enrol("Bob", BOB)
+    with site.online() as (stage, operator):
+        operator.ask("enroll", person=NAME, walks=1)
+        stage.show(pictures(BOB, 1))
+        assert operator.next("response/enroll")["data"]["problem"] == "someone_else"
+        stage.show(pictures(ADA))
+        assert operator.next("response/enroll")["data"]["walks"] == 1
+        operator.ask("enroll", person="Bob's twin", walks=1)
+        stage.show(pictures(BOB, 1) * 2)
+        assert [operator.next("response/enroll")["status"] for _ in range(2)] == ["progress", "ok"]
+    assert site.people() == {"Bob": 2, NAME: 1, "Bob's twin": 2}
+
+
 def test_an_enrolment_says_what_was_wrong_with_a_walk(site):
     camera = Camera()
     pair = [

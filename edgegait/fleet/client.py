@@ -5,7 +5,7 @@ import queue
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice, takewhile
+from itertools import islice
 
 from edgegait.errors import BrokerError
 from edgegait.fleet.link import MAX_UNACKNOWLEDGED, Connection, Link, Message
@@ -56,12 +56,22 @@ class Client:
         """Return once the broker has acknowledged all that was published."""
         self._with_room(0)
 
-    def catch_up(self) -> Iterator[Message]:
-        """All that was retained or sent before this call. For a login that may not write, until a silence."""
+    def catch_up(self, *, whole: bool = False) -> Iterator[Message]:
+        """All that was retained or sent before this call, which a marker follows.
+
+        A login that may not write gets no marker back, so a silence ends it too, unless it must be `whole`.
+        """
         self._with_room(0).subscribe([self._marker])
         self.publish(self._marker, b"")
         self.flush()
-        return takewhile(lambda message: message.topic != self._marker, self.messages(SILENCE_S))
+        for message in self.messages(CONNECT_TIMEOUT_S if whole else SILENCE_S):
+            if message.topic == self._marker:
+                return
+            yield message
+        if whole:
+            raise BrokerError(
+                f"the broker {self._link.broker} does not pass on this login's messages: use the operator's"
+            )
 
     def batch(self, timeout_s: float) -> list[Message]:
         """The messages that are waiting, or else the first to come in that time."""

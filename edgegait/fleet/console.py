@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
 from typing import TypeVar
 
 import msgspec
@@ -34,7 +35,8 @@ class NodeView(msgspec.Struct):
 class Console:
     """A context manager. Once entered it holds all that is retained, and `listen` keeps that fresh."""
 
-    def __init__(self, settings: MqttSettings, more: Sequence[str] = ()) -> None:
+    def __init__(self, settings: MqttSettings, more: Sequence[str] = (), *, read_only: bool = False) -> None:
+        self._read_only = read_only
         self.prefix = settings.prefix
         everyone = Topics(self.prefix, "+")
         leaves = "availability", "status", "config", "response/+"
@@ -43,9 +45,10 @@ class Console:
         self.others: dict[str, Message] = {}  # the latest on each topic of `more`
 
     def __enter__(self) -> "Console":
-        self.client.__enter__()
-        for message in self.client.catch_up():
-            self._note(message)
+        with ExitStack() as on_failure:
+            for message in on_failure.enter_context(self.client).catch_up(whole=not self._read_only):
+                self._note(message)
+            on_failure.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:

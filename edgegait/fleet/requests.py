@@ -63,6 +63,10 @@ class Relabel(Request, frozen=True):
     tags: tuple[str, ...] | UnsetType = UNSET
     expires: Expiry = UNSET
 
+    def __post_init__(self) -> None:
+        if self.tags is UNSET and self.expires is UNSET:
+            raise ValueError("give `tags`, `expires` or both")
+
 
 class Snapshot(Request, frozen=True):
     """Return one frame with the zones and tracks, if the local config allows it."""

@@ -16,7 +16,7 @@ from itertools import islice
 from edgegait.fleet.link import Connection, Message
 from edgegait.fleet.messages import SharingState, Topics, key_topic
 from edgegait.fleet.settings import FleetSettings
-from edgegait.fleet.shelf import FleetKey, Listing, Shelf, cleared, open_envelope, token
+from edgegait.fleet.shelf import FleetKey, Listing, Shelf, claimed_epoch, cleared, open_envelope, token
 from edgegait.gallery import replica
 from edgegait.gallery.names import new_id
 from edgegait.gallery.notes import read_note, write_note
@@ -63,7 +63,7 @@ class Sharing:
         self._fetching: dict[str, tuple[str, str]] = {}  # (enrolment, person), by topic
         self._fetched: dict[str, Bundle] = {}
         self._repairs: Iterator[list[Message]] = iter(())
-        self._indexed = self._news = False
+        self._indexed = self._news = self._warned = False
         self._marker: bytes | None = None
         if connection is not None:
             self._ask(connection, [self._topics["sync"], self._key_topic, self._shelf.index])
@@ -86,6 +86,11 @@ class Sharing:
     def hear(self, message: Message) -> None:
         limit = 2 * MAX_ENROLMENT_BYTES if message.topic in self._fetching else MAX_INDEX_BYTES
         self._unread.append(message if len(message.payload) <= limit else cleared(message.topic))
+
+    @property
+    def revision(self) -> object:
+        """The gallery's, as of the latest `work`."""
+        return self._revision
 
     def work(self, connection: Connection | None) -> None:
         if connection is not self._connection:
@@ -131,7 +136,7 @@ class Sharing:
             bundle = self._shelf.unpack(message, Bundle)
             if bundle and (bundle.id, bundle.person) == self._fetching[topic]:
                 self._fetched[topic] = bundle
-            elif self._shelf.is_ahead(message):
+            elif claimed_epoch(message) > self.epoch:
                 self._ahead.add(topic.rpartition("/")[0])
         elif self._shelf.is_listing(topic):
             self._listings.pop(topic, None)
@@ -139,9 +144,12 @@ class Sharing:
             if listing := self._shelf.listing(message):
                 self._listings[topic] = listing
                 self._lost.difference_update(listing.enrolments)
-            elif self._shelf.is_ahead(message):
+            elif claimed_epoch(message) > self.epoch:
                 self._ahead.add(topic)
-        elif erasure := self._shelf.unpack(message, Erasure):
+            elif claimed_epoch(message) == self.epoch and not self._warned:
+                self._warned = True
+                log.warning("a shared person cannot be read: is fleet.key the same on every node?")
+        elif erasure := self._shelf.erasure(message):
             self._buried.add(token(erasure.id))
             if erasure.id not in self._held.erased:
                 self._erasures[erasure.id] = erasure

@@ -72,6 +72,12 @@ class Shelf:
         found = self.unpack(message, Listing)
         return found if found and message.topic == self.listing_topic(found.label.person) else None
 
+    def erasure(self, message: Message) -> Erasure | None:
+        """Only from a tombstone's topic: an enrolment's walks have the same two ids, and would decode too."""
+        author, _, mark = message.topic.removeprefix(f"{self._root}/").partition("/")
+        found = None if author == PEOPLE else self.unpack(message, Erasure)
+        return found if found and mark == token(found.id) else None
+
     def erasing(self, author: str, erasure: Erasure) -> list[Message]:
         """The tombstone, and the clearing of what it stands for."""
         if erasure.id == erasure.person:
@@ -89,9 +95,11 @@ class Shelf:
             return None
         return self._seal.open(message.payload[_HEADER_BYTES:], message.topic.encode(), kind)
 
-    def is_ahead(self, message: Message) -> bool:
-        """Whether it claims a newer key than this one."""
-        return message.payload.startswith(_MAGIC) and message.payload[:_HEADER_BYTES] > self._header
+
+def claimed_epoch(message: Message) -> int:
+    """Which key the message says that it is under, or 0. Nothing vouches for it."""
+    header = message.payload[:_HEADER_BYTES]
+    return int.from_bytes(header.removeprefix(_MAGIC), "big") if header.startswith(_MAGIC) else 0
 
 
 def token(id_: str) -> str:

@@ -14,9 +14,8 @@ AUTHOR = "@operator"  # no node can have this id
 def erase(settings: MqttSettings, shelf: Shelf, name: str) -> bool:
     """Leave tombstones for a name's ids, and clear their messages. False if the broker has no such name."""
     with Client(settings, [shelf.index]) as client:
-        listings = [
-            each for each in map(shelf.listing, client.catch_up()) if each and each.label.name == name
-        ]
+        index = map(shelf.listing, client.catch_up(whole=True))
+        listings = [each for each in index if each and each.label.name == name]
         for listing in listings:
             for id_ in (*listing.enrolments, listing.label.person):
                 _send(client, shelf.erasing(AUTHOR, Erasure(id_, listing.label.person)))
@@ -28,14 +27,15 @@ def rekey(settings: MqttSettings, old: Iterable[Shelf], new: Shelf, last: Iterab
     """Put every message under the new key, and then send `last`, which tells the nodes of that key."""
     with Client(settings, [new.everything]) as client:
         # Read to the end first, since each message that is sent here comes back.
-        resealed = list(_resealed(client.catch_up(), list(old), new))
+        resealed = list(_resealed(client.catch_up(whole=True), list(old), new))
         _send(client, [*resealed, *last])
         client.flush()
 
 
 def _resealed(messages: Iterable[Message], old: list[Shelf], new: Shelf) -> Iterator[Message]:
     for message in messages:
-        if message.payload and new.unpack(message, dict) is None and not new.is_ahead(message):
+        # What no key opens is cleared, whatever it claims: a stolen card could leave it to stall the nodes.
+        if message.payload and new.unpack(message, dict) is None:
             value = next(filter(None, (shelf.unpack(message, dict) for shelf in old)), None)
             yield new.pack(message.topic, value) if value else cleared(message.topic)
 

@@ -29,6 +29,8 @@ def labels(db: Tables, name: str | None = None) -> list[Label]:
 
 
 def put_label(db: Tables, label: Label) -> None:
+    if db.execute("SELECT 1 FROM people WHERE id = ? AND name != ?", [label.person, label.name]).fetchone():
+        db.execute("UPDATE transactions SET data = NULL")  # they may hold the old name
     db.execute(
         """INSERT INTO people VALUES (?, ?, ?, ?, ?, 0) ON CONFLICT (id) DO UPDATE SET
         counter = excluded.counter, name = excluded.name, tags = excluded.tags,

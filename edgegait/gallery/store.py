@@ -64,6 +64,10 @@ class Change(msgspec.Struct, frozen=True):
     origin: rows.Origin
 
 
+def nobody_named(name: str) -> GalleryError:
+    return GalleryError(f"nobody named {clean_name(name)!r} is enrolled")
+
+
 class Gallery:
     """Who is enrolled. Only a change creates the file; until then the gallery is empty."""
 
@@ -113,7 +117,7 @@ class Gallery:
 
     def person(self, name: str) -> Person:
         if not (found := self.people(name)):
-            raise GalleryError(f"nobody named {clean_name(name)!r} is enrolled")
+            raise nobody_named(name)
         return found[0]
 
     def history(self) -> list[Change]:
@@ -159,8 +163,6 @@ class Gallery:
                 raise GalleryError(f"someone named {to!r} is enrolled already")
             for label in rows.labels(db, person.name):
                 rows.put_label(db, _relabelled(label, to, tags, expires))
-            if to != person.name:
-                db.execute("UPDATE transactions SET data = NULL")  # they may hold the old name
             return self.person(to)
 
     def forget(self, name: str) -> Person:

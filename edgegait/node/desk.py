@@ -101,7 +101,7 @@ class Desk:
         if (running := self._running) is None:
             return
         try:
-            running.enrolment.offer(sighting)
+            running.enrolment.offer(sighting, self._roster.latest)
             if running.enrolment.complete:
                 self._store(running)
             else:

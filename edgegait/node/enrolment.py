@@ -3,15 +3,16 @@
 import time
 
 from edgegait.fleet.messages import Progress
-from edgegait.gait.walk import Reason, Sighting
+from edgegait.gait.walk import Reason, Sighting, Walk
 from edgegait.gallery.store import Sample
 from edgegait.match.agreement import agreeing
 from edgegait.match.recogniser import Recogniser
-from edgegait.node.roster import sample_of
+from edgegait.node.roster import Lineup, sample_of
 
 MAX_DISAGREEING = 8  # kept, because the first walkers may turn out to be the passers-by
 BEGAN_EARLY = "began_early", "the walk began before the request: walk again"
 DISAGREES = "disagrees", "the walk does not look like the others: the same person must walk again, alone"
+SOMEONE_ELSE = "someone_else", "the walk looks like another enrolled person's: walk again to confirm it"
 
 
 class LiveEnrolment:
@@ -51,17 +52,31 @@ class LiveEnrolment:
             self.name, len(self.samples), self._wanted, round(self.remaining_s, 1), problem, advice
         )
 
-    def offer(self, sighting: Sighting) -> None:
+    def offer(self, sighting: Sighting, lineup: Lineup) -> None:
         """Consider a walk that has ended."""
         if sighting.first_frame <= self._after_frame:
             self._problem = BEGAN_EARLY
         elif sighting.walk is None or not sighting.alone:
             reason = sighting.reason or Reason.SEVERAL_PEOPLE
             self._problem = reason.value, reason.advice
+        elif self._wanted == 1:
+            self._take_one(sighting.walk, lineup)
         else:
             before = len(self.samples)
             self._add(sample_of(sighting.walk, self._recogniser, self._camera))
             self._problem = None if len(self.samples) > before else DISAGREES
+
+    def _take_one(self, walk: Walk, lineup: Lineup) -> None:
+        """It has no others to agree with, so it needs a second if it may be an enrolled passer-by's."""
+        sample = sample_of(walk, self._recogniser, self._camera)
+        best = lineup.index.rank(lineup.recogniser.template(walk))[:1]
+        named = [lineup.names.get(each.person) for each in best if each.score >= lineup.recogniser.threshold]
+        if named in ([], [self.name]):
+            self.samples = [sample]
+            return
+        self._add(sample)
+        if len(self.samples) < 2:
+            self.samples, self._problem = [], SOMEONE_ELSE
 
     def _add(self, sample: Sample) -> None:
         self._seen.append(sample)

@@ -1,5 +1,6 @@
 """A node as the broker sees it: availability, status, events, alerts, requests, config and sharing."""
 
+import hmac
 import logging
 import time
 from collections import deque
@@ -20,19 +21,31 @@ from edgegait.gallery.clock import Moment, clock_is_set
 from edgegait.gallery.outbox import Outbox
 from edgegait.gallery.report import Report
 from edgegait.node import health
+from edgegait.node.config import Config
 from edgegait.node.desk import Desk, Job
-from edgegait.node.fuser import Fuser
 from edgegait.node.lookout import Lookout
 from edgegait.node.rollout import Rollout
 
 if TYPE_CHECKING:
     from edgegait.fleet.sharing import Sharing
+    from edgegait.node.fuser import Fuser
 
 log = logging.getLogger(__name__)
 
 MAX_STORED_ALERTS = 1000
 MAX_WAITING_REQUESTS = 100
 MAX_WAITING_WALKS = 8
+
+
+def client_id(config: Config) -> str:
+    """The same at each connection, so that it replaces one that is half dead, and secret if it can be.
+
+    A broker's rules do not cover client ids, so any login that knew this one could push the node off.
+    """
+    name = f"{config.mqtt.prefix}-{config.node.id}".replace("/", "-")
+    if config.fleet.node_key is None:
+        return name
+    return f"{name}-{hmac.digest(config.fleet.node_key.encode(), b'edgegait client id', 'sha256').hex()[:24]}"
 
 
 class Station:
@@ -47,11 +60,17 @@ class Station:
         self._topics = Topics(config.mqtt.prefix, config.node.id)
         self._layers = {layer.topic(config.mqtt.prefix): layer for layer in rollout.layers}
         self._birth_topic = homeassistant.birth_topic(config.homeassistant.prefix)
-        self._fuser = Fuser(config, lambda message: self._link.publish(message))
+        self._fuser: Fuser | None = None
+        if config.fusion.peer is not None or config.fusion.faces != "off":
+            from edgegait.node import fuser  # most nodes can spare its memory
+
+            self._fuser = fuser.Fuser(config, lambda message: self._link.publish(message))
+            lookout.on_sighting = self._fuser.see
+        fused = self._fuser.topics if self._fuser else []
         self._link = Link(
             config.mqtt,
-            f"{config.mqtt.prefix}-{config.node.id}".replace("/", "-"),
-            [self._topics["request/+"], *self._layers, self._birth_topic, *self._fuser.topics],
+            client_id(config),
+            [self._topics["request/+"], *self._layers, self._birth_topic, *fused],
             on_message=self._on_message,
             on_change=wake,
             on_problem=log.warning,
@@ -80,8 +99,6 @@ class Station:
         lookout.on_event = partial(self._post, self._events)
         lookout.on_alert = partial(self._post, self._alerts)
         lookout.on_ended = self._offer
-        if self._fuser.topics:
-            lookout.on_sighting = self._fuser.see
         self._roster.on_names = self._drop_forgotten
         # The keeper's work comes in parts, so that a card that fails one does not stop the others.
         self.chores: list[Callable[[], None]] = [
@@ -90,7 +107,7 @@ class Station:
             partial(rollout.work, lookout),
             self._greet,
             *(partial(self._pump, lane) for lane in self._lanes),
-            lambda: self._fuser.work(lookout.config, self._roster.latest),
+            self._fuse,
             self._publish_status,
         ]
         self.last_chores: list[Callable[[], None]] = [
@@ -127,8 +144,14 @@ class Station:
 
     def _share(self) -> None:
         if self._sharing is not None:
+            before = self._sharing.revision
             self._sharing.work(self._link.connection)
-            self._roster.lineup()
+            if self._sharing.revision != before:
+                self._roster.lineup()
+
+    def _fuse(self) -> None:
+        if self._fuser is not None:
+            self._fuser.work(self._lookout.config, self._roster.latest)
 
     def _serve(self) -> None:
         for _ in range(len(self._jobs)):
@@ -221,7 +244,7 @@ class Station:
     def _on_message(self, message: Message) -> None:
         if message.topic in self._layers:
             self._rollout.hear(self._layers[message.topic], message.payload)
-        elif message.topic in self._fuser.topics:
+        elif self._fuser is not None and message.topic in self._fuser.topics:
             self._fuser.hear(message)
         elif message.topic == self._birth_topic:
             if message.payload == homeassistant.BIRTH and not message.retained:

@@ -17,7 +17,7 @@ from edgegait.fleet.push import explained, listed
 from edgegait.fleet.settings import MAX_TIMEOUT_S, MAX_WALKS
 from edgegait.fleet.shelf import FleetKey, Shelf
 from edgegait.gallery.names import clean_name
-from edgegait.gallery.store import Expiry, Tags
+from edgegait.gallery.store import Expiry, Tags, nobody_named
 
 
 @click.command()
@@ -81,10 +81,13 @@ def forget(person: str) -> None:
     if failed:
         raise FleetError(f"{name!r} may remain on {explained(failed)}: run this again when they answer")
     if not found:
-        raise FleetError(f"nobody named {name!r} is enrolled")
+        raise nobody_named(name)
     print(f"Forgot {name} on {counted(len(online), 'node')}.")
     if later:
-        note(f"the erasure waits on the broker for {listed(sorted(later))}")
+        note(
+            f"the erasure waits on the broker for {listed(sorted(later))}; "
+            "if the name was first enrolled there while apart, forget it again on their return"
+        )
 
 
 @click.command()
@@ -98,6 +101,8 @@ def people(node: str | None, json: bool) -> None:
             console.require_online(node := options.node_id(node))
         nodes = [node] if node else _one_for_each_gallery(console)
         rolls = {each: data_of(each, reply, Roll) for each, reply in console.ask(nodes, requests.People())}
+    if node is None and (unseen := _out_of_reach(console)):
+        note(f"not listed are the people of {explained(unseen)}")
     found = [(each, person) for each in nodes for person in rolls[each].people]
     if json:
         print(as_json([msgspec.structs.asdict(person) | {"node": each} for each, person in found]))
@@ -127,14 +132,26 @@ def label(person: str, tags: Tags, expires: Expiry) -> None:
 
 
 def _change(request: requests.Rename | requests.Relabel) -> None:
+    """Fails unless every gallery that may hold the person has the change."""
     with Console(options.config().mqtt) as console:
         replies = dict(console.ask(_one_for_each_gallery(console), request))
-    failed = {node: str(reply.error) for node, reply in replies.items() if reply.status == "error"}
-    if len(failed) == len(replies):
+    changed = sorted(node for node, reply in replies.items() if reply.status == "ok")
+    absent = str(nobody_named(request.person))
+    failed = {node: str(reply.error) for node, reply in replies.items() if reply.error not in (None, absent)}
+    if changed:
+        print(printable(f"Changed {request.person} at {listed(changed)}."))
+    if failed := failed | _out_of_reach(console):
         raise FleetError(f"nothing was changed at {explained(failed)}")
-    print(printable(f"Changed {request.person} at {listed(sorted(replies.keys() - failed.keys()))}."))
-    if failed:
-        note(f"nothing was changed at {explained(failed)}")
+    if not changed:
+        raise FleetError(absent)
+
+
+def _out_of_reach(console: Console) -> dict[str, str]:
+    """The offline nodes that no online node speaks for, each with the cause."""
+    states = {node: view.status.sharing for node, view in console.nodes.items() if view.status}
+    offline = states.keys() - console.online()
+    shared = any(states[node] in ("synced", "syncing") for node in states.keys() - offline)
+    return {node: "offline" for node in offline if states[node] == "off" or not shared}
 
 
 def _one_for_each_gallery(console: Console) -> Sequence[str]:

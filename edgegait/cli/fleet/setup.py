@@ -72,13 +72,14 @@ def revoke(node: str, folder: Path) -> None:
     estate.save(folder)
     print(f"The login of {node} is gone from the files. It works until the broker has read them.")
     print(NEXT_STEPS[estate.kind].format(printable(str(folder))))
+    print("If the card is online now, run `fleet rekey` after that, to clear what it has left meanwhile.")
     _send_key(estate)
 
 
 @click.command()
 @folder_option
 def rekey(folder: Path) -> None:
-    """Send the newest fleet key again, for a node that a broker's loss of it has left behind."""
+    """Send the newest fleet key again, and clear what revoked cards have left on the broker."""
     _send_key(Estate.load(folder))
 
 

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import click
 
-from edgegait.cli import options
+from edgegait.cli import options, output
 from edgegait.cli.process import note, printable
 from edgegait.cli.wording import as_json
-from edgegait.errors import FleetError
 from edgegait.fleet.console import Console, NodeView
 from edgegait.fleet.messages import Still
 from edgegait.fleet.requests import Snapshot
@@ -20,7 +19,7 @@ COLUMNS = "NODE", "STATE", "VERSION", "CAMERA", "FPS", "MIB", "PEOPLE", "OUTBOX"
 @click.option("--json", is_flag=True, help="Print one JSON array, with all that each node reports.")
 def status(json: bool) -> None:
     """Show each node's health and config."""
-    with Console(options.config().mqtt) as console:
+    with Console(options.config().mqtt, read_only=True) as console:
         views = [view for _, view in sorted(console.nodes.items())]
     if json:
         print(as_json(views))
@@ -57,12 +56,9 @@ def _row(view: NodeView) -> list[str]:
 @click.argument("file", type=click.Path(path_type=Path))
 @options.broker
 def snapshot(node: str, file: Path) -> None:
-    """Save what NODE sees, with its zones and tracks, as a JPEG. Its local config must allow that."""
+    """Save what NODE sees, with its zones and tracks, to FILE.jpg. Its local config must allow that."""
+    output.check_writable(file, ".jpg")
     with Console(options.config().mqtt) as console:
         still = console.result(options.node_id(node), Snapshot(), Still)
-    try:
-        file.touch(0o600)
-        file.write_bytes(still.jpeg)
-    except OSError as error:
-        raise FleetError(f"cannot write {file}: {error.strerror}") from None
+    output.write(file, still.jpeg)
     print(printable(f"Saved {still.width}x{still.height} pixels to {file}."))
