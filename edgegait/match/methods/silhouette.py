@@ -14,7 +14,8 @@ from edgegait.match.settings import MatchSettings
 from edgegait.native import kernels
 from edgegait.types import F64, I32
 
-FRAMES_EACH = 8  # fewer than for width vectors, since each frame is eight times their size
+# Fewer frames than for width vectors, and rows in pairs, so that a node can hold a large gallery.
+FRAMES_EACH, BAND_ROWS = 8, 2
 WORD_BITS = 64
 
 
@@ -23,16 +24,17 @@ class Silhouettes(Warping):
         self.name = f"silhouette {'legs' if settings.legs_only else 'body'} {settings.half_cycles}"
         self._top = LEGS if settings.legs_only else 0
         super().__init__(
-            settings, np.dtype((np.uint64, ((ROWS - self._top) * COLUMNS // WORD_BITS,))), FRAMES_EACH
+            settings,
+            np.dtype((np.uint64, ((ROWS - self._top) // BAND_ROWS * COLUMNS // WORD_BITS,))),
+            FRAMES_EACH,
         )
 
     def describe(self, walk: Walk) -> Fields:
         sampling = self._sampling(walk)
         used = np.flatnonzero(sampling.any(0))
-        cells = walk.silhouettes[used, self._top :].reshape(len(used), -1)
-        return self._fields(
-            np.packbits(sampling[:, used] @ cells.astype(np.float32) > 127, axis=1).view(np.uint64)
-        )
+        rows = walk.silhouettes[used, self._top :].reshape(len(used), -1, BAND_ROWS, COLUMNS)
+        cells = rows.mean(2, dtype=np.float32).reshape(len(used), -1)
+        return self._fields(np.packbits(sampling[:, used] @ cells > 127, axis=1).view(np.uint64))
 
     def distances(self, probe: Fields, enrolled: Fields) -> F64:
         def warp(frames: NDArray[Any], band: int) -> I32:
