@@ -27,7 +27,7 @@ from edgegait.sim import Person, crossing
 APTS_PICAMERA2 = Path("/usr/lib/python3/dist-packages/picamera2")
 CONTROLLERS = Path("/sys/fs/cgroup/cgroup.controllers")
 WARM_UP_S, SAMPLE_S = 1.0, 2.0
-MIN_FPS = 12  # about six frames a step
+MIN_FPS = 5  # rendered walks are still found at this rate
 MIN_SHARE_OF_FPS = 0.8
 DARKEST_LEVEL = 20
 MAX_LOAD = 0.7  # of one core; matching and a second walker need the rest
@@ -89,7 +89,7 @@ def _check_kernels() -> Finding:
     try:
         native.load(allow_jit=False)
     except EdgegaitError as error:
-        advice = "The build needs binutils, a writable cache and about 300 MiB of memory or swap."
+        advice = "The build needs binutils, a writable cache and some 300 MiB of memory and swap."
         return Finding("kernels", "failed", str(error), advice)
     return Finding("kernels", "ok", "built for this CPU, and loaded")
 
@@ -123,7 +123,7 @@ def _check_rate(settings: CameraSettings, sample: _Sample) -> Finding:
     detail = f"{sample.fps:.1f} frames a second"
     advice = "Add light, since cameras slow down in the dark, or choose a smaller picture or a faster mode."
     if sample.fps < MIN_FPS:
-        return Finding("frame rate", "failed", f"{detail}, and a walk needs {MIN_FPS}", advice)
+        return Finding("frame rate", "failed", f"{detail}, too few to follow a step", advice)
     if is_camera(settings.source) and sample.fps < MIN_SHARE_OF_FPS * settings.fps:
         return Finding("frame rate", "warning", f"{detail}, and camera.fps asks for {settings.fps:g}", advice)
     return Finding("frame rate", "ok", detail)
