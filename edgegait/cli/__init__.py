@@ -16,6 +16,8 @@ COMMANDS = {
     "enroll": "Store a person's walks from recordings.",
     "identify": "Say who walks in recordings.",
     "segment": "Write each frame's foreground as an image.",
+    "render": "Draw a recording's walk from another azimuth, as a video.",
+    "lens": "Find a camera's field of view from walks.",
     "calibrate": "Fit the recogniser to this site's own gallery.",
     "inspect": "Write a page that shows what each stage makes of a recording.",
     "eval": "Measure recognition on labelled walks.",

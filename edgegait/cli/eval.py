@@ -17,8 +17,9 @@ from edgegait.evaluate.entry import Entry
 from edgegait.evaluate.extraction import Passage, extract
 from edgegait.evaluate.layouts import read_entries
 from edgegait.evaluate.metrics import Figures
-from edgegait.evaluate.study import Report, study
+from edgegait.evaluate.study import Report, caveat, study
 from edgegait.evaluate.thesis import Table, thesis_tables
+from edgegait.evaluate.views import in_views, view_tables
 from edgegait.node.config import Config
 
 RATES = ("rank-1", "EER", "named", "misnamed", "strangers named", "baseline rank-1")
@@ -32,6 +33,7 @@ HEADINGS = ("data set", "probed", "walks", "missed", *RATES)
 @click.option("--probe", metavar="CONDITION", multiple=True, help="Probe this; may be repeated, or hold *.")
 @click.option("--folds", type=click.IntRange(min=2), metavar="N", help="Refit, and probe only unseen people.")
 @click.option("--methods", is_flag=True, help="Compare every method, and run the thesis's ablations.")
+@click.option("--views", is_flag=True, help="Probe each view against each, and leave one out of all.")
 @click.option("--html", type=Path, metavar="FILE", help="Also write a page with plots.")
 @click.option("--json", is_flag=True, help="Print JSON, not a table.")
 @options.masks
@@ -43,6 +45,7 @@ def command(
     probe: tuple[str, ...],
     folds: int | None,
     methods: bool,
+    views: bool,
     html: Path | None,
     json: bool,
     masks: bool,
@@ -55,9 +58,18 @@ def command(
     config = options.config()
     if methods and (html or not folds):
         raise click.UsageError("--methods needs --folds, and writes no --html")
+    if views and (html or methods or enroll):
+        raise click.UsageError("--views goes with none of --methods, --enroll and --html")
     if html:
         output.check_writable(html, ".html")
     entries = read_entries(source, roots)
+    if views:
+        entries = in_views(entries, probe)
+        dealt = protocol.folds(entries, folds) if folds else []
+        for table in view_tables(_read(entries, config, masks), dealt, config.match):
+            print(as_json(table) if json else _markdown(table))
+        note(caveat(config.match, len(dealt)))
+        return
     splits = protocol.splits(entries, enroll, probe)
     dealt = protocol.folds(entries, folds) if folds else []
     if not folds:  # a fit learns from every recording

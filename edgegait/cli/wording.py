@@ -36,4 +36,6 @@ def verdict(event: Event | CameraAlert) -> str:
         detail = f"nearest is {event.candidates[0].person} ({event.candidates[0].score:.2f})"
     else:
         detail = ""
+    if isinstance(event, Event) and event.fallback:
+        detail += f", by the default method, as {event.fallback.explanation}"
     return printable(f"{event.result:<8}  {detail}".rstrip())

@@ -7,13 +7,15 @@ from functools import cache
 from edgegait.evaluate.example import Example
 from edgegait.evaluate.extraction import Passage, labelled_walks
 from edgegait.evaluate.fit import fit_parameters
+from edgegait.evaluate.invariant import refit
 from edgegait.evaluate.measures import calibrate
 from edgegait.match import assemble
 from edgegait.match.default import DefaultRecogniser
 from edgegait.match.methods.calibrated import CalibratedRecogniser, Calibration, measure_for
+from edgegait.match.methods.invariant import InvariantRecogniser
 from edgegait.match.parameters import Parameters
 from edgegait.match.recogniser import Recogniser
-from edgegait.match.settings import MatchSettings
+from edgegait.match.settings import INVARIANT, MatchSettings
 
 
 class Refitter:
@@ -33,6 +35,9 @@ class Refitter:
             return DefaultRecogniser(
                 replace(parameters, threshold=settings.threshold or parameters.threshold)
             )
+        if settings.method in INVARIANT:
+            fitted = refit(settings, self._passages)
+            return InvariantRecogniser(*fitted, self._single(MatchSettings()), settings.threshold)
         measure = measure_for(settings)
         if measure.name not in self._calibrations:
             self._calibrations[measure.name] = calibrate(measure, self._passages)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from edgegait.gait.view.straight import Unfit
 from edgegait.gait.walk import Reason
 from edgegait.gallery.report import Direction, Fault, Result
 from edgegait.gallery.store import Person
@@ -87,6 +88,9 @@ class Event(msgspec.Struct, frozen=True):
     zones: tuple[str, ...] = ()
     direction: Direction | None = None
     rules: tuple[str, ...] = ()  # the alert rules that picked it
+    azimuth_deg: int | None = None  # 0 across the picture, 90 towards the camera, -90 away
+    cadence: int | None = None  # steps a minute
+    fallback: Unfit | None = None  # why the default recogniser decided, and not `match.method`
 
 
 class CameraAlert(msgspec.Struct, frozen=True):

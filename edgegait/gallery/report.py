@@ -33,6 +33,8 @@ class Report(msgspec.Struct, frozen=True):
     direction: Direction | None = None
     rules: tuple[str, ...] = ()  # the alert rules that picked it
     fault: Fault | None = None  # set when the report is of the camera, and of no walk
+    azimuth_deg: int | None = None
+    cadence: int | None = None  # steps a minute
 
     def among(self, enrolled: Container[str]) -> "Report | None":
         """What is left once everyone else is forgotten. A sighting of such a person goes altogether."""

@@ -8,7 +8,7 @@ from msgspec import structs
 from edgegait.match.default import DefaultRecogniser
 from edgegait.match.parameters import load_parameters
 from edgegait.match.recogniser import Recogniser
-from edgegait.match.settings import MatchSettings
+from edgegait.match.settings import INVARIANT, MatchSettings
 
 
 def load_recogniser(settings: MatchSettings) -> Recogniser:
@@ -32,6 +32,10 @@ def _shipped(settings: MatchSettings) -> Recogniser:
     if settings.method == "default":
         parameters = load_parameters(settings.parameters)
         return DefaultRecogniser(replace(parameters, threshold=settings.threshold or parameters.threshold))
+    if settings.method in INVARIANT:
+        from edgegait.match.methods.invariant import load_invariant
+
+        return load_invariant(settings, _shipped(MatchSettings(parameters=settings.parameters)))
     from edgegait.match.methods.calibrated import CalibratedRecogniser, measure_for, shipped_calibration
 
     measure = measure_for(settings)

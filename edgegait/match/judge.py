@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from edgegait.gait.walk import Reason, Sighting
+from edgegait.gait.view.geometry import glance
+from edgegait.gait.walk import Reason, Sighting, Walk
 from edgegait.match.recogniser import Candidate, Index, Recogniser
-from edgegait.match.settings import MatchSettings
+from edgegait.match.settings import INVARIANT, MatchSettings
 from edgegait.vision.settings import Point
 
 # Each look at an unfinished walk is another chance to name a stranger, so it must leave less doubt.
@@ -25,6 +26,8 @@ class Decision:
     first_frame: int
     last_frame: int
     path: tuple[Point, ...] = ()  # of the feet, oldest first
+    azimuth_deg: float | None = None
+    cadence_hz: float | None = None
 
 
 class Judge:
@@ -32,7 +35,8 @@ class Judge:
 
     def __init__(self, recogniser: Recogniser, settings: MatchSettings) -> None:
         self._recogniser = recogniser
-        self._early = settings.early
+        # Those take too long to repeat at every step, and would find the start of any walk too short.
+        self._early = settings.early and not set(settings.methods) & set(INVARIANT)
         self._named: set[int] = set()  # walks that were decided and have not yet ended
 
     def consider(self, sighting: Sighting, index: Index) -> Decision | None:
@@ -53,5 +57,13 @@ class Judge:
         if score is not None and 1 - score <= doubt:
             if not sighting.ended:
                 self._named.add(sighting.serial)
-            return Decision("match", candidates[0].person, score, candidates, None, *span)
-        return Decision("unknown", None, score, candidates, None, *span) if sighting.ended else None
+            return Decision(
+                "match", candidates[0].person, score, candidates, None, *span, *_gait(sighting.walk)
+            )
+        if not sighting.ended:
+            return None
+        return Decision("unknown", None, score, candidates, None, *span, *_gait(sighting.walk))
+
+
+def _gait(walk: Walk) -> tuple[float, float]:
+    return glance(walk).azimuth_deg, walk.rhythm.cadence_hz

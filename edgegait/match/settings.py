@@ -6,7 +6,18 @@ from msgspec import Meta
 
 from edgegait.types import Section
 
-Method = Literal["default", "width", "silhouette", "contours", "legs-height", "hmm-direct", "hmm-indirect"]
+Method = Literal[
+    "default",
+    "width",
+    "silhouette",
+    "contours",
+    "legs-height",
+    "hmm-direct",
+    "hmm-indirect",
+    "synthesis",
+    "joints",
+]
+INVARIANT: tuple[Method, ...] = ("synthesis", "joints")  # these hand some walks to `default`
 Rule = Literal["sum", "product", "min"]
 Transform = Literal["linear", "logarithmic", "exponential", "logistic"]
 WidthFeature = Literal[
@@ -62,7 +73,7 @@ class MatchSettings(Section, frozen=True):
     )
     fixed_camera: Annotated[
         bool,
-        Meta(description="Every walk comes from one camera that never moved, so `legs-height` uses height."),
+        Meta(description="Every walk comes from one camera that never moved, so height counts."),
     ] = False
     early: Annotated[bool, Meta(description="Name a walker before the walk ends, once that is sure.")] = True
 

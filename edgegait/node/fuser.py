@@ -239,6 +239,7 @@ class Fuser:
         )
         fused = new_report(decision, node=report.node, source=report.source)
         fused = replace(fused, moment=report.moment, zones=report.zones, direction=report.direction)
+        fused = replace(fused, azimuth_deg=report.azimuth_deg, cadence=report.cadence)
         if event := lineup.event(fused):
             self._send(
                 self._own["fused"],

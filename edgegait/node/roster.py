@@ -33,6 +33,8 @@ def new_report(decision: Decision, *, node: str, source: str) -> Report:
         score=None if decision.score is None else _rounded(decision.score),
         candidates=tuple(replace(each, score=_rounded(each.score)) for each in decision.candidates),
         reason=decision.reason,
+        azimuth_deg=None if decision.azimuth_deg is None else round(decision.azimuth_deg),
+        cadence=None if decision.cadence_hz is None else round(60 * decision.cadence_hz),
     )
 
 
@@ -71,6 +73,9 @@ class Lineup:
             zones=kept.zones,
             direction=kept.direction,
             rules=kept.rules,
+            azimuth_deg=kept.azimuth_deg,
+            cadence=kept.cadence,
+            fallback=kept.candidates[0].fallback if kept.candidates else None,
         )
 
 

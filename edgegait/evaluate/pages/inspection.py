@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from edgegait.evaluate.inspection import Inspection, Warp
-from edgegait.evaluate.pages import ACCENT, SECOND, inline, inline_plot, new_plot, render
+from edgegait.evaluate.pages import ACCENT, SECOND, inline, inline_plot, joints, new_plot, render
 from edgegait.gait.walk import ROWS, Walk
-from edgegait.match.search import BAND
 from edgegait.match.parameters import CYCLE_LANES
+from edgegait.match.search import BAND
 from edgegait.match.template import SPREAD
 from edgegait.node.config import Config
 
@@ -43,6 +43,7 @@ def inspection_page(
         inline=inline,
         strip=_strip,
         widths=_widths,
+        joints=joints,
         warping=lambda walk, person: _warping(warp(walk, person)),
     )
 

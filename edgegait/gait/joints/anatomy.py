@@ -25,7 +25,7 @@ BUILD = np.array(
         (HIP_HEIGHT, 0.015),
         (0.243, 0.008),
         (0.238, 0.008),
-        (0.0, 0.02),
+        (0.0, 0.005),
         (0.049, 0.005),
         (0.031, 0.012),
         *((radius, 0.008) for radius in (0.056, 0.038, 0.037, 0.031, 0.024)),
@@ -50,7 +50,7 @@ STATIONS = np.array([0.36, 0.52, 0.68, 0.84, 0.97, 1.1, 1.25, 1.42, 1.58, 1.73, 
 JOINTS = np.array([0.0, 1.0, 2.0, 4.0])  # hip, knee, ankle and toes
 LIMBS = np.searchsorted([1, 2], STATIONS)  # that each station lies on
 GIRTH_SHARES = np.array([np.interp(STATIONS, [0.12, 1, 1.35, 2, 3], row) for row in np.eye(5)]).T
-BULGES = -CALF * np.interp(STATIONS, [0, 0.5, 1, 1.35, 2, 3], [0, -0.4, 0, 1, 0.4, 0])
+BULGES = -CALF * np.interp(STATIONS, [0, 0.5, 1, 1.35, 2, 3], [0, -0.6, 0, 1, 0.2, 0])
 AXES = np.array([-1j, -1j, 1])[LIMBS]  # along each station's limb, at an angle of 0
 
 

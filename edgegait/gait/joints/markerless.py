@@ -25,8 +25,8 @@ TOLERANCES = (0.04, 0.025, 0.015, 0.01, 0.008, 0.006, 0.006)
 SIDES_KNOWN = 2  # the round after which it shows which leg is the nearer
 LEAST_ERROR, ERROR_GAIN = 0.003, 2.5  # neighbouring edges err together, so each counts for less
 # How far one frame may stray from the series: six angles, the pelvis forward and up, and the phase in cycles.
-STRAYING = np.array([*np.radians([1.0, 1.2, 3.0] * 2), 0.008, 0.003, 0.04])
-PHASE_S, STRAYING_S, CHEST_S = 0.07, 0.03, 0.25  # over which each is smoothed
+STRAYING = np.array([*np.radians([1.2, 1.5, 4.0] * 2), 0.008, 0.003, 0.04])
+PHASE_S, CHEST_S = 0.05, 0.25  # over which each is smoothed
 HIDDEN = (0.007, 0.002)  # an edge this deep inside another limb does not show, and this shallow it does
 PROBE = 0.006  # outwards and inwards of an edge, to tell which way the mask's own edge faces
 KNEE_HEIGHT = 0.26
@@ -89,7 +89,7 @@ class _Fit:
         self._moves = as_complex(moves) / walk.course.height[:, None]
         self._facing = view.facing
         self._bulges = np.cos(view.slants)[:, None, None, None] * anatomy.BULGES[:, None] * SIDES
-        self._pelvis = self._follow_trunk(view)
+        self._pelvis = self._follow_trunk(Plane.of(walk, view), view)
 
         self._usual = np.append(anatomy.USUAL_SERIES, anatomy.BUILD[:, 0])
         self._spread = np.append(anatomy.SERIES_SPREAD, anatomy.BUILD[:, 1])
@@ -100,9 +100,8 @@ class _Fit:
         self._strayed = np.zeros((len(knees), UP + 1))
         self._misfit = 0.0
 
-    def _follow_trunk(self, view: View) -> C128:
+    def _follow_trunk(self, plane: Plane, view: View) -> C128:
         """The pelvis rises and falls with the head, and surges with the chest."""
-        plane = Plane.of(view)
         forward, up = plane.centres, unproject(plane.to_picture, view.crowns)[:, 1]
         return np.asarray(Smoother(self._times_s, CHEST_S).fit(forward) + 1j * (up - 1))
 
@@ -194,7 +193,6 @@ class _Fit:
         ].T
 
     def pose(self) -> Pose:
-        self._strayed = Smoother(self._times_s, STRAYING_S).fit(self._strayed.T).T
         values = self._values(self._design())
         joints = anatomy.in_space(values, anatomy.lay_out(values, anatomy.JOINTS)[0], self._pelvis)
         return Pose(self._times_s, self._cycles, project(self._camera, joints), self._misfit)

@@ -10,6 +10,7 @@ Lengths are in the walker's heights. The walk's frame has x along the path, y to
 import math
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from edgegait.gait.outline import Outlines, measure
@@ -92,7 +93,8 @@ def fit_view(walk: Walk) -> View:
     for iteration in range(ITERATIONS):
         found = misfits(unknowns + nudges, weights)
         slopes = (found[1:] - found[0]) / NUDGE
-        covariance = np.linalg.inv(slopes @ slopes.T + 1e-3 * np.eye(len(unknowns)))
+        # OpenCV's, since numpy's would bring a megabyte of LAPACK into a node's memory.
+        covariance = np.asarray(cv2.invert(slopes @ slopes.T + 1e-3 * np.eye(len(unknowns)))[1], np.float64)
         change = covariance @ slopes @ found[0]
         unknowns -= change / max(1.0, 3 * np.abs(change[: LOG_FOCAL + 1]).max())
         if iteration:
@@ -142,7 +144,8 @@ def floor_track(walk: Walk, centres: F64) -> F64:
 
 
 def _level_guess(walk: Walk, times_s: F64, centres: F64) -> F64:
-    velocity, middle = np.polyfit(times_s, floor_track(walk, centres), 1)
+    track = floor_track(walk, centres)
+    velocity, middle = times_s @ track / (times_s @ times_s), track.mean(0)
     course, unknowns = walk.course, np.zeros(LEAN + 1)
     unknowns[HEADING], unknowns[SPEED] = math.atan2(velocity[1], velocity[0]), np.hypot(*velocity)
     unknowns[ACROSS], unknowns[DEPTH] = middle
@@ -176,7 +179,7 @@ def _predict(unknowns: F64, times_s: F64, size: tuple[int, int]) -> F64:
     """(guesses, frames, 4), as `ERRORS` lists them."""
     along, heading = _along(unknowns, times_s), unknowns[:, HEADING, None]
     points = np.zeros((len(unknowns), 3, len(times_s), 4))  # the crown, the chest and the nearer foot
-    points[..., 0], points[..., 2], points[..., 3] = along[:, None], [[1], [CHEST], [0]], 1
+    points[..., 0], points[..., 2], points[..., 3] = along[:, None], np.array([[1], [CHEST], [0]]), 1
     points[:, 0, :, 0] += unknowns[:, LEAN, None]
     points[:, 2, :, 0] -= FOOT_ALONG * np.tanh(2 * np.sin(heading))
     points[:, 2, :, 1] -= FOOT_ASIDE * np.cos(heading)

@@ -80,7 +80,7 @@ def homography_of(pairs: tuple[PointPair, ...]) -> tuple[float, ...]:
         return ()
     if len(pairs) < 4:
         raise ConfigError(f"gait.homography needs at least 4 pairs of points, and has {len(pairs)}")
-    seen, wanted = np.array(pairs).transpose(1, 0, 2)
+    seen, wanted = np.array(pairs, np.float64).transpose(1, 0, 2)
     matrix = cv2.findHomography(seen, wanted)[0]
     if matrix is None or not np.isfinite(matrix).all() or np.linalg.cond(matrix) > 1e4:
         raise ConfigError("gait.homography fixes no view: no three of its points may lie on a line")

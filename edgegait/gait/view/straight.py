@@ -28,6 +28,19 @@ class Unfit(str, Enum):
     LEGS_UNCLEAR = "legs_unclear"
     NO_TEMPLATE = "no_template"  # of the person who came first: none of their enrolled walks suits it
 
+    @property
+    def explanation(self) -> str:
+        return _EXPLANATIONS[self]
+
+
+_EXPLANATIONS = {
+    Unfit.TOO_FRONTAL: "the walk is too frontal",
+    Unfit.CURVED: "the walk has no straight stretch that is long enough",
+    Unfit.TOO_SHORT: "the walk is shorter than a whole cycle",
+    Unfit.LEGS_UNCLEAR: "the legs do not show clearly",
+    Unfit.NO_TEMPLATE: "the likeliest person has no enrolled walk that suits the method",
+}
+
 
 def straight_stretches(walk: Walk) -> list[slice]:
     """The frames between bends, by Douglas and Peucker's simplification of the path over the floor."""

@@ -18,9 +18,11 @@ from edgegait.gait.walk import COLUMNS, ROWS, Walk
 from edgegait.types import F64, U8
 
 # Up the body, in heights: its breadth over its depth, and the radius of a leg where the two are apart.
-LEVELS = (0.0, 0.25, 0.55, 0.8, 0.87)
-BREADTHS = (0.0, 0.3, 1.3, 1.5, 0.85)
+LEVELS = (0.0, 0.25, 0.55, 0.72, 0.88)
+BREADTHS = (0.0, 0.3, 1.4, 2.1, 0.85)
 RADII = (0.015, 0.025, 0.0, 0.0, 0.0)
+APART = (0.03, 0.035, 0.0, 0.0, 0.0)  # and how far each leg is from the path's plane
+TRAILING, CROTCH = 0.02, 0.06  # how far the legs part behind the chest, and over what width
 MAX_SLANT = 1.3  # radians; nearer to frontal the corrections grow without bound
 STANDING = 0.1  # in heights; a walker who gets no further is on a treadmill
 
@@ -32,11 +34,12 @@ class Plane:
     to_picture: F64  # (3, 3)
     centres: F64  # (frames,) forward, of the upper body
     slants: F64  # (frames,) radians from a side view
+    splays: F64  # (frames,) from -1 to 1: whether the leading leg is the one that the slant moves forwards
 
     @classmethod
-    def of(cls, view: View) -> "Plane":
+    def of(cls, walk: Walk, view: View) -> "Plane":
         to_picture = view.camera[:, [0, 2, 3]]
-        return cls(to_picture, unproject(to_picture, view.chests)[:, 0], view.slants)
+        return cls(to_picture, unproject(to_picture, view.chests)[:, 0], view.slants, _splays(walk))
 
     @classmethod
     def given(cls, walk: Walk) -> "Plane":
@@ -55,7 +58,7 @@ class Plane:
         ends = np.array([[(-0.05, 0.5), (0.05, 0.5)], [(0, 0.45), (0, 0.55)]])
         crosses = project(to_picture, ends + np.outer(centres, [1, 0])[:, None, None])
         wide, tall = np.abs(np.diff(crosses, axis=2)[:, [0, 1], 0, [0, 1]]).T
-        return cls(to_picture, centres, np.arccos(np.minimum(wide / tall, 1)))
+        return cls(to_picture, centres, np.arccos(np.minimum(wide / tall, 1)), _splays(walk))
 
     def sources(self, frame: int, points: F64, slant: float = 0.0) -> F64:
         """(3, ..., 2): three pixels of a frame, which are all on the walker if a point is, seen from `slant`.
@@ -69,10 +72,19 @@ class Plane:
         forward = self.centres[frame] + forward * np.hypot(1, breadths * seen) / np.hypot(
             1, breadths * wanted
         )
+        splay = np.interp(up, LEVELS, APART) * self.splays[frame] * (seen - wanted)
+        forward += splay * np.tanh((forward - self.centres[frame] + TRAILING) / CROTCH)
         excess = np.interp(up, LEVELS, RADII) * max(np.hypot(1, seen) - np.hypot(1, wanted), 0)
         return project(
             self.to_picture, np.array([np.stack([forward + s * excess, up], -1) for s in (0, -1, 1)])
         )
+
+
+def _splays(walk: Walk) -> F64:
+    """The legs are side by side, so at a slant one step looks wider than it is and the next narrower."""
+    sides = np.tanh(2 * np.sin(np.pi * walk.rhythm.phases))
+    widths = walk.widths[:, :2, ROWS // 2 :].sum((1, 2))
+    return np.asarray(sides * np.sign(sides @ (widths - widths.mean())))
 
 
 def sample(image: U8, pixels: F64) -> U8:
