@@ -1,8 +1,11 @@
 """The research recordings that the shipped parameters are fitted and checked on."""
 
+import os
 import tarfile
 import tempfile
 from pathlib import Path
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, and more threads only spin
 
 from edgegait.evaluate.example import Example
 from edgegait.evaluate.extraction import extract, labelled_walks
