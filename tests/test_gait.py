@@ -1,0 +1,167 @@
+"""From tracks to walks, on rendered walkers."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import cv2
+import numpy as np
+import pytest
+from walking import altered, crossing, endings, walk_of, walks
+
+from edgegait import sim
+from edgegait.capture.frame import Frame
+from edgegait.gait.finder import WalkFinder
+from edgegait.gait.normalise import MARGIN, to_walk
+from edgegait.gait.settings import GaitSettings
+from edgegait.gait.walk import COLUMNS, ROWS, Reason
+from edgegait.vision.settings import VisionSettings
+
+CAMERA = sim.Camera()
+
+
+def walker(seed, **options):
+    return sim.walk_across(sim.Person.from_seed(seed), CAMERA, **options)
+
+
+def reasons(frames):
+    return [sighting.reason for sighting in endings(frames, masks=True)]
+
+
+@pytest.mark.parametrize("azimuth", [0, 45, 90])
+@pytest.mark.parametrize("direction", [1, -1])
+def test_any_direction_gives_one_walk_at_one_scale_and_the_true_cadence(azimuth, direction):
+    scene = crossing(2, azimuth_deg=azimuth, direction=direction)
+    (walk,) = walks(scene.masks(), masks=True)
+    rows = (walk.silhouettes > 127).any(2)
+    assert np.abs(rows.argmax(1) - MARGIN).max() <= 3
+    assert np.abs(rows.sum(1) - (ROWS - 2 * MARGIN)).max() <= 4
+    first, last = (walk.recording.silhouettes[end].frame for end in (0, -1))
+    steps = 2 * (scene.shot(last).truths[0].phase - scene.shot(first).truths[0].phase)
+    assert walk.rhythm.steps == pytest.approx(steps, abs=0.4)
+    assert walk.course.azimuth_deg == pytest.approx(azimuth, abs=15)
+
+
+@pytest.mark.parametrize("speed", [0.65, 1, 1.3])
+def test_half_cycles_are_cut_at_the_troughs_of_the_width_sum(speed):
+    walk = walk_of(3, speed=speed)
+    sums = walk.widths[:, :2].sum((1, 2))
+    troughs = [n for n in range(4, len(sums) - 4) if sums[n] == sums[n - 4 : n + 5].min()]
+    assert len(troughs) >= 3
+    assert np.abs((walk.rhythm.phases[troughs] + 0.5) % 1 - 0.5).max() < 0.15
+
+
+def test_silhouettes_are_sampled_by_area_and_widths_are_their_edges():
+    walk = walk_of(1)
+    scale = (ROWS - 2 * MARGIN) / walk.course.height
+    areas = [each.mask.sum() for each in walk.recording.silhouettes] * scale**2
+    assert walk.silhouettes.sum((1, 2)) / 255 == pytest.approx(areas, rel=0.02)
+
+    cells = walk.silhouettes.astype(int)
+    half = cells.max(2) * COLUMNS // 2
+    back, front = (np.maximum.accumulate(each, 2).sum(2) - half for each in (cells, cells[..., ::-1]))
+    assert np.array_equal(walk.widths, np.stack([back, front, cells.sum(2)], 1) >> 4)
+
+
+def test_a_mirrored_walk_normalises_to_the_same_and_so_does_a_stored_one():
+    frames = list(crossing().masks())
+    (walk,) = walks(frames, masks=True)
+    (mirrored,) = walks(altered(frames, lambda image, _: cv2.flip(image, 1)), masks=True)
+    assert np.abs(walk.silhouettes.astype(int) - mirrored.silhouettes).max() <= 4
+    assert np.array_equal(to_walk(walk.recording).silhouettes, walk.silhouettes)
+
+
+def test_masks_of_0_and_1_are_masks():
+    (walk,) = walks(altered(crossing().masks(), lambda image, _: image // 255), masks=True)
+    assert np.array_equal(walk.silhouettes, walk_of(1).silhouettes)
+
+
+def arrivals(frames):
+    finder = WalkFinder(VisionSettings(), GaitSettings(), masks=True)
+    return [(frame.time_s, sighting) for frame in frames for sighting in finder.feed(frame)]
+
+
+@pytest.mark.parametrize("fps", [10, 25, 60])
+def test_news_comes_at_each_step_and_within_half_a_second_of_leaving(fps):
+    frames = list(crossing(fps=fps).masks())
+    news = arrivals(frames)
+    assert [sighting.ended for _, sighting in news] == [False] * (len(news) - 1) + [True]
+    assert np.diff([sighting.walk.rhythm.steps for _, sighting in news[1:-1]]) == pytest.approx(1, abs=0.35)
+    assert len(news) >= 4
+    assert news[-1][0] - max(frame.time_s for frame in frames if frame.image.any()) <= 0.5
+
+
+def test_stopping_ends_a_walk_within_half_a_second_and_going_on_begins_another():
+    frames = list(crossing(pauses=[(0.5, 3.0)], distance_m=9).masks())
+    ended = [(time_s, sighting) for time_s, sighting in arrivals(frames) if sighting.ended]
+    assert [bool(sighting.walk) for _, sighting in ended] == [True, True]
+    moving = [(a.image != b.image).sum() > 10 for a, b in pairwise(frames)]
+    stopped = next(n for n in range(50, len(moving)) if not any(moving[n : n + 25]))
+    assert ended[0][0] - frames[stopped].time_s <= 0.5
+
+
+@pytest.mark.parametrize("azimuth", [0, 90])
+def test_turning_back_begins_another_walk(azimuth):
+    out = list(crossing(azimuth_deg=azimuth).masks())
+    out = out[: len(out) * 7 // 10]
+    found = walks((replace(frame, index=n, time_s=n / 25) for n, frame in enumerate(out + out[-2::-1])), True)
+    speeds = [walk.course.sideways + walk.course.approach for walk in found]
+    assert len(speeds) == 2
+    assert speeds[0] > 0.4 and speeds[1] < -0.4
+
+
+def test_each_unusable_walk_says_why():
+    frames = list(crossing().masks())
+    assert reasons(frames[40:58]) == [Reason.TOO_SHORT]
+    assert reasons(crossing(distance_m=28, fps=10).masks()) == [Reason.TOO_SMALL]
+    assert reasons(altered(frames, lambda image, _: image[:150])) == [Reason.CUT_OFF]
+
+
+@pytest.mark.parametrize("shape", ["car", "statue"])
+def test_what_slides_is_no_walker(shape):
+    picture = list(crossing().masks())[55].image
+    if shape == "car":
+        picture = cv2.rectangle(np.zeros_like(picture), (110, 120), (210, 170), 255, -1)
+    frames = (Frame(n, n / 25, np.roll(picture, 3 * n - 90, 1)) for n in range(60))
+    assert reasons(frames) == [Reason.NOT_A_WALKER]
+
+
+def test_someone_who_stands_is_no_walker():
+    picture = list(crossing().masks())[55].image
+    assert reasons(Frame(n, n / 25, np.roll(picture, n % 3, 1)) for n in range(200)) == []
+
+
+def whose(scene):
+    """For each usable walk: the walkers whom it shows most in some frame, and its worst share of another."""
+    for sighting in endings(scene.masks(), masks=True):
+        if sighting.walk:
+            shares = []
+            for each in sighting.walk.recording.silhouettes[::2]:
+                window = np.s_[each.top : each.top + each.height, each.left : each.left + each.width]
+                row = np.zeros(len(scene.walkers))
+                for truth in scene.shot(each.frame).truths:
+                    row[truth.walker] = (truth.mask[window] & each.mask).sum() / each.mask.sum()
+                shares.append(row)
+            yield set(np.argmax(shares, 1).tolist()), 1 - np.max(shares, 1).min(), sighting.alone
+
+
+def test_two_who_cross_give_one_walk_each_and_neither_was_alone():
+    found = list(whose(sim.Scene([walker(1), walker(2, direction=-1, behind_m=0.8)])))
+    assert sorted(tuple(people) for people, _, _ in found) == [(0,), (1,)]
+    assert all(mixed < 0.1 and not alone for _, mixed, alone in found)
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        {"start_s": 1.4, "speed": 1.5, "behind_m": 0.7},
+        {"start_s": 0.6, "behind_m": 0.6},
+        {"start_s": 0.5, "behind_m": 0.6},
+        {"start_s": 0.85},
+        {"azimuth_deg": 50, "start_s": 0.1},
+    ],
+    ids=["overtakes", "abreast", "in step", "close behind", "cuts across"],
+)
+def test_two_people_are_never_one_walk(second):
+    scene = sim.Scene([walker(1), walker(2, **second)])
+    assert endings(scene.masks(), masks=True)
+    assert [(people, mixed) for people, mixed, _ in whose(scene) if len(people) > 1 or mixed > 0.25] == []

@@ -1,0 +1,34 @@
+"""Shorthands for the tests that watch rendered walkers."""
+
+from dataclasses import replace
+
+from edgegait import sim
+from edgegait.gait.finder import WalkFinder
+from edgegait.gait.settings import GaitSettings
+from edgegait.vision.settings import VisionSettings
+
+
+def crossing(seed=1, **options):
+    return sim.crossing(sim.Person.from_seed(seed), **options)
+
+
+def altered(frames, change):
+    """`change(image, time_s)` gives each new picture."""
+    return (replace(frame, image=change(frame.image.copy(), frame.time_s)) for frame in frames)
+
+
+def endings(frames, masks=False, **vision):
+    """The last sighting of everything that moved."""
+    finder = WalkFinder(VisionSettings(**vision), GaitSettings(), masks=masks)
+    sightings = [sighting for frame in frames for sighting in finder.feed(frame)] + finder.finish()
+    return [sighting for sighting in sightings if sighting.ended]
+
+
+def walks(frames, masks=False, **vision):
+    return [sighting.walk for sighting in endings(frames, masks, **vision) if sighting.walk]
+
+
+def walk_of(seed, **options):
+    """One pass, from its true masks."""
+    (walk,) = walks(crossing(seed, **options).masks(), masks=True)
+    return walk
