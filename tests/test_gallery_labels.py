@@ -145,3 +145,11 @@ def test_copies_agree_after_any_changes_in_any_order(tmp_path, seed):
             copy(source, target)
         assert replica.holdings(a) == replica.holdings(b) == replica.holdings(c)
         assert not forgotten & a.names().keys()
+
+
+def test_undo_takes_the_latest_enrolment_in_whatever_order_they_arrived(gallery, tmp_path):
+    made = [enrol(gallery, "Ada").enrolments[-1].id for _ in range(3)]
+    bundles = [replica.bundle(gallery, each) for each in reversed(made)]
+    with Gallery(tmp_path / "copy.db") as copy:
+        replica.merge(copy, [], replica.holdings(gallery).labels, bundles, "fleet")
+        assert [copy.undo("Ada").id for _ in made] == made[::-1]

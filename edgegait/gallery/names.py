@@ -8,6 +8,7 @@ from edgegait.errors import GalleryError
 from edgegait.gallery.records import MAX_TAGS
 
 MAX_NAME_LENGTH = 128
+_COUNTER_DIGITS = 6
 _CONTROL_CATEGORIES = frozenset({"Cc", "Cs", "Zl", "Zp"})
 # These reorder the text around a name. Other format characters stay: Persian and Indic names need joiners.
 _BIDI_CONTROLS = frozenset(map(chr, [*range(0x202A, 0x202F), *range(0x2066, 0x206A)]))
@@ -16,6 +17,12 @@ _BIDI_CONTROLS = frozenset(map(chr, [*range(0x202A, 0x202F), *range(0x2066, 0x20
 def new_id() -> str:
     """An id that says nothing about its owner, and that no other node will pick."""
     return os.urandom(16).hex()
+
+
+def next_enrolment_id(earlier: Iterable[str]) -> str:
+    """It starts with a counter, so that a person's enrolments sort alike in whatever order they arrive."""
+    counter = max((int(each[:_COUNTER_DIGITS], 16) for each in earlier), default=0) + 1
+    return f"{counter:0{_COUNTER_DIGITS}x}{new_id()[_COUNTER_DIGITS:]}"
 
 
 def clean_name(text: str, noun: str = "name") -> str:

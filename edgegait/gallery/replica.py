@@ -13,7 +13,7 @@ class Holdings:
     """All that a gallery knows, less the walks."""
 
     labels: Mapping[str, Label]  # by person
-    enrolments: Mapping[str, str]  # each one's person, oldest first
+    enrolments: Mapping[str, str]  # each one's person, in the order of arrival
     erased: Mapping[str, str]  # the person of each id that is gone
 
     def erasures(self) -> Iterator[Erasure]:

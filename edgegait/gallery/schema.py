@@ -25,7 +25,7 @@ _STEP_1 = (
         origin TEXT NOT NULL
     )""",
     "CREATE TABLE notes (name TEXT PRIMARY KEY, note BLOB NOT NULL)",
-    # Order comes from `seq`, because a node's clock jumps. `time` is only shown.
+    # `seq` is the order of arrival, and `id` sorts in the order of making. `time` is only shown.
     """CREATE TABLE enrolments (
         seq INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,

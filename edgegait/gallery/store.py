@@ -20,7 +20,7 @@ from edgegait.gallery import codec, rows
 from edgegait.gallery.claim import Claim, await_daemon
 from edgegait.gallery.clock import Moment
 from edgegait.gallery.database import Database
-from edgegait.gallery.names import clean_name, clean_tags, new_id
+from edgegait.gallery.names import clean_name, clean_tags, new_id, next_enrolment_id
 from edgegait.gallery.records import LAST_EXPIRY_S, MAX_ENROLMENT_BYTES, Bundle, Erasure, Label
 from edgegait.gallery.records import Sample as Sample
 
@@ -146,7 +146,8 @@ class Gallery:
             if not rows.labels(db, name):
                 rows.put_label(db, Label(new_id(), 1, name))
             person = rows.labels(db, name)[0].person
-            rows.put_bundle(db, Bundle(new_id(), person, Moment.now().text, tuple(samples)), "here")
+            id_ = next_enrolment_id(each.id for known in self.people(name) for each in known.enrolments)
+            rows.put_bundle(db, Bundle(id_, person, Moment.now().text, tuple(samples)), "here")
             if tags is UNSET and expires is UNSET:
                 return self.person(name)
             return self.relabel(name, tags=tags, expires=expires)
@@ -300,7 +301,7 @@ def _people(db: sqlite_utils.Database, name: str | None) -> list[Person]:
         """SELECT people.name, people.lapsed, enrolments.id, enrolments.time,
             (SELECT count(*) FROM walks WHERE walks.enrolment = enrolments.id)
         FROM people JOIN enrolments ON enrolments.person = people.id
-        WHERE :name IS NULL OR people.name = :name ORDER BY people.name, enrolments.seq""",
+        WHERE :name IS NULL OR people.name = :name ORDER BY people.name, enrolments.id""",
         {"name": name},
     ):
         enrolments.setdefault(text, []).append(Enrolment(*row))
