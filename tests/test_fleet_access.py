@@ -151,6 +151,7 @@ def test_revoke_shuts_out_a_card_and_the_others_carry_on(folder, stopped_mosquit
     monkeypatch.setattr(sharing, "REPAIR_WITHIN_S", 0.2)
     stolen, running, off = (Card(folder, node) for node in NODES)
     before, operator = Estate.load(folder), ("--config", folder / "operator.toml", "fleet")
+    steward = before.login(access.OPERATOR)
     stolen.enrol("Ada", ADA)
     with running.node(idle=BLANK):
         with stolen.node():
@@ -159,13 +160,13 @@ def test_revoke_shuts_out_a_card_and_the_others_carry_on(folder, stopped_mosquit
         stopped_mosquitto.signal(signal.SIGHUP)
         eventually(lambda: "synced, key 2" in cli(*operator, "status"))
         running.enrol("Bob", BOB, [0])
-        eventually(lambda: len(retained(before.login("hall"), "edgegait/gallery/@people/#")) == 4)
+        eventually(lambda: len(retained(steward, "edgegait/gallery/@people/#")) == 4)
         (folder / "push.toml").write_text("enroll.walks = 3")
         assert "applied on hall." in cli(*operator, "push", folder / "push.toml")
     with pytest.raises(BrokerError, match="refused the login"):
         retained(stolen.config().mqtt)
     old = Shelf("edgegait", before.keys[0])
-    assert not any(old.unpack(Message(*each), dict) for each in retained(before.login("hall")).items())
+    assert not any(old.unpack(Message(*each), dict) for each in retained(steward).items())
     with off.node():
         eventually(lambda: off.people() == {"Ada": 2, "Bob": 1})
     stopped_mosquitto.stop()  # killed, so it loses the new key, which the node must remember
@@ -202,10 +203,12 @@ def test_a_client_id_cannot_be_told_from_what_other_logins_know(folder, tmp_path
     assert first == again != other
 
 
-def test_a_viewer_is_told_that_it_cannot_push(folder, monkeypatch):
+def test_a_viewer_is_told_that_it_cannot_push(folder, monkeypatch, caplog):
+    caplog.set_level("INFO")
     messages = Client.messages
     monkeypatch.setattr(Client, "messages", lambda self, _: messages(self, 0.1))
     (folder / "push.toml").write_text("enroll.walks = 3")
     viewer = "--config", folder / "viewer.toml", "fleet"
     assert "use the operator's" in cli(*viewer, "push", folder / "push.toml", code=1)
     assert "knows no node" in cli(*viewer, "status")
+    assert caplog.messages == []  # so the error is the only line

@@ -37,8 +37,10 @@ class Client:
         )
 
     def __enter__(self) -> "Client":
+        self._link.quiet = True
         self._link.start()
         self._tried.wait(CONNECT_TIMEOUT_S)
+        self._link.quiet = False
         if self._link.connection is None:
             self._link.close()
             raise BrokerError(self._first_problem or f"the broker {self._link.broker} does not answer")

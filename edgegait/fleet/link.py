@@ -145,7 +145,7 @@ class Connection:
             if code.is_failure:
                 log.warning("the broker refused a subscription to %s", topic)
         self.ready = True
-        log.info("connected to %s", self._link.broker)
+        log.log(logging.DEBUG if self._link.quiet else logging.INFO, "connected to %s", self._link.broker)
         self._link.on_change()
 
     def _on_message(self, _client: Client, _data: object, message: MQTTMessage) -> None:
@@ -198,6 +198,7 @@ class Link:
         self.on_change = on_change
         self.on_problem = on_problem
         self.will = will
+        self.quiet = False  # whether a connection goes without saying
         self.closing = threading.Event()
         self._latest = Connection(self)
         self._thread = threading.Thread(target=self._run, name="link", daemon=True)

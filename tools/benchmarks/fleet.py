@@ -236,6 +236,7 @@ class _Fleet(ExitStack):
         client.username_pw_set(broker.username, broker.password)
         client.tls_set_context(broker.tls)
         client.on_message, client.on_subscribe = heard.take, lambda *_: subscribed.set()
+        client.reconnect_delay_set(1, 1)  # its own back-off would be counted against the nodes
         client.connect(broker.host, broker.port)
         client.subscribe(f"{self._operator.prefix}/node/+/{leaf}", qos=1)
         client.loop_start()
