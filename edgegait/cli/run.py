@@ -1,15 +1,11 @@
 """`edgegait run`."""
 
-import ctypes
-
 import click
 
 from edgegait import native
-from edgegait.cli import options, process
+from edgegait.cli import memory, options, process
 from edgegait.cli.wording import as_json
 from edgegait.node.daemon import Node
-
-M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 @click.command("run")
@@ -26,16 +22,10 @@ def command() -> None:
 
     Events go to the broker. With no broker they are printed, each as a line of JSON.
     """
-    _share_one_heap()
+    memory.share_one_heap()
     config = options.config()
     node = Node(config, on_event=lambda event: print(as_json(event)))
     options.gallery_to_read(config).close()
     native.load(allow_jit=False)  # here, while a signal can still cut a first build short
     process.on_stop(node.stop)
-    node.run()
-
-
-def _share_one_heap() -> None:
-    """glibc gives each thread a heap of its own, and its spare room costs 2 MiB with sharing on."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(M_ARENA_MAX, 1)
+    node.run(on_loaded=memory.release_startup_code)

@@ -69,8 +69,11 @@ class Node:
         """Make `run` return. Safe from any thread, from a signal handler, and before `run`."""
         self._source.close()
 
-    def run(self) -> None:
-        """Block until `stop` or the end of a file, then deliver what can be delivered. Call once."""
+    def run(self, on_loaded: Callable[[], None] | None = None) -> None:
+        """Block until `stop` or the end of a file, then deliver what can be delivered. Call once.
+
+        `on_loaded` is called when the libraries and models are in, before the threads start.
+        """
         with Gallery(self._config.gallery.path, daemon=True) as gallery:
             native.load(allow_jit=False)
             rollout = Rollout(self._config, gallery.database)
@@ -85,6 +88,8 @@ class Node:
                 from edgegait.node.station import Station  # paho and TLS cost 3 MiB
 
                 station = Station(lookout, rollout, self._wake.set)
+            if on_loaded:
+                on_loaded()
             keeper = threading.Thread(target=self._keep, args=(roster, lookout, station), name="keeper")
             keeper.start()
             try:

@@ -1,10 +1,7 @@
 """A small network that redraws a tracked person's mask, without shadows and with faint clothes."""
 
-import ctypes
 import functools
-import mmap
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -89,19 +86,7 @@ def _open(model: str) -> Any:
     except Exception as error:  # onnxruntime's errors share no base class
         raise ModelError(f"cannot run the refiner {model}: {' '.join(str(error).split())}") from error
     _check(model, "give", [list(np.shape(each)) for each in outputs], OUTPUT_SHAPE)
-    if sys.platform == "linux":
-        _unmap_startup_code()
     return session
-
-
-def _unmap_startup_code() -> None:
-    """Most of the code that onnxruntime has run by now never runs again. What does is mapped back in."""
-    advise = ctypes.CDLL(None).madvise
-    for line in Path("/proc/self/maps").read_bytes().splitlines():
-        span, rights, *_, file = line.split()
-        if rights == b"r-xp" and b"onnxruntime_pybind" in file:
-            start, end = (int(address, 16) for address in span.split(b"-"))
-            advise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)
 
 
 def _check(model: str, verb: str, shapes: list[list[Any]], wanted: list[int]) -> None:
