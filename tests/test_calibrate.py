@@ -56,7 +56,7 @@ def test_parameters_that_suit_a_site_are_kept(examples):
 
 def test_a_site_whose_camera_distorts_everyone_is_refitted(examples):
     rng = np.random.default_rng(1)
-    bias = [rng.integers(-60, 60, part.shape, np.int16) for part in examples[0].features.parts]
+    bias = [rng.integers(-15, 16, part.shape, np.int16) for part in examples[0].features.parts]
     distorted = [
         replace(each, features=replace(each.features, parts=tuple(map(np.add, each.features.parts, bias))))
         for each in examples

@@ -165,3 +165,26 @@ def test_two_people_are_never_one_walk(second):
     scene = sim.Scene([walker(1), walker(2, **second)])
     assert endings(scene.masks(), masks=True)
     assert [(people, mixed) for people, mixed, _ in whose(scene) if len(people) > 1 or mixed > 0.25] == []
+
+
+def test_a_long_walk_away_is_kept_from_where_it_was_near():
+    away = sim.Walker(sim.Person.from_seed(1), (0, -2), (0, 22))
+    (walk,) = walks(sim.Scene([away], fps=12).masks(), masks=True)
+    assert walk.course.height.max() > 130
+
+
+def test_a_stall_does_not_join_two_people():
+    first, second = (list(crossing(seed).masks()) for seed in (1, 2))
+    found = walks(first[:65] + second[90:], masks=True)
+    assert found
+    assert all(len({each.frame < 65 for each in walk.recording.silhouettes}) == 1 for walk in found)
+
+
+def test_many_small_things_do_not_hide_a_walker():
+    def bunting(image, time_s):
+        for number in range(18):
+            left = 4 + 17 * number + round(3 * np.sin(9 * time_s + number))
+            image[4:19, left : left + 5] = 255
+        return image
+
+    assert len(walks(altered(crossing().masks(), bunting), masks=True)) == 1

@@ -147,3 +147,10 @@ def test_parameters_survive_their_file_and_a_wrong_file_is_named(tmp_path):
         path.write_bytes(content)
         with pytest.raises(ModelError, match="not a file of edgegait's parameters"):
             load_parameters(str(path))
+
+
+def test_enrolled_people_who_look_alike_ask_more_of_a_match():
+    scale, rng = load_parameters("builtin").scale, np.random.default_rng(0)
+    usual, alike = rng.normal(0.94, 0.08, 90), rng.normal(0.75, 0.12, 90)
+    assert scale.likeness(usual, 10) == scale.likeness(np.append(usual, [0.1, 0.1]), 10) == 0
+    assert scale.likeness(alike, 10) > 0.1

@@ -11,7 +11,7 @@ from edgegait.evaluate.calibration import FALSE_NAMES
 from edgegait.evaluate.example import Example
 from edgegait.evaluate.site import calibrate
 from edgegait.gait.normalise import to_walk
-from edgegait.match.parameters import SHIPPED, load_parameters
+from edgegait.match.parameters import load_parameters
 
 
 @click.command("calibrate")
@@ -35,7 +35,7 @@ def command(out: Path, false_names: float) -> None:
         raise ConfigError(f"calibrate fits the default recogniser, and match.method is {config.match.method}")
     output.check_writable(out, ".npz")
     # An earlier calibration has seen these people, so it cannot be judged on them.
-    start = load_parameters(config.match.parameters if config.match.parameters in SHIPPED else "builtin")
+    start = load_parameters(load_parameters(config.match.parameters).origin or "builtin")
     with options.gallery_to_read(config) as gallery:
         names = gallery.names()
         examples = [
@@ -50,7 +50,7 @@ def command(out: Path, false_names: float) -> None:
     print(f"  shipped parameters   {result.named_before:4.0%}")
     print(f"  refitted parameters  {result.named_refitted:4.0%}")
     print(
-        f"Wrote the {'refitted' if result.refitted else 'shipped'} parameters and a threshold. To use them:"
+        f"Wrote the {'refitted' if result.refitted else 'shipped'} projections, newly calibrated. To use them:"
     )
     print(f"\n[match]\nparameters = {json.dumps(str(out.absolute()), ensure_ascii=False)}")
     if config.match.threshold is not None:

@@ -32,7 +32,7 @@ class Comparison:
         others = self.others + scale.crowding(self.others, len(self.others))
         if self.own is None:
             return Comparison(None, others)
-        everyone = np.append(self.own, self.others)
+        everyone = np.sort(np.append(self.own, self.others))
         return Comparison(self.own + scale.crowding(everyone, len(everyone)), others)
 
 

@@ -46,11 +46,15 @@ def calibrate(examples: Sequence[Example], start: Parameters, false_names: float
         return float((bar - scale.offset) / scale.slope) if scale.slope < 0 else np.inf
 
     def judged(parameters: Parameters, found: list[Comparison]) -> tuple[Parameters, float]:
-        scale = parameters.scale
-        if furthest(scale) > (furthest(start.scale) if people < TRUSTED_PEOPLE else 1):
-            scale = start.scale
-        own = np.array([each.crowded(scale).own for each in found if each.own is not None])
-        return replace(parameters, scale=scale, threshold=threshold), float(np.mean(own <= furthest(scale)))
+        scale, old = parameters.scale, start.scale
+        if people < TRUSTED_PEOPLE or furthest(scale) > 1:
+            scale = min(old, old._replace(slope=scale.slope, offset=scale.offset), key=furthest)
+        named = [
+            each.own < min(each.others, default=np.inf) and (each.crowded(scale).own or 0) <= furthest(scale)
+            for each in found
+            if each.own is not None
+        ]
+        return replace(parameters, scale=scale, threshold=threshold), float(np.mean(named))
 
     kept, named_before = judged(*calibrated(lambda _: start, examples, ROUNDS))
     adapted, named_refitted = judged(*calibrated(lambda some: adapt(start, some), examples, ROUNDS))

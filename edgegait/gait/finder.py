@@ -61,7 +61,7 @@ class WalkFinder:
         return Stretch(first, self.watcher.size, self._settings, self.lens.optics)
 
     def _end(self, track: Track) -> Sighting | None:
-        sighting = self._stretches.pop(track).end(track.several)
+        sighting = self._stretches.pop(track).end(track.several, track.merged)
         if sighting and sighting.walk:
             self.lens.learn(sighting.walk)
         return sighting

@@ -79,7 +79,7 @@ def _fault(outlines: Outlines, course: Course, rhythm: Rhythm, settings: GaitSet
     head, trunk, legs = map(median, widths / course.height)
     if (
         (course.speed < MIN_SPEED and not settings.treadmill)
-        or rhythm.swing < MIN_SWING
+        or not rhythm.swing > MIN_SWING  # so that no width at all, which gives NaN, fails too
         or rhythm.regularity < MIN_REGULARITY + CHANCE_REGULARITY / max(rhythm.steps, 2)
         or not TRUNK_WIDTH[0] < trunk < MAX_PAIR_WIDTH
     ):

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from edgegait.gait.course import Smoother, median
+from edgegait.gait.normalise import to_walk
 from edgegait.gait.outline import Outlines, measure
 from edgegait.gait.screen import MIN_FRAMES, screen
 from edgegait.gait.settings import GaitSettings
@@ -14,7 +15,8 @@ from edgegait.gait.walk import Reason, Recording, Sighting, Walk
 from edgegait.types import F64
 from edgegait.vision.silhouette import Silhouette
 
-KEPT_S = 6.0  # of a longer walk only the end is compared; this bounds memory and time
+KEPT_S = 6.0  # of a longer walk only this much is compared, which bounds memory and time
+RECEDED = 1.1  # that is its end, unless the walker was taller by this much before
 REVIEW_S = 0.1  # how often to look for a stop or a turn
 STEP_S = 0.5  # how soon to look again for steps where there were none
 CROWN = 0.12  # in heights; a head or shoe that meets the picture's edge by less is not cut off
@@ -51,6 +53,7 @@ class Stretch:
         self._review_s = first.time_s + REVIEW_S
         self._step_s = first.time_s + 2 * STEP_S
         self._swing: float | None = None  # of the legs, once the walk has been reported
+        self._nearest: tuple[float, Recording] | None = None  # the usable part with the tallest masks
         self.add(first)
 
     def add(self, silhouette: Silhouette) -> None:
@@ -117,13 +120,22 @@ class Stretch:
             return None
         until_trough = 1.5 - (walk.rhythm.phases[-1] + 0.5) % 1
         self._step_s = self.last.time_s + until_trough / walk.rhythm.cadence_hz
-        self._swing = walk.rhythm.swing
+        self._swing, height = walk.rhythm.swing, float(walk.course.height.mean())
+        whole = self.last.time_s - self.first.time_s < KEPT_S
+        if not self._nearest or whole or height >= self._nearest[0]:
+            self._nearest = height, walk.recording
         return self._sighting(walk, ended=False)
 
-    def end(self, several: bool) -> Sighting | None:
+    def end(self, several: bool, merged: bool) -> Sighting | None:
         """The last word on it, or None if nothing worth a word happened."""
-        outcome = Reason.SEVERAL_PEOPLE if several and self._upright else self._screen()
-        if outcome is Reason.TOO_SHORT and self._cropped > len(self._silhouettes):
+        outcome = Reason.SEVERAL_PEOPLE if several else self._screen()
+        if self._nearest and outcome is not Reason.SEVERAL_PEOPLE:
+            height, recording = self._nearest
+            if isinstance(outcome, Reason) or outcome.course.height.mean() * RECEDED < height:
+                outcome = to_walk(recording)
+        if outcome is Reason.TOO_SHORT and merged:
+            outcome = Reason.SEVERAL_PEOPLE
+        elif outcome is Reason.TOO_SHORT and self._cropped > len(self._silhouettes):
             outcome = Reason.CUT_OFF
         if isinstance(outcome, Reason):
             if self._swing is None and not self.notable:

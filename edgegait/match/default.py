@@ -10,7 +10,9 @@ from edgegait.match.parameters import Parameters
 from edgegait.match.recogniser import CANDIDATES, Candidate
 from edgegait.match.scoring import probabilities
 from edgegait.match.search import Searcher
-from edgegait.match.template import TEMPLATE, make_templates
+from edgegait.match.template import TEMPLATE, Templates, make_templates
+
+FEWEST_SAMPLED, MOST_SAMPLED = 5, 32  # people who are compared with each other
 
 
 class DefaultRecogniser:
@@ -38,12 +40,23 @@ class DefaultIndex:
         self._owners = np.array(owners, np.int32)
         self._searcher = Searcher(enrolled, self._owners)
         self._scale = parameters.scale
+        self._likeness = self._sample_likeness(enrolled) if len(self._people) >= FEWEST_SAMPLED else 0.0
+
+    def _sample_likeness(self, enrolled: Templates) -> float:
+        sampled = self._owners < MOST_SAMPLED
+        templates, owners = enrolled[sampled], self._owners[sampled]
+        searcher, people, among = Searcher(templates, owners), int(owners.max()) + 1, []
+        for owner in range(people):
+            nearest, distances = searcher.nearest(templates[np.argmax(owners == owner)], people)
+            among.append(distances[owners[nearest] != owner])
+        return self._scale.likeness(np.concatenate(among), people)
 
     def rank(self, template: bytes) -> list[Candidate]:
         if not self._people:
             return []
         nearest, distances = self._searcher.nearest(np.frombuffer(template, TEMPLATE)[0], CANDIDATES)
-        scores = probabilities(self._scale.log_ratios(distances, len(self._people)), len(self._people))
+        people = len(self._people)
+        scores = probabilities(self._scale.log_ratios(distances, people, self._likeness), people)
         return [
             Candidate(self._people[owner], score)
             for owner, score in zip(self._owners[nearest], scores.tolist(), strict=True)

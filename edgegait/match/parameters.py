@@ -3,6 +3,7 @@
 import hashlib
 import io
 import zipfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,7 @@ class Parameters:
     parts: tuple[Projection, ...]  # one for each of `features.PARTS`
     scale: Scale
     threshold: float
+    origin: str = ""  # for a site's own, the shipped parameters that they were made from
 
     @property
     def key(self) -> str:
@@ -61,7 +63,7 @@ class Parameters:
 
     def to_bytes(self) -> bytes:
         """The content of an `.npz` file."""
-        arrays: dict[str, Any] = {"scale": self.scale, "threshold": self.threshold}
+        arrays: dict[str, Any] = {"scale": self.scale, "threshold": self.threshold, "origin": self.origin}
         for number, projection in enumerate((self.cycle, *self.parts)):
             arrays |= {f"{field}{number}": getattr(projection, field) for field in _FIELDS}
         np.savez_compressed(file := io.BytesIO(), version=features.VERSION, **arrays)
@@ -95,8 +97,9 @@ def load_parameters(name: str) -> Parameters:
                 (each.centre.shape[-1], *each.matrix.shape, *each.scales.shape) for each in (cycle, *parts)
             ] != _SHAPES:
                 raise ValueError("wrong shapes")
-            return Parameters(cycle, tuple(parts), Scale(*file["scale"].tolist()), float(file["threshold"]))
+            scale, origin = Scale(*file["scale"].tolist()), name if name in SHIPPED else str(file["origin"])
+            return Parameters(cycle, tuple(parts), scale, float(file["threshold"]), origin)
     except OSError as error:
         raise ModelError(f"cannot read match.parameters {name}: {error.strerror}") from error
-    except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise ModelError(f"{name} is not a file of edgegait's parameters") from error

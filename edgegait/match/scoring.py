@@ -4,7 +4,6 @@ import numpy as np
 
 from edgegait.types import F64
 
-USUAL_STEPS = 4.0  # beyond this a walk tells little more
 SMALL_GALLERY = 15
 
 

@@ -15,7 +15,7 @@ FULL_RATE, MAX_RATE = 1 << 17, 32767
 MEMORY_S = 1.5
 FIRST_DEVIATION = 3 * LEVEL
 LIGHT_CELLS = (6, 8)
-UPSET_SHARE = 0.4  # of the pixels outside all tracks; when more differ, the scene itself has changed
+UPSET_SHARE = 0.4  # of the picture; when more than this differs outside all tracks, the scene has changed
 
 
 class Background:

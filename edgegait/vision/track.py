@@ -26,11 +26,13 @@ class Track:
         self.area = figure.area
         self.velocity = (0.0, 0.0)  # pixels a second
         self.born_s = self.seen_s = self.stirred_s = time_s
+        self.covered_s = time_s  # when it was last seen, or known to be behind or before someone
         self.silhouette: Silhouette | None = None  # in the current frame, if it was seen by itself
         self.settled = False  # it has lasted: it is more than a flicker or a piece of something else
         self.travelled = False  # it has gone somewhere, unlike a tree or a patch of sunlight
         self.several = False  # it is known to be more than one person
         self.hidden = False  # it has shared a figure with another track since it was last seen
+        self.merged = False  # it ended by running into another track
         self._origin = self._rest = figure.box
         self._history: deque[tuple[float, Box, int]] = deque([(time_s, figure.box, figure.area)])
 
@@ -51,6 +53,7 @@ class Track:
         """Move to where the object was found."""
         box = self.box = figure.box
         self.area, self.seen_s, self.hidden = figure.area, time_s, False
+        self.covered_s = time_s
         self.settled = time_s - self.born_s >= SETTLED_S
         while len(self._history) > 1 and time_s - self._history[0][0] > HISTORY_S:
             self._history.popleft()

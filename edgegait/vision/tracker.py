@@ -11,6 +11,7 @@ from edgegait.vision.track import Track
 MAX_TRACKS = 16
 MIN_HEIGHT = 12  # pixels
 LOST_S = 0.3
+STALL_S = 0.55
 CROSSING_S = 1.2  # how long two people who pass each other may overlap
 CLAIM_SHARE = 0.25  # of the smaller box
 TWIN_SHARE = 0.6  # a new track that is this much like another, and beside it, is a person too
@@ -29,7 +30,8 @@ class Tracker:
         self._inside = view.padded(-2, -2)
 
     def predict(self, time_s: float) -> None:
-        """Begin a frame."""
+        """Begin a frame. After a stall, whoever is there now may be somebody else."""
+        self.tracks = [track for track in self.tracks if time_s - track.covered_s < STALL_S]
         for track in self.tracks:
             track.predict(time_s)
 
@@ -51,19 +53,29 @@ class Tracker:
             if self._resolve(figure, people, unclaimed, frame, time_s):
                 continue
             ended += people
+            for track in people:
+                track.merged = len(people) > 1
             several = sum(map(self._in_full_view, people)) > 1 or any(track.several for track in people)
             newcomers.append((figure, several and len(people) > 1))
 
         self.tracks = [
             track
             for track in self.tracks
-            if track not in ended and time_s - track.seen_s < (CROSSING_S if track.hidden else LOST_S)
+            if track not in ended and time_s - track.covered_s < LOST_S and time_s - track.seen_s < CROSSING_S
         ]
         for figure, several in newcomers:
-            if figure.box.height >= MIN_HEIGHT and len(self.tracks) < MAX_TRACKS:
+            if figure.box.height >= MIN_HEIGHT and self._make_room(figure):
                 self.tracks.append(track := Track(figure, time_s))
                 track.several = several
                 self._cut_out(track, figure, frame)
+
+    def _make_room(self, figure: Figure) -> bool:
+        """When all tracks are taken, by leaves say, a much larger newcomer ends the smallest."""
+        if len(self.tracks) == MAX_TRACKS:
+            smallest = min(self.tracks, key=lambda track: track.area)
+            if figure.area > 2 * smallest.area:
+                self.tracks.remove(smallest)
+        return len(self.tracks) < MAX_TRACKS
 
     def _resolve(
         self, figure: Figure, people: list[Track], unclaimed: list[Figure], frame: int, time_s: float
@@ -73,7 +85,8 @@ class Tracker:
         if len(people) > 1:
             if len(people) > 2 or not _pass_each_other(*people):
                 return False
-            first.hidden = people[1].hidden = True
+            for track in people:
+                track.hidden, track.covered_s = True, time_s
             return True
         for other in unclaimed:
             if _splits(first, figure, other):

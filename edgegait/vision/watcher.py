@@ -48,7 +48,7 @@ class Watcher:
         image = _binary(frame.image) if self._masks else frame.image
         planes = to_planes(image, self._settings.max_pixels, frame.chroma)
         scene = self._scene
-        if not scene or scene.shape != frame.image.shape or not 0 < frame.time_s - scene.time_s < MAX_GAP_S:
+        if not scene or scene.kind != _kind(frame) or not 0 < frame.time_s - scene.time_s < MAX_GAP_S:
             scene = self._scene = _Scene(frame, planes, self._settings, self._masks, self._refiner)
             if not self._masks:
                 return []
@@ -63,13 +63,17 @@ class Watcher:
     def foreground(self) -> U8:
         """The last frame's foreground as 0 and 255, at the size of that frame."""
         assert self._scene, "no frame has been fed"
-        height, width = self._scene.shape[:2]
+        height, width = self._scene.kind[0][:2]
         factor = working_size(width, height, self._settings.max_pixels)[0]
         full = np.zeros((height, width), np.uint8)
         if self._scene.mask.size:
             grown = cv2.resize(self._scene.mask * np.uint8(255), None, fx=factor, fy=factor)
             full[: grown.shape[0], : grown.shape[1]][grown > 127] = 255
         return full
+
+
+def _kind(frame: Frame) -> tuple[tuple[int, ...], bool]:
+    return frame.image.shape, frame.chroma is None
 
 
 def _binary(image: U8) -> U8:
@@ -91,7 +95,7 @@ class _Scene:
     def __init__(
         self, frame: Frame, planes: Planes, settings: VisionSettings, masks: bool, refiner: Refiner | None
     ) -> None:
-        self.shape = frame.image.shape
+        self.kind = _kind(frame)
         self.time_s = frame.time_s
         self.mask = np.zeros_like(planes.luma)
         self.view = Box(0, 0, *self.mask.shape[::-1])
@@ -100,7 +104,7 @@ class _Scene:
         self._background = None if masks else Background(planes, settings.min_contrast)
         self._refiner, self._max_refined = refiner, settings.max_refined
         self._previous = planes.luma
-        self._watched = _outside(settings.ignore, self.view) if settings.ignore else None
+        self._watched = _outside(settings.ignore, self.view) if settings.ignore and self.mask.size else None
 
     def advance(self, frame: Frame, planes: Planes) -> None:
         self.tracker.predict(frame.time_s)
