@@ -139,7 +139,7 @@ def test_someone_who_pauses_is_not_learned_in(refiner):
     assert f_measure(crossing(pauses=[(0.5, 4.0)], fps=10), refiner) > 0.9
 
 
-def test_a_waving_tree_fades_into_the_background():
+def test_a_waving_tree_is_no_walker_and_no_shake():
     leaves = cv2.resize(np.random.default_rng(0).integers(20, 90, (30, 14, 3), np.uint8), (56, 120))
 
     def tree(image, t):
@@ -147,7 +147,13 @@ def test_a_waving_tree_fades_into_the_background():
         image[50:170, left : left + 56] = leaves
         return image
 
-    assert endings(altered(empty(8).frames(), tree)) == []
+    frames, watcher = list(altered(empty(8).frames(), tree)), Watcher(VisionSettings(refiner="none"))
+    assert walks(frames) == []
+    beside = []
+    for frame in frames:
+        watcher.feed(frame)
+        beside.append(np.count_nonzero(watcher.foreground()[:, :120]))
+    assert np.mean(beside) < 5
 
 
 def test_nothing_is_seen_in_an_ignored_polygon():

@@ -49,9 +49,7 @@ def command(out: Path, false_names: float) -> None:
     print(f"Walks named in cross-validation on {result.people} people, at {false_names:g}% false names:")
     print(f"  shipped parameters   {result.named_before:4.0%}")
     print(f"  refitted parameters  {result.named_refitted:4.0%}")
-    print(
-        f"Wrote the {'refitted' if result.refitted else 'shipped'} projections, newly calibrated. To use them:"
-    )
+    print(f"Wrote the {'refitted' if result.refitted else 'shipped'} projections, calibrated. To use them:")
     print(f"\n[match]\nparameters = {json.dumps(str(out.absolute()), ensure_ascii=False)}")
     if config.match.threshold is not None:
         print("# and remove `threshold`, which overrides theirs")

@@ -30,7 +30,6 @@ TURN_GROWTH, TURN_SHRINK = 0.2, 0.1  # in log height, along the line of sight
 # What gave no walk is reported only if it lasted and went somewhere.
 NOTABLE_S = 0.5
 NOTABLE_TRAVEL = 0.35  # in heights
-NOTABLE_GROWTH = 1.25
 UPRIGHT = 1.3  # height over width
 
 _serials = itertools.count()
@@ -80,11 +79,11 @@ class Stretch:
     def notable(self) -> bool:
         """Whether it has lasted and gone somewhere."""
         first, last = self.first, self.last
-        small, tall = sorted((first.height, last.height))
-        moved = math.hypot(last.left - first.left, last.top + last.height - first.top - first.height)
-        return last.time_s - first.time_s >= NOTABLE_S and (
-            moved > NOTABLE_TRAVEL * tall or tall > NOTABLE_GROWTH * small
-        )
+        # Both sides must move: a tree's mask grows and shrinks where it stands.
+        across = min(abs(last.left - first.left), abs(last.left + last.width - first.left - first.width))
+        down = abs(last.top + last.height - first.top - first.height)
+        moved = math.hypot(across, down) / max(first.height, last.height)
+        return last.time_s - first.time_s >= NOTABLE_S and moved > NOTABLE_TRAVEL
 
     @property
     def like_a_person(self) -> bool:

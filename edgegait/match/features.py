@@ -38,7 +38,7 @@ class Part(NamedTuple):
     def values(self) -> int:
         """Three harmonics of each cell, and five of each profile."""
         cells, profiles = (COLUMNS // 2, 3) if self.side is None else (COLUMNS // 4, 1)
-        return (self.bands.stop - self.bands.start) * (3 * cells + 5 * profiles)
+        return len(range(BANDS)[self.bands]) * (3 * cells + 5 * profiles)
 
 
 PARTS = (

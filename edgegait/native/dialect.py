@@ -34,20 +34,24 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _exported: dict[str, Any] = {}
 
 
-def helper(function: Function, inline: bool = False) -> Function:
+def _compile(function: Function, **options: bool) -> Function:
+    compiler = numba.njit(error_model="numpy", nogil=True, _nrt=False, no_cfunc_wrapper=True, **options)
+    return cast(Function, compiler(function))
+
+
+def helper(function: Function) -> Function:
     """Compile a function that kernels call."""
-    options = {"error_model": "numpy", "nogil": True, "_nrt": False, "forceinline": inline}
-    return cast(Function, numba.njit(**options)(function))
+    return _compile(function, no_cpython_wrapper=True)
 
 
 def inlined(function: Function) -> Function:
     """A helper that is called too often for its arrays to be passed to it."""
-    return helper(function, inline=True)
+    return _compile(function, no_cpython_wrapper=True, forceinline=True)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, as `native.kernels.<name>`. It returns an int."""
-    _exported[function.__name__] = compiled = helper(function)
+    _exported[function.__name__] = compiled = _compile(function)
     return compiled
 
 

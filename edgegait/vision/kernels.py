@@ -67,6 +67,20 @@ def _mismatch(luma: U8x2, picture: U8x2, held: U8x2, dx: int, dy: int) -> int:
     return total
 
 
+@helper
+def _most_agree(luma: U8x2, picture: U8x2, held: U8x2, dx: int, dy: int) -> bool:
+    """Whether the move suits the whole picture, and not only a tree that sways in it."""
+    height, width = luma.shape
+    better = worse = 0
+    for y in range(SHAKE_REACH, height - SHAKE_REACH, SHAKE_ROW_STEP):
+        for x in range(SHAKE_REACH, width - SHAKE_REACH - 31, 32):
+            if not (held[y, x] or held[y, x + 31]):
+                still = sad(32, luma, y * width + x, picture, y * width + x)
+                moved = sad(32, luma, y * width + x, picture, (y - dy) * width + x - dx)
+                better, worse = better + (5 * moved < 4 * still), worse + (5 * still < 4 * moved)
+    return better > 3 * worse
+
+
 @kernel
 def find_shake(luma: U8x2, picture: U8x2, held: U8x2, shift: I32x1) -> int:
     """Climb to the whole-pixel (dx, dy) by which the camera has moved. Returns whether it has."""
@@ -81,7 +95,7 @@ def find_shake(luma: U8x2, picture: U8x2, held: U8x2, shift: I32x1) -> int:
         if dx == from_x and dy == from_y:
             break
     shift[0], shift[1] = dx, dy
-    return best * 10 < still * 9
+    return best * 10 < still * 9 and _most_agree(luma, picture, held, dx, dy)
 
 
 @helper
