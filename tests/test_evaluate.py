@@ -6,7 +6,6 @@ import re
 import stat
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 import cv2
 import numpy as np
@@ -20,7 +19,6 @@ from edgegait.evaluate.extraction import extract
 from edgegait.evaluate.layouts import read_entries
 from edgegait.evaluate.metrics import figures, rate
 from edgegait.evaluate.trial import Outcome
-from edgegait.match.settings import Method
 from edgegait.node.config import Config
 from edgegait.sim import Person, crossing, write_video
 
@@ -208,7 +206,7 @@ def test_one_command_compares_every_method_and_runs_the_ablations(cli, casia_c, 
     assert "needs --folds" in cli(*words, code=2).stderr
     ranked, _, ablations, curve = map(json.loads, cli(*words, "--folds", 2, "--json").stdout.splitlines())
     rank1 = {row[0]: float(row[1]) for row in ranked["rows"] + ablations["rows"]}
-    assert min(rank1[method] for method in get_args(Method)) >= 50
+    assert min(rank1[method] for method in ("default", *measures.OPTIONS)) >= 50
     assert rank1["width, width_feature differenced"] <= rank1["width"]
     assert "it picks" in curve["title"]
 

@@ -35,7 +35,7 @@ CHOICES = [
     {"method": "hmm-direct", "distance": "euclidean"},
     {"method": "hmm-direct", "distance": "absolute", "exemplars": 8},
     {"method": "legs-height", "fixed_camera": True},
-    {"fuse": ("hmm-direct", "width"), "rule": "product"},
+    {"method": "contours", "fuse": ("hmm-direct", "width"), "rule": "product"},
 ]
 
 

@@ -1,4 +1,4 @@
-"""Every method side by side, and the experiments of Kale's thesis, on whatever labelled walks there are."""
+"""The methods of Kale's thesis beside the default, and its experiments, on any labelled walks."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,8 @@ import numpy as np
 from msgspec import Struct, structs
 
 from edgegait.evaluate.extraction import Passage, labelled_walks
-from edgegait.evaluate.metrics import Rate, figures
+from edgegait.evaluate.measures import OPTIONS
+from edgegait.evaluate.metrics import figures
 from edgegait.evaluate.protocol import Split
 from edgegait.evaluate.refit import Refitter
 from edgegait.evaluate.trial import Outcome, outcomes
@@ -86,7 +87,7 @@ def _methods(
     settings: MatchSettings,
 ) -> Iterator[Table]:
     ranked, named = [], []
-    for changes in [*({"method": method} for method in get_args(Method)), *FUSIONS]:
+    for changes in [*({"method": method} for method in ("default", *OPTIONS)), *FUSIONS]:
         chosen = structs.replace(settings, **{"method": "default", "fuse": (), **changes})
         label = " + ".join(chosen.methods) + (f", {chosen.rule} of {chosen.transform}" if chosen.fuse else "")
         found: dict[str, list[Outcome]] = {column: [] for column in _columns(splits)}
@@ -95,11 +96,14 @@ def _methods(
             for split in splits:
                 for each in outcomes(recogniser, chosen, split, passages, who):
                     found[f"{split.dataset} {each.entry.condition}"].append(each)
-        cells = [figures(some) if some else None for some in found.values()]
-        overall = figures([each for some in found.values() for each in some])
-        ranked.append([label, *(_whole(each.rank1 if each else None) for each in cells), str(overall.rank1)])
+        everyone = [each for some in found.values() for each in some]
+        columns = [[each for each in some if each.enrolled] for some in (*found.values(), everyone)]
+        firsts = (_share([each.rank == 1 for each in some]) for some in columns[:-1])
+        rights = (_share([each.names == {each.entry.person} for each in some]) for some in columns)
+        overall = figures(everyone)
         wrong = (str(each.value if each else "-") for each in (overall.misnamed, overall.strangers_named))
-        named.append([label, *(_whole(each.named if each else None) for each in (*cells, overall)), *wrong])
+        ranked.append([label, *firsts, str(overall.rank1)])
+        named.append([label, *rights, *wrong])
     yield Table("Rank-1, percent", ["Method", *_columns(splits), "Overall"], ranked)
     yield Table(
         "Named, percent", ["Method", *_columns(splits), "Overall", "Misnamed", "Strangers named"], named
@@ -223,7 +227,3 @@ def _label(changes: Changes) -> str:
 
 def _share(flags: Sequence[bool], digits: int = 0) -> str:
     return f"{100 * np.mean(flags):.{digits}f}" if flags else "-"
-
-
-def _whole(rate: Rate | None) -> str:
-    return f"{rate.value:.0f}" if rate else "-"
