@@ -42,6 +42,9 @@ class Site:
         fields = fields_of(b"".join(record for _, record in records), layout_of(measure))
         return cls(np.array([person for person, _ in records]), fields).only(fields["outcome"] == 0)
 
+    def without(self, people: Iterable[str]) -> "Site":
+        return self.only(~np.isin(self.people, list(people)))
+
     def only(self, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> "Site":
         return Site(self.people[chosen], {name: values[chosen] for name, values in self.fields.items()})
 
@@ -73,11 +76,11 @@ def fit_joints(sites: Sequence[Site]) -> tuple[Joints, Calibration]:
     for fold in range(count):
         measure = _select([site.only(folds != fold) for site, folds in zip(sites, dealt, strict=True)])
         for site, folds, comparisons in zip(sites, dealt, found, strict=True):
-            comparisons += _compare(measure, selected(measure, site.only(folds == fold)))
+            comparisons += _compare(measure, _selected(measure, site.only(folds == fold)))
     return _select(sites), _calibration(found)
 
 
-def selected(measure: Joints, site: Site) -> Site:
+def _selected(measure: Joints, site: Site) -> Site:
     return replace(site, fields={**site.fields, "features": site.fields["features"] @ measure.selection.T})
 
 

@@ -1,6 +1,6 @@
 """Rendered walks to fit on: each person in several outfits, at several speeds, with imperfect masks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
@@ -12,6 +12,7 @@ from edgegait.capture.frame import Frame
 from edgegait.evaluate.example import Example
 from edgegait.gait.finder import WalkFinder
 from edgegait.gait.settings import GaitSettings
+from edgegait.gait.walk import Walk
 from edgegait.types import U8
 from edgegait.vision.settings import VisionSettings
 
@@ -21,6 +22,7 @@ AZIMUTHS_DEG = (0, 0, 0, 0, 20, 45, 60, 88)  # each person keeps near one of the
 CHANGE_OUTFIT = 0.6  # the chance that a walk is in other clothes than the one before
 CLEAN = 0.3  # the chance that its masks have no flaws
 FPS = 12.5
+FIRST_ROAMING_SEED, ROAMING_DEG, ROAMING_CHANGE_OUTFIT = 300_000, 62, 0.15
 
 Choice = TypeVar("Choice")
 
@@ -49,11 +51,39 @@ def rendered_examples(person: int) -> Iterator[Example]:
             elevation_deg=rng.uniform(0, 12),
         )
         scene = replace(scene, camera=replace(scene.camera, roll_deg=rng.normal(0, 1)))
-        finder = WalkFinder(VisionSettings(), GaitSettings(), masks=True)
-        frames = (Frame(frame.index, frame.time_s, flaws.spoil(frame.image)) for frame in scene.masks())
-        for sighting in [each for frame in frames for each in finder.feed(frame)] + finder.finish():
-            if sighting.ended and sighting.walk:
-                yield Example.of(f"rendered:{person}", "rendered", sighting.walk)
+        for walk in walks_in(flaws.masks(scene)):
+            yield Example.of(f"rendered:{person}", "rendered", walk)
+
+
+def roaming_walks(person: int) -> Iterator[Walk]:
+    """Other numbered people, who walk every way before various lenses, and seldom change clothes."""
+    seed = FIRST_ROAMING_SEED + person
+    rng, walker = np.random.default_rng(seed), sim.Person.from_seed(seed)
+    outfit, flaws = _outfit(rng), _Flaws(rng)
+    for take, place in enumerate(rng.permutation(WALKS_EACH) + rng.random(WALKS_EACH)):
+        if rng.random() < ROAMING_CHANGE_OUTFIT:
+            outfit, flaws = _outfit(rng), _Flaws(rng)
+        fov_deg = rng.uniform(38, 64)
+        scene = sim.crossing(
+            walker,
+            take=take,
+            direction=_pick(rng, 1, -1),
+            azimuth_deg=ROAMING_DEG * (2 * place / WALKS_EACH - 1),
+            speed=rng.uniform(0.88, 1.12),
+            outfit=outfit,
+            fps=FPS,
+            fov_deg=fov_deg,
+            distance_m=rng.uniform(5, 7) * sim.Camera.fov_deg / fov_deg,
+            elevation_deg=rng.uniform(0, 12),
+        )
+        yield from walks_in(flaws.masks(scene))
+
+
+def walks_in(frames: Iterable[Frame], finder: WalkFinder | None = None) -> list[Walk]:
+    """The usable walks in one scene. With no finder given, the frames are masks."""
+    finder = finder or WalkFinder(VisionSettings(), GaitSettings(), masks=True)
+    sightings = [each for frame in frames for each in finder.feed(frame)] + finder.finish()
+    return [each.walk for each in sightings if each.ended and each.walk]
 
 
 def _pick(rng: np.random.Generator, *choices: Choice) -> Choice:
@@ -82,12 +112,16 @@ class _Flaws:
         )
         self._shadow = max(rng.normal(-0.02, 0.025), 0)  # in heights
 
+    def masks(self, scene: sim.Scene) -> Iterator[Frame]:
+        return (replace(frame, image=self.spoil(frame.image)) for frame in scene.masks())
+
     def spoil(self, mask: U8) -> U8:
         left, top, width, height = cv2.boundingRect(mask)
         if self._clean or not height:
             return mask
         window = np.s_[max(top - 3, 0) : top + height + 3, max(left - 3, 0) : left + width + 3]
         soft = cv2.GaussianBlur(mask[window] * np.float32(1 / 255), (0, 0), 0.5 + height / 120)
+        soft = np.asarray(soft, np.float32)
         size = soft.shape[::-1]
         soft *= 1 - cv2.resize(np.asarray(self._faint, np.float32), size)
         grain = self._rng.normal(0, self._noise, (24, 12)).astype(np.float32)

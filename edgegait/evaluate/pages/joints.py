@@ -12,7 +12,7 @@ from edgegait.gait.walk import Walk
 
 SKELETONS = 10
 LEGS = (("left", ACCENT), ("right", SECOND))
-SPACING = 0.75  # between skeletons, in heights
+SPACING, LEG = 0.75, 0.48  # in heights: between two skeletons, and from hip to ankle
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ def skeletons(stride: Stride) -> str:
     """One cycle from the middle of the walk: the legs over their masks, and below that rectified."""
     pose, walk = stride.pose, stride.walk
     wanted = pose.cycles.mean() + np.arange(SKELETONS) / SKELETONS - 0.5
-    figure, (seen, side) = new_plot(11, 2.9, rows=2)
+    figure, (seen, side) = new_plot(11, 3.4, rows=2)
     for place, frame in enumerate(np.unique(np.abs(pose.cycles - wanted[:, None]).argmin(1))):
         mask, height = walk.recording.silhouettes[frame], walk.course.height[frame]
         origin = np.array([stride.view.chests[frame, 0] - place * SPACING * height, walk.course.top[frame]])
@@ -44,11 +44,12 @@ def skeletons(stride: Stride) -> str:
         for leg, (_, colour) in enumerate(LEGS):
             seen.plot(*((pose.joints[frame, leg] - origin) / height).T, ".-", color=colour, markersize=4)
             points = stride.rectified.points[frame, leg, : pose.joints.shape[2]]
-            side.plot(*((points - points[0]) / 2 + (place * SPACING, 0)).T, ".-", color=colour, markersize=4)
+            points = (points - points[0]) * (stride.view.facing * LEG, LEG) + (place * SPACING, 0)
+            side.plot(*points.T, ".-", color=colour, markersize=4)
     seen.set(xlim=(-SPACING / 2, (SKELETONS - 0.5) * SPACING), ylim=(1.08, -0.04))
     for panel in (seen, side):
         panel.set_axis_off()
-    side.set_aspect("equal")
+    side.set(ylim=(-0.82, 0.3), aspect="equal")
     return inline_plot(figure)
 
 
