@@ -154,3 +154,12 @@ def test_enrolled_people_who_look_alike_ask_more_of_a_match():
     usual, alike = rng.normal(0.94, 0.08, 90), rng.normal(0.75, 0.12, 90)
     assert scale.likeness(usual, 10) == scale.likeness(np.append(usual, [0.1, 0.1]), 10) == 0
     assert scale.likeness(alike, 10) > 0.1
+
+
+def test_there_and_back_before_a_tilted_camera_is_one_enrolment(recogniser):
+    def tilted(take):
+        scene = crossing(5, take=take, direction=(-1) ** take, fps=12)
+        (walk,) = walks(replace(scene, camera=replace(scene.camera, roll_deg=2)).masks(), masks=True)
+        return recogniser.template(walk)
+
+    assert agreeing(recogniser, [tilted(take) for take in range(4)]) == [0, 1, 2, 3]

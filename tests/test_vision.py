@@ -175,6 +175,8 @@ def test_a_change_of_size_or_a_tiny_picture_does_no_harm():
     ("change", "expected"),
     [
         (lambda image: image // 2, "ok"),
+        (lambda image: np.roll(image, (8, 12), (0, 1)), "ok"),
+        (lambda image: cv2.rectangle(image.copy(), (120, 20), (190, 230), (0, 0, 0), -1), "ok"),
         (lambda image: np.full_like(image, 30), "covered"),
         (lambda image: np.roll(image, (45, 90), (0, 1)), "moved"),
     ],

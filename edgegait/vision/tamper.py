@@ -16,8 +16,10 @@ MEMORY_S = 60.0  # so dusk is learned as it falls
 SETTLED_S = 60.0  # a view that stays moved for this long is the new view
 THUMBNAIL = (48, 36)
 MIN_DETAIL = 0.01  # a scene plainer than this shows neither a cover nor a turn
+MAX_DETAIL = 0.04  # so that one dark walker does not outweigh a plain scene
+DRIFT = 3  # pixels of the thumbnail by which a camera may sway
 COVERED_DETAIL = 0.3  # of the usual detail
-MOVED_CORRELATION = 0.4
+MOVED_CORRELATION = 0.25
 
 
 class Tamper:
@@ -54,7 +56,7 @@ def _detail(image: U8) -> F32:
     green = image[::step, ::step] if image.ndim == 2 else image[::step, ::step, 1]
     small = cv2.resize(np.ascontiguousarray(green), THUMBNAIL, interpolation=cv2.INTER_AREA)
     levels = np.log(small + np.float32(16))
-    return np.asarray(levels - cv2.blur(levels, (7, 7)), np.float32)
+    return np.asarray(np.clip(levels - cv2.blur(levels, (7, 7)), -MAX_DETAIL, MAX_DETAIL), np.float32)
 
 
 def _size(detail: F32) -> float:
@@ -66,4 +68,8 @@ def _compare(detail: F32, usual: F32) -> View:
         return "ok"
     if _size(detail) < COVERED_DETAIL * _size(usual):
         return "covered"
-    return "moved" if np.mean(detail * usual) < MOVED_CORRELATION * _size(detail) * _size(usual) else "ok"
+    shifts = cv2.matchTemplate(detail, usual[DRIFT:-DRIFT, DRIFT:-DRIFT], cv2.TM_CCORR_NORMED)
+    added = max(
+        _size(detail) / _size(usual), 1
+    )  # something new in view takes nothing from what is still there
+    return "moved" if shifts.max() * added < MOVED_CORRELATION else "ok"
