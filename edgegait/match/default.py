@@ -13,6 +13,7 @@ from edgegait.match.search import Searcher
 from edgegait.match.template import TEMPLATE, Templates, make_templates
 
 FEWEST_SAMPLED, MOST_SAMPLED = 5, 32  # people who are compared with each other
+ASSUMED_LIKENESS = 0.11  # where there are too few to show it: that of a camera unlike the fitted ones
 
 
 class DefaultRecogniser:
@@ -40,7 +41,9 @@ class DefaultIndex:
         self._owners = np.array(owners, np.int32)
         self._searcher = Searcher(enrolled, self._owners)
         self._scale = parameters.scale
-        self._likeness = self._sample_likeness(enrolled) if len(self._people) >= FEWEST_SAMPLED else 0.0
+        self._likeness = (
+            self._sample_likeness(enrolled) if len(self._people) >= FEWEST_SAMPLED else ASSUMED_LIKENESS
+        )
 
     def _sample_likeness(self, enrolled: Templates) -> float:
         sampled = self._owners < MOST_SAMPLED
