@@ -43,6 +43,13 @@ class UsbCamera(_OpenCvCamera):
         capture.set(cv2.CAP_PROP_FRAME_HEIGHT, settings.height)
         capture.set(cv2.CAP_PROP_FPS, settings.fps)
         super().__init__(capture, stamped=True)
+        self._height = int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
+
+    def read(self, buffer: U8 | None) -> Shot:
+        shot = super().read(buffer)
+        if len(shot.image) == 1:  # OpenCV 4.11 hands over a camera's own BGR as one row of bytes
+            return Shot(shot.image.reshape(self._height, -1, 3), shot.stamp_s)
+        return shot
 
 
 class NetworkCamera(_OpenCvCamera):

@@ -18,11 +18,13 @@ def write(path: Path, content: bytes, mode: int) -> None:
         os.fsync(file.fileno())
     partial.replace(path)
     if os.name == "posix":  # Windows cannot open a folder
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        # The file once more, because on FAT its new name stands for an empty file until then.
+        for each in (path, path.parent):
+            descriptor = os.open(each, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
 
 
 @contextmanager
