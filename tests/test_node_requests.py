@@ -39,6 +39,17 @@ def test_an_enrolment_leaves_out_a_passer_by(site):
         assert results == ["unknown"] * 4 + ["match"]
 
 
+def test_an_enrolment_finishes_under_a_method_that_names_nobody(site):
+    with site.online("match.method=legs-height", "match.threshold=0.999999") as (stage, operator):
+        operator.ask("enroll", person=NAME, walks=2)
+        statuses = []
+        for seed, take in [(ADA, 1), (BOB, 0), (ADA, 2)]:
+            stage.show(pictures(seed, take))
+            statuses.append(operator.next("response/enroll")["status"])
+        assert statuses == ["progress", "progress", "ok"]
+    assert site.people() == {NAME: 2}
+
+
 def test_an_enrolment_of_one_walk_does_not_take_an_enrolled_passer_by(site):
     site.enrol("Bob", BOB)
     with site.online() as (stage, operator):

@@ -13,9 +13,8 @@ from edgegait.evaluate.inspection import inspect, nearest_warp
 from edgegait.evaluate.pages.inspection import inspection_page
 from edgegait.gait.finder import WalkFinder
 from edgegait.gait.normalise import to_walk
-from edgegait.match import load_recogniser
+from edgegait.match import load_default, load_recogniser
 from edgegait.match.judge import Judge
-from edgegait.match.settings import MatchSettings
 from edgegait.node.roster import Roster
 
 
@@ -34,7 +33,7 @@ def command(path: str, out: Path, masks: bool) -> None:
     output.check_writable(out, ".html")
     clip = open_clip(path, config.camera.fps)
     recogniser = load_recogniser(config.match)
-    default = load_recogniser(MatchSettings(parameters=config.match.parameters))
+    default = load_default(config.match)
     enrolled = defaultdict(list)
     with options.gallery_to_read(config) as gallery:
         for person, template in gallery.templates(

@@ -16,6 +16,11 @@ def load_recogniser(settings: MatchSettings) -> Recogniser:
     return assemble(settings, _shipped)
 
 
+def load_default(settings: MatchSettings) -> Recogniser:
+    """The default recogniser, with the settings' parameters and their own threshold."""
+    return _shipped(MatchSettings(parameters=settings.parameters))
+
+
 def assemble(settings: MatchSettings, single: Callable[[MatchSettings], Recogniser]) -> Recogniser:
     """The same, where `single` makes the recogniser of one method."""
     if len(settings.methods) == 1:
@@ -35,7 +40,7 @@ def _shipped(settings: MatchSettings) -> Recogniser:
     if settings.method in INVARIANT:
         from edgegait.match.methods.invariant import load_invariant
 
-        return load_invariant(settings, _shipped(MatchSettings(parameters=settings.parameters)))
+        return load_invariant(settings, load_default(settings))
     from edgegait.match.methods.calibrated import CalibratedRecogniser, measure_for, shipped_calibration
 
     measure = measure_for(settings)

@@ -25,6 +25,7 @@ from edgegait.fleet.requests import (
 from edgegait.gait.walk import Sighting
 from edgegait.gallery.ledger import Ledger, Outcome
 from edgegait.gallery.names import clean_name
+from edgegait.match import load_default
 from edgegait.node import snapshot
 from edgegait.node.enrolment import LiveEnrolment
 from edgegait.node.lookout import Lookout
@@ -187,7 +188,8 @@ class Desk:
         self._gallery.check_enrolment(name, request.tags, request.expires)
         config = self._lookout.config
         enrolment = LiveEnrolment(
-            self._roster.recogniser,
+            # The other methods' thresholds are so strict that one person's walks seldom agree.
+            self._roster.recogniser if config.match.methods == ("default",) else load_default(config.match),
             name,
             wanted=request.walks or config.enroll.walks,
             timeout_s=request.timeout_s or config.enroll.timeout_s,
