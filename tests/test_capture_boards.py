@@ -60,6 +60,15 @@ def test_a_pi_camera_shows_its_whole_view_and_no_padding(module, modes, size):
     assert np.ptp(shot.chroma[0, 20:]) == np.ptp(shot.image[40:]) == 0
 
 
+@pytest.mark.parametrize(("model", "fov_deg"), [("imx708_wide_noir", 102), ("imx477", None)])
+def test_a_pi_camera_with_a_fixed_lens_tells_its_field_of_view(module, monkeypatch, model, fov_deg):
+    listings = [[{"Model": name, "Id": "/base/soc"}] for name in (model, model, "stand-in")]
+    monkeypatch.setattr(stand_in.Picamera2, "global_camera_info", lambda *_: listings.pop(0))
+    module.scenes.put(flag(64, 36))
+    with connect("picamera2") as camera:
+        assert camera.read(None).fov_deg == fov_deg
+
+
 def test_a_pi_camera_runs_at_the_rate_asked_by_its_own_clock(module):
     with connect("PiCamera2:0", fps=20) as camera:
         stamps = [module.scenes.put(flag(64, 36)) or camera.read(None).stamp_s for _ in range(10)]

@@ -136,6 +136,12 @@ def test_a_walk_that_does_not_suit_falls_to_the_default_with_its_reason(method):
     assert recogniser.index([]).rank(recogniser.template(side)) == []
 
 
+def test_a_fusion_keeps_the_reason():
+    recogniser = load_recogniser(MatchSettings(fuse=("joints",)))
+    template = recogniser.template(cached_walk(30, take=0, azimuth_deg=90))
+    assert recogniser.index([("30", template)]).rank(template)[0].fallback is Unfit.TOO_FRONTAL
+
+
 def test_the_commands_run_on_casia_b_as_it_is_laid_out(tmp_path, monkeypatch):
     def cli(*words, code=0):
         settings = ["--set", "match.method=joints", "--set", "camera.fps=12.5", "--set", "gallery.path=g.db"]

@@ -6,7 +6,7 @@ none of its sources would have favoured, and needs no calibration of its own.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import msgspec
@@ -115,9 +115,9 @@ class FusedIndex:
 
     def rank(self, template: bytes) -> list[Candidate]:
         sources = zip(self.indexes, _parts(template), self.thresholds, strict=True)
-        return fuse(
-            [Opinion(index.rank(part), threshold) for index, part, threshold in sources], self.settings
-        )
+        opinions = [Opinion(index.rank(part), threshold) for index, part, threshold in sources]
+        reason = next((each.fallback for one in opinions for each in one.candidates if each.fallback), None)
+        return [replace(each, fallback=reason) for each in fuse(opinions, self.settings)]
 
 
 def _parts(template: bytes) -> list[bytes]:
