@@ -10,6 +10,7 @@ from node_rig import ADA, BOB, Site, pictures
 from walking import crossing, endings
 
 from edgegait.errors import ConfigError
+from edgegait.fleet.client import Client
 from edgegait.fleet.link import Message
 from edgegait.match import load_recogniser
 from edgegait.match.judge import Judge
@@ -42,10 +43,16 @@ class Yard:
 
     def __init__(self, *words, paired=True, delay_s=0.0, skew_s=0.0):
         self.now_s, self._delay_s, self._flying, self.sent = 100.0, delay_s, [], []
-        self.nodes = {}
+        self.nodes, self.alerted = {}, []
+        self.lineups = {node: lineup(node) for node in VIEWS}
         for node, peer, skew in (("gate", "hall", 0), ("hall", "gate", skew_s))[: 1 + paired]:
             config = load_config(None, [f"node.id={node}", f"fusion.peer={peer if paired else ''}", *words])
-            self.nodes[node] = config, Fuser(config, self.publish, lambda skew=skew: self.now_s + skew)
+            fuser = Fuser(config, self.publish, self.alert, lambda skew=skew: self.now_s + skew)
+            self.nodes[node] = config, fuser
+
+    def alert(self, report, _path):
+        self.alerted.append(report)
+        return report
 
     def publish(self, message):
         self.sent.append(message)
@@ -70,7 +77,7 @@ class Yard:
                     if due_s <= self.now_s and message.topic in fuser.topics:
                         self._flying.remove((due_s, message))
                         fuser.hear(message)
-                fuser.work(config, lineup(node))
+                fuser.work(config, self.lineups[node])
 
     def told(self, leaf="fused"):
         self.wait(20)
@@ -89,12 +96,35 @@ def test_one_walk_gives_one_fused_event_whatever_the_clocks_say(skew_s, later_s)
     yard.walk(ADA, "hall")
     (event,) = yard.told()
     assert (event["node"], event["person"], event["sources"]) == ("gate", NAMES[ADA], ["gate", "hall"])
+    assert yard.alerted == []  # the node's own event has named her
 
 
 def test_a_stranger_stays_unknown_and_resembles_nobody():
     yard = Yard()
     yard.walk(STRANGER, "gate", "hall")
     assert [(each["result"], each["candidates"]) for each in yard.told()] == [("unknown", [])]
+    assert yard.alerted == []
+
+
+@pytest.mark.parametrize(
+    "change", [{"names": {f"gate{BOB}": NAMES[BOB]}}, {"recogniser": load_recogniser(Config().match)}]
+)
+def test_a_walk_is_not_fused_once_its_walker_is_forgotten_or_the_recogniser_changes(change):
+    yard = Yard()
+    yard.walk(ADA, "gate", "hall")
+    yard.wait(1)
+    yard.lineups["gate"] = replace(lineup("gate"), **change)
+    assert yard.told() == []
+
+
+def test_a_fusion_gives_no_second_name_to_a_walk_that_was_named_early():
+    yard = Yard()
+    early = Judge(lineup("gate").recogniser, Config().match).consider(
+        sighting(BOB, "gate"), lineup("gate").index
+    )
+    yard.nodes["gate"][1].see(sighting(ADA, "gate"), new_report(early, node="gate", source=""))
+    yard.walk(ADA, "hall")
+    assert (early.result, yard.told()) == ("match", [])
 
 
 def test_a_missing_peer_gives_no_fusion_and_one_warning(caplog):
@@ -138,7 +168,8 @@ def test_one_person_before_each_camera_at_once_is_not_fused(other):
 def test_company_and_another_cadence_stop_the_fusion():
     walk = sighting(ADA, "hall").walk
     quicker = replace(walk, rhythm=replace(walk.rhythm, cadence_hz=1.2 * walk.rhythm.cadence_hz))
-    for changes in ({"alone": False}, {"walk": quicker}):
+    slower = replace(walk, rhythm=replace(walk.rhythm, cadence_hz=walk.rhythm.cadence_hz / 1.2))
+    for changes in ({"alone": False}, {"walk": quicker}, {"walk": slower}):
         yard = Yard()
         yard.walk(ADA, "gate")
         yard.walk(ADA, "hall", **changes)
@@ -147,7 +178,7 @@ def test_company_and_another_cadence_stop_the_fusion():
 
 def test_a_node_is_not_its_own_peer():
     with pytest.raises(ConfigError, match="another node"):
-        Fuser(load_config(None, ["node.id=gate", "fusion.peer=gate"]), print)
+        Fuser(load_config(None, ["node.id=gate", "fusion.peer=gate"]), print, print)
 
 
 def frigate(name, track="1.5-abc", camera="porch", late_s=0):
@@ -205,6 +236,20 @@ def test_whole_nodes_fuse_a_walk_over_a_broker(tmp_path, mosquitto):
             front.show(part)
         own, fused = operator.next("event"), operator.next("fused")
         assert (fused["walk"], fused["person"], fused["sources"]) == (own["id"], "Ada", ["gate", "hall"])
+
+
+def test_a_name_that_only_the_fusion_gives_is_an_alert(tmp_path, mosquitto):
+    words = "fusion.faces=hierarchical", "fusion.window_s=0.1", "match.threshold=0.999999999"
+    site = Site(tmp_path / "gate.db", mosquitto, *words)
+    site.enrol("Ada", ADA)
+    with site.online() as (stage, operator), Client(site.config().mqtt, ["edgegait/#"]) as faces:
+        stage.show(pictures(ADA))
+        face = {"candidates": scores(Ada=0.99), "walk": operator.next("shortlist")["id"]}
+        faces.publish("edgegait/node/gate/face", json.dumps(face).encode())
+        own, fused, alert = map(operator.next, ("event", "fused", "alert"))
+    assert (own["result"], own["rules"]) == ("unknown", [])
+    assert (alert["person"], alert["rules"], alert["walk"]) == ("Ada", ["match"], own["id"])
+    assert alert | {"age_s": 0} == fused | {"age_s": 0}
 
 
 def test_a_pushed_method_names_people_from_the_walks_already_stored(tmp_path, mosquitto):

@@ -97,7 +97,7 @@ def direction_of(path: Sequence[Point]) -> Direction | None:
 
 
 class Cooldowns:
-    """When each thing last raised an alert. It outlives a change of the rules, and one thread uses it."""
+    """When each thing last raised an alert. It outlives a change of the rules, and takes no lock."""
 
     def __init__(self) -> None:
         self._raised_s: dict[object, float] = {}

@@ -68,7 +68,7 @@ def counterpart(
     shorter_s = min(each.ended_s - each.began_s for each in (own, span))
     if (
         not (walk.cadence_hz and walk.candidates)
-        or abs(math.log(walk.cadence_hz / cadence_hz)) > math.log(CADENCE_RATIO)
+        or not 1 / CADENCE_RATIO <= walk.cadence_hz / cadence_hz <= CADENCE_RATIO
         or own.overlap_s(span) < LEAST_OVERLAP * shorter_s
         or crowded(
             own.around(span), [*others, *(each for each, other in theirs if other is not walk)], window_s
@@ -115,9 +115,8 @@ def judge(
         if fused.named and min(each.margins([fused.named])[0] for each in (own, *outside.values())) < -VETO:
             return None
     # Only whom gait has listed, so that nobody who is suspended or not enrolled here gets a name.
-    return Opinion([each for each in fused.candidates if each.person in listed], fused.threshold), list(
-        outside
-    )
+    kept = [each for each in fused.candidates if each.person in listed]
+    return Opinion(kept, fused.threshold), list(outside)
 
 
 def as_opinion(scores: Iterable[Score], threshold: float) -> Opinion:

@@ -35,6 +35,8 @@ class Report(msgspec.Struct, frozen=True):
     fault: Fault | None = None  # set when the report is of the camera, and of no walk
     azimuth_deg: int | None = None
     cadence: int | None = None  # steps a minute
+    walk: str = ""  # these two are set when it is a fusion, as in a fused event
+    sources: tuple[str, ...] = ()
 
     def among(self, enrolled: Container[str]) -> "Report | None":
         """What is left once everyone else is forgotten. A sighting of such a person goes altogether."""

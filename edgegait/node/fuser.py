@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from edgegait.errors import ConfigError
 from edgegait.fleet import fusion
@@ -26,25 +26,17 @@ from edgegait.fleet.association import (
     judge,
     respelled,
 )
-from edgegait.fleet.fusion import (
-    Answer,
-    Face,
-    FrigateUpdate,
-    FusedEvent,
-    PeerWalk,
-    Question,
-    Score,
-    Shortlist,
-)
+from edgegait.fleet.fusion import Answer, Face, FrigateUpdate, PeerWalk, Question, Score, Shortlist
 from edgegait.fleet.link import Message
 from edgegait.fleet.messages import Topics
 from edgegait.gait.walk import Sighting, Walk
 from edgegait.gallery.names import new_id
 from edgegait.gallery.report import Report
 from edgegait.match.judge import Decision
-from edgegait.match.recogniser import Candidate
+from edgegait.match.recogniser import Candidate, Recogniser
 from edgegait.node.config import Config
 from edgegait.node.roster import Lineup, new_report
+from edgegait.vision.settings import Point
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +51,7 @@ MAX_MESSAGE_BYTES = 16 * 1024
 class _Walk:
     span: Span
     news_s: float
+    path: Sequence[Point]
     report: Report | None = None  # these three only if it ended usable, with the walker alone
     cadence_hz: float | None = None
     candidates: Sequence[Candidate] = ()
@@ -74,9 +67,10 @@ class Fuser:
         self,
         config: Config,
         publish: Callable[[Message], object],
+        alert: Callable[[Report, Sequence[Point]], Report],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._settings, self._publish, self._clock = config.fusion, publish, clock
+        self._settings, self._publish, self._alert, self._clock = config.fusion, publish, alert, clock
         node, peer, prefix = config.node.id, config.fusion.peer, config.mqtt.prefix
         if peer == node:
             raise ConfigError("fusion.peer must name another node than node.id")
@@ -98,6 +92,7 @@ class Fuser:
         self._messages: deque[tuple[float, Message]] = deque(maxlen=MAX_WAITING)
         self._walks: dict[int, _Walk] = {}  # by serial
         self._faces: deque[tuple[float, Face]] = deque(maxlen=MAX_WAITING)
+        self._recogniser: Recogniser | None = None  # whose scores the walks hold
         self._complaints: set[str] = set()
 
     def see(self, sighting: Sighting, report: Report | None) -> None:
@@ -107,7 +102,7 @@ class Fuser:
             interval_s = (last.time_s - first.time_s) / (last.frame - first.frame)
         now_s = self._clock()
         began_s = now_s - (sighting.last_frame - sighting.first_frame) * interval_s
-        news = _Walk(Span(began_s, now_s if sighting.ended else math.inf), now_s)
+        news = _Walk(Span(began_s, now_s if sighting.ended else math.inf), now_s, sighting.path)
         self._news.append((sighting.serial, news))
         if sighting.ended and seen and sighting.alone and report:
             self._unranked.append((news, seen, report))
@@ -117,6 +112,10 @@ class Fuser:
             self._messages.append((self._clock(), message))
 
     def work(self, config: Config, lineup: Lineup) -> None:
+        if lineup.recogniser is not self._recogniser:  # they mean nothing beside another one's threshold
+            self._recogniser = lineup.recogniser
+            for walk in self._walks.values():
+                walk.candidates = ()
         while self._unranked:
             self._rank(*self._unranked.popleft(), lineup)
         while self._news:
@@ -133,6 +132,7 @@ class Fuser:
             if walk.report and due and not walk.settled and self._has_testimony(walk, now_s):
                 walk.settled = True
                 self._conclude(walk, walk.report, config, lineup)
+                walk.testimony = None  # it holds names
 
     def _rank(self, walk: _Walk, seen: Walk, report: Report, lineup: Lineup) -> None:
         """The node's own event may have come early, from only a part of the walk."""
@@ -209,7 +209,8 @@ class Fuser:
     def _conclude(self, walk: _Walk, report: Report, config: Config, lineup: Lineup) -> None:
         settings = self._settings
         others = [other.span for other in self._walks.values() if other is not walk]
-        if not walk.candidates or crowded(walk.span, others, settings.window_s):
+        forgotten = report.among(lineup.names) is None
+        if forgotten or not walk.candidates or crowded(walk.span, others, settings.window_s):
             return
         peer = None
         if walk.testimony and walk.cadence_hz:
@@ -228,6 +229,8 @@ class Fuser:
         opinion, sources = verdict
         kept = tuple(Candidate(ids[each.person], each.score) for each in opinion.candidates)
         named = ids[opinion.named] if opinion.named else None
+        if len({named, report.person} - {None}) > 1:  # the node named another, from the start of the walk
+            return
         decision = Decision(
             "match" if named else "unknown",
             named,
@@ -240,11 +243,11 @@ class Fuser:
         fused = new_report(decision, node=report.node, source=report.source)
         fused = replace(fused, moment=report.moment, zones=report.zones, direction=report.direction)
         fused = replace(fused, azimuth_deg=report.azimuth_deg, cadence=report.cadence)
+        fused = replace(fused, walk=report.id, sources=(report.node, *sources))
+        if named and not report.person:  # otherwise the rules have heard as much already
+            fused = self._alert(fused, walk.path)
         if event := lineup.event(fused):
-            self._send(
-                self._own["fused"],
-                FusedEvent(**asdict(event), walk=report.id, sources=(report.node, *sources)),
-            )
+            self._send(self._own["fused"], event)
 
     def _send(self, topic: str, content: msgspec.Struct) -> None:
         self._publish(Message(topic, msgspec.json.encode(content)))

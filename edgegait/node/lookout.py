@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -19,6 +19,7 @@ from edgegait.node.health import Pace
 from edgegait.node.roster import Lineup, Roster, new_report
 from edgegait.node.sentry import Sentry
 from edgegait.node.snapshot import Glimpse, glimpse
+from edgegait.vision.settings import Point
 from edgegait.vision.tamper import Tamper, View
 
 MAX_WAIT_S = 20.0  # for the view to empty; then the walks in it are ended, and reported as they stand
@@ -74,6 +75,11 @@ class Lookout:
         """End the walks in view now, rather than report them as news whenever the camera returns."""
         with self._lock:
             self._finish()
+
+    def alert(self, report: Report, path: Sequence[Point]) -> Report:
+        """Put a later word on a walk through the alert rules. Returns it with the rules that it met."""
+        with self._lock:
+            return self._alert(report, path, self.roster.latest)
 
     def glimpse(self, take: Callable[[Glimpse], None]) -> None:
         """Have the frame thread pass its next frame to `take`."""
@@ -136,10 +142,14 @@ class Lookout:
             self._judge, self._judge_of = Judge(*wanted), wanted
         if (decision := self._judge.consider(sighting, lineup.index)) is not None:
             report = new_report(decision, node=self.config.node.id, source=self.feed.name)
-            self._told[sighting.serial] = report = self._sentry.mark(report, decision.path, lineup)
-            if report.rules:
-                self.on_alert(report)
+            self._told[sighting.serial] = report = self._alert(report, decision.path, lineup)
             self.on_event(report)
+
+    def _alert(self, report: Report, path: Sequence[Point], lineup: Lineup) -> Report:
+        report = self._sentry.mark(report, path, lineup)
+        if report.rules:
+            self.on_alert(report)
+        return report
 
     def _follow(self, sighting: Sighting, lineup: Lineup) -> None:
         if sighting.ended and self._judge_of[0] is lineup.recogniser:

@@ -5,6 +5,9 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
+from msgspec.structs import asdict
+
+from edgegait.fleet.fusion import FusedEvent
 from edgegait.fleet.messages import Event, NamedCandidate
 from edgegait.gait.normalise import to_walk
 from edgegait.gait.walk import Recording, Walk
@@ -56,7 +59,7 @@ class Lineup:
         kept = report.among(self.names)
         if kept is None:
             return None
-        return Event(
+        event = Event(
             id=kept.id,
             node=kept.node,
             time=kept.moment.text,
@@ -77,6 +80,7 @@ class Lineup:
             cadence=kept.cadence,
             fallback=kept.candidates[0].fallback if kept.candidates else None,
         )
+        return FusedEvent(**asdict(event), walk=kept.walk, sources=kept.sources) if kept.sources else event
 
 
 def sample_of(walk: Walk, recogniser: Recogniser, camera: str) -> Sample:

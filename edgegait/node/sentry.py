@@ -13,7 +13,7 @@ from edgegait.vision.settings import Point
 
 
 class Sentry:
-    """`camera` is for the keeper's thread, and the rest for the frame thread."""
+    """`camera` is for the keeper's thread, and the rest for whoever holds the lookout's lock."""
 
     def __init__(self, settings: AlertSettings) -> None:
         self.settings = settings

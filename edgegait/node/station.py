@@ -64,7 +64,7 @@ class Station:
         if config.fusion.peer is not None or config.fusion.faces != "off":
             from edgegait.node import fuser  # most nodes can spare its memory
 
-            self._fuser = fuser.Fuser(config, lambda message: self._link.publish(message))
+            self._fuser = fuser.Fuser(config, self._tell, lookout.alert)
             lookout.on_sighting = self._fuser.see
         fused = self._fuser.topics if self._fuser else []
         self._link = Link(
@@ -165,9 +165,16 @@ class Station:
             lane.keep_only(names)
 
     def _pump(self, lane: Lane) -> None:
+        lane.pump(self._informed())
+
+    def _tell(self, message: Message) -> None:
+        if connection := self._informed():
+            connection.publish(message)
+
+    def _informed(self) -> Connection | None:
+        """The connection, once it is known whom the fleet has erased while the node was away."""
         connection = self._link.connection
-        # What waited may name someone whom the fleet has erased meanwhile.
-        lane.pump(connection if self._sharing is None or self._sharing.has_caught_up(connection) else None)
+        return connection if self._sharing is None or self._sharing.has_caught_up(connection) else None
 
     def _greet(self) -> None:
         """A broker that restarts may have lost its retained messages, so each connection gets them anew."""
