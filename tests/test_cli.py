@@ -109,9 +109,12 @@ def test_version_and_help(cli):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_s_options_are_in_the_manual(cli, name):
-    page = (Path(__file__).parent.parent / "docs" / "commands.md").read_text(encoding="utf-8")
-    (usage,) = re.findall(rf"^    edgegait {name}\b.*", page, re.MULTILINE)
-    offered = re.findall(r"^  (--[\w-]+)", cli(name, "--help").stdout, re.MULTILINE)
+    pages = [
+        page.read_text(encoding="utf-8") for page in (Path(__file__).parent.parent / "docs").glob("*.md")
+    ]
+    usage = "".join(re.findall(rf"^    edgegait {name}\b.*\n", "\n".join(pages), re.MULTILINE))
+    assert usage
+    offered = re.findall(r"^  (--[\w-]+)", cli(name, "--help").stdout.partition("Options:")[2], re.MULTILINE)
     assert set(re.findall(r"--[\w-]+", usage)) == set(offered)
 
 
