@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from walking import altered, crossing, endings, walks
+from walking import altered, crossing, walks
 
 from edgegait import sim
 from edgegait.capture.frame import Frame
