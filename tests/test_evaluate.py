@@ -3,7 +3,9 @@
 import json
 import math
 import re
+import sqlite3
 import stat
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -233,6 +235,22 @@ def test_inspect_writes_a_private_page_of_every_stage(cli, casia_c):
     assert "<script" not in text
     assert {"Masks and tracks", "Temporal width plot", "Warping path"} < set(re.findall('alt="(.*?)"', text))
     assert re.findall(r'(?:src|href)="(?!data:|#)', text) == []
+
+
+def test_inspect_warps_onto_every_walk_of_a_person_whom_two_nodes_enrolled(cli, casia_c):
+    def warping(db):
+        cli("inspect", casia_c / "001/fn02", "--masks", "--db", db)
+        (image,) = re.findall('<img[^>]*alt="Warping path"[^>]*>', Path("inspect.html").read_text("utf-8"))
+        return image
+
+    cli("enroll", "Ada", casia_c / "001/fn02", "--masks", "--db", "one.db")
+    for name in "AB":
+        cli("enroll", name, casia_c / "001/fn00", "--masks", "--db", "two.db")
+    with closing(sqlite3.connect("two.db", isolation_level=None)) as db:
+        (later,) = db.execute("SELECT name FROM people ORDER BY id DESC LIMIT 1").fetchone()
+        cli("enroll", later, casia_c / "001/fn02", "--masks", "--db", "two.db")
+        db.execute("UPDATE people SET name = 'Ada'")
+    assert len({warping("one.db"), warping("two.db")}) == 1
 
 
 def test_inspect_says_why_a_walk_is_unusable_and_overwrites_no_recording(cli, tmp_path):

@@ -34,12 +34,13 @@ def command(path: str, out: Path, masks: bool) -> None:
     clip = open_clip(path, config.camera.fps)
     recogniser = load_recogniser(config.match)
     default = load_default(config.match)
-    enrolled = defaultdict(list)
+    enrolled = defaultdict(list)  # by name, since a person whom two nodes enrolled has two ids
     with options.gallery_to_read(config) as gallery:
+        names = gallery.names()
         for person, template in gallery.templates(
             default.key, lambda stored: default.template(to_walk(stored))
         ):
-            enrolled[person].append(template)
+            enrolled[names.get(person)].append(template)
         lineup = Roster(gallery, recogniser).lineup()
 
     finder = WalkFinder(config.vision, config.gait, masks=masks)
@@ -51,7 +52,7 @@ def command(path: str, out: Path, masks: bool) -> None:
         config,
         recogniser.threshold,
         lineup.names,
-        lambda walk, person: nearest_warp(default.template(walk), enrolled[person]),
+        lambda walk, person: nearest_warp(default.template(walk), enrolled[names.get(person)]),
     )
     output.write(out, page)
     print(f"Wrote {printable(str(out))}, with {counted(len(found.walks) + len(found.further), 'walk')}.")
