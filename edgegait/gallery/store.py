@@ -26,7 +26,7 @@ from edgegait.gallery.records import Sample as Sample
 
 log = logging.getLogger(__name__)
 
-_TEMPLATE_BATCH = 64
+_TEMPLATE_BATCH = 16  # two batches are in memory at once, and a fused template can be 37 kB
 _PAST_EXPIRY_S = 86_400
 
 Tags = tuple[str, ...] | UnsetType
