@@ -224,6 +224,16 @@ def test_render_draws_a_walk_that_has_the_azimuth_asked_for(cli, tmp_path):
     assert fit_view(walk).azimuth_deg == pytest.approx(-30, abs=4)
 
 
+def test_render_writes_over_another_recording_only_when_told_to(cli, tmp_path):
+    sim.write_video("in.mkv", crossing(fps=12.5).masks(), 12.5)
+    (other := tmp_path / "other.mp4").write_bytes(b"kept")
+    words = ("render", "in.mkv", "--masks", "--out", other.name)
+    assert "--replace" in cli(*words, code=1).stderr
+    assert other.read_bytes() == b"kept"
+    cli(*words, "--replace")
+    assert other.read_bytes() != b"kept" and stat.S_IMODE(other.stat().st_mode) == 0o600
+
+
 def test_render_and_lens_say_why_they_cannot(cli):
     sim.write_video("front.mkv", crossing(azimuth_deg=90, fps=12.5).masks(), 12.5)
     sim.write_video("side.mkv", crossing(fps=12.5).masks(), 12.5)

@@ -18,6 +18,7 @@ MAX_AZIMUTH_DEG = 65  # nearer to frontal, a flat walker is a sliver
 @click.command("render")
 @click.argument("path")
 @click.option("--out", type=Path, metavar="FILE.mp4", required=True, help="The video.")
+@click.option("--replace", is_flag=True, help="Write over FILE.mp4 if it exists.")
 @click.option(
     "--azimuth",
     type=click.FloatRange(-MAX_AZIMUTH_DEG, MAX_AZIMUTH_DEG),
@@ -28,7 +29,7 @@ MAX_AZIMUTH_DEG = 65  # nearer to frontal, a flat walker is a sliver
 )
 @options.masks
 @options.fps
-def command(path: str, out: Path, azimuth: float, masks: bool) -> None:
+def command(path: str, out: Path, replace: bool, azimuth: float, masks: bool) -> None:
     """Draw the longest walk in PATH, a video or a folder of images, as if seen from another azimuth.
 
     The video shows the walker, so only its owner may read it.
@@ -38,6 +39,8 @@ def command(path: str, out: Path, azimuth: float, masks: bool) -> None:
     clip = open_clip(path, config.camera.fps)
     if out.exists() and out.samefile(path):
         raise EdgegaitError(f"{out} is the recording itself: choose another --out")
+    if out.exists() and not replace:  # recordings end in .mp4 too
+        raise EdgegaitError(f"{out} exists: choose another --out, or give --replace")
     with progress.reading([clip]) as frames:
         walk = max(usable_walks(clip, frames(clip), config, masks=masks), key=lambda each: each.rhythm.steps)
     video, count = as_mp4(turned(walk, clip.frames(), azimuth, masks=masks), walk)
