@@ -272,6 +272,15 @@ def test_a_provisioned_card_gives_the_node_its_login_and_keys(node, fleet):
     assert node.start().mqtt == load_config(fleet / "nodes" / "yard.toml").mqtt
 
 
+def test_provisioning_again_leaves_no_secrets_in_the_cards_free_space(node, fleet):
+    words = ["provision", node.boot, "--folder", fleet, "--node", "gate"]
+    assert run(*words).exit_code == run(*words).exit_code == 0
+    with node.file.open("rb") as free_space:
+        assert run(*words, "--group", "outdoor").exit_code == 0
+        assert set(free_space.read()) == {0}
+    assert node.start().mqtt == load_config(fleet / "nodes" / "gate.toml").mqtt
+
+
 @pytest.mark.parametrize(
     ("words", "text", "cause"),
     [

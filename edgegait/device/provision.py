@@ -1,9 +1,11 @@
 """One card's config, from a fleet's folder."""
 
+import os
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 
-from edgegait.device import card
+from edgegait.device import card, files
 from edgegait.errors import ConfigError
 from edgegait.fleet.estate import Estate
 from edgegait.node.config import read_values
@@ -38,7 +40,9 @@ def provision(boot: Path, fleet: Path, node: str, more: Mapping[str, object]) ->
         # A slip in the rest would otherwise show only once the card is in a board on a wall.
         card.read(file, stored=None)
     try:
-        card.edit(file, values)
+        # The node can wipe only the file that it finds, not this one. Windows cannot replace an open file.
+        with files.wiping(file) if file.exists() and os.name == "posix" else nullcontext():
+            card.edit(file, values)
         (boot / card.ERROR_NAME).unlink(missing_ok=True)
     except OSError as error:
         raise ConfigError(f"cannot write {file}: {error.strerror}") from None
