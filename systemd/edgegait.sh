@@ -2,7 +2,19 @@
 # Installed as /usr/local/bin/edgegait. Under sudo, a command acts as the node does: with its user,
 # config and kernels. So root leaves no files that the node cannot open, and loads none that it wrote.
 program=/opt/edgegait/current/bin/edgegait
-case "$(id -u):${1-}" in
+
+command_in() {
+    while :; do
+        case ${1-} in
+        --config=* | --set=*) shift ;;
+        --config | --set) shift $(($# > 1 ? 2 : 1)) ;;
+        *) command=${1-} && return ;;
+        esac
+    done
+}
+command_in "$@"
+
+case "$(id -u):$command" in
 [!0]* | 0:fleet | 0:prepare | 0:provision) exec "$program" "$@" ;;
 esac
 
@@ -13,7 +25,7 @@ as_node() {
 }
 
 # A camera serves one program at a time, and a small board has memory for one node.
-if [ "${1-}" = doctor ] && systemctl show --value --property=ActiveState edgegait | grep -q '^activ'; then
+if [ "$command" = doctor ] && systemctl show --value --property=ActiveState edgegait | grep -q '^activ'; then
     echo "The node is paused until the checks are done." >&2
     trap 'systemctl start --no-block edgegait' EXIT
     trap 'exit 1' HUP INT TERM PIPE

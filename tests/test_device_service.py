@@ -43,6 +43,33 @@ def test_the_sandbox_is_tight_and_systemd_knows_every_line(more, program, tmp_pa
     assert str(unit) not in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("words", "called"),
+    [
+        ("--set camera.rotation=180 provision boot", ["program"]),
+        ("--config=operator.toml fleet status", ["program"]),
+        ("--config c.toml --set=camera.fps=9 doctor", ["systemctl stop", "setpriv", "systemctl start"]),
+        ("forget doctor", ["setpriv"]),
+        ("--set", ["setpriv"]),
+    ],
+)
+def test_under_sudo_the_command_is_found_behind_the_options(words, called, tmp_path):
+    stand_ins = {
+        "id": "echo 0",
+        "program": "echo program",
+        "setpriv": "echo setpriv",
+        "systemctl": '[ "$1" = show ] && echo active || echo systemctl "$1"',
+    }
+    for name, line in stand_ins.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{line}\n")
+        (tmp_path / name).chmod(0o700)
+    script = (ROOT / "systemd" / "edgegait.sh").read_text()
+    script = script.replace("/opt/edgegait/current/bin/edgegait", "program")
+    environment = {"PATH": f"{tmp_path}:{os.defpath}"}
+    shell = ["sh", "-c", script, "edgegait", *words.split()]
+    assert subprocess.check_output(shell, env=environment, text=True).splitlines() == called
+
+
 def test_the_manifest_lets_imager_customise_the_image(tmp_path):
     image = tmp_path / "my node.img"
     image.write_bytes(bytes(range(256)) * 5000)
