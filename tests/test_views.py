@@ -189,6 +189,19 @@ def test_a_homography_gives_the_side_view_of_a_treadmill():
     assert not isinstance(Synthesis(MatchSettings()).view(walk), Unfit)
 
 
+def test_a_treadmill_shows_neither_a_lens_nor_an_azimuth(cli):
+    def on_the_spot(image, time_s):
+        columns = np.nonzero(image[:110])[1]
+        inside = len(columns) and not image[:, [0, -1]].any()
+        return np.roll(image, 160 - round(columns.mean()), axis=1) if inside else 0 * image
+
+    sim.write_video("mill.mkv", altered(crossing(3).masks(), on_the_spot))
+    mill = ("--set", "gait.treadmill=true")
+    assert "no walk shows the lens" in cli(*mill, "lens", "mill.mkv", "--masks", code=1).stderr
+    event = json.loads(cli(*mill, "identify", "mill.mkv", "--masks", "--json").stdout)
+    assert event["azimuth_deg"] is None and event["cadence"] > 0
+
+
 @pytest.mark.parametrize(
     ("seen", "cause"),
     [

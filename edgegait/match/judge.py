@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from edgegait.gait.screen import MIN_SPEED
 from edgegait.gait.view.geometry import glance
 from edgegait.gait.walk import Reason, Sighting, Walk
 from edgegait.match.recogniser import Candidate, Index, Recogniser
@@ -65,5 +66,6 @@ class Judge:
         return Decision("unknown", None, score, candidates, None, *span, *_gait(sighting.walk))
 
 
-def _gait(walk: Walk) -> tuple[float, float]:
-    return glance(walk).azimuth_deg, walk.rhythm.cadence_hz
+def _gait(walk: Walk) -> tuple[float | None, float]:
+    """A walker on a treadmill has no path, and so no azimuth."""
+    return glance(walk).azimuth_deg if walk.course.speed >= MIN_SPEED else None, walk.rhythm.cadence_hz

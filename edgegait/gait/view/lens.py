@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from edgegait.errors import ConfigError
+from edgegait.gait.screen import MIN_SPEED
 from edgegait.gait.settings import GaitSettings, PointPair
 from edgegait.gait.view.geometry import fit_view, glance
 from edgegait.gait.view.optics import GIVEN_DOUBT, USUAL_DOUBT, USUAL_FOCAL, Optics, focal_of
@@ -55,9 +56,9 @@ class Lens:
 
 
 def is_telling(walk: Walk) -> bool:
-    """Whether a walk says anything of the lens."""
+    """Whether a walk says anything of the lens. On a treadmill, steps that go nowhere would mislead."""
     steep, long = walk.course.azimuth_deg >= TELLING_DEG, walk.rhythm.steps >= TELLING_STEPS
-    return steep and long and len(straight_stretches(walk)) == 1
+    return steep and long and walk.course.speed >= MIN_SPEED and len(straight_stretches(walk)) == 1
 
 
 def calibrated_optics(walk: Walk, azimuth_deg: float) -> Optics:
