@@ -27,6 +27,7 @@ MIN_KEPT = 0.5
 MAX_HEAD_WIDTH = 0.2
 TRUNK_WIDTH = (0.06, 0.42)
 MAX_PAIR_WIDTH = 0.9
+MIN_LEGS_WIDTH = 0.1  # thinner is a post that flickers
 MAX_CLOSED_LEGS = 0.3
 MIN_SPEED = 0.15  # a second
 
@@ -82,6 +83,7 @@ def _fault(outlines: Outlines, course: Course, rhythm: Rhythm, settings: GaitSet
         or not rhythm.swing > MIN_SWING  # so that no width at all, which gives NaN, fails too
         or rhythm.regularity < MIN_REGULARITY + CHANCE_REGULARITY / max(rhythm.steps, 2)
         or not TRUNK_WIDTH[0] < trunk < MAX_PAIR_WIDTH
+        or legs < MIN_LEGS_WIDTH
     ):
         return Reason.NOT_A_WALKER
     # From the front the legs hardly swing, so the shape and the number of steps must make up for it.
