@@ -19,6 +19,7 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 import numpy as np
+from benchmarks.timing import peak_mib
 from paho.mqtt.client import Client as Paho
 from paho.mqtt.enums import CallbackAPIVersion
 
@@ -62,7 +63,7 @@ def run(quick: bool) -> Iterator[tuple[str, str, str]]:
         samples = _film(folder / "walk.avi")
         with _Fleet(folder / "many", [f"n{number}" for number in range(count)]) as fleet:
             yield from _scale(fleet, samples)
-        with _Fleet(folder / "one", ["gate", "hall"]) as fleet:
+        with _Fleet(folder / "one", ["gate", "hall", "yard"]) as fleet:
             yield from _one_node(fleet, samples, folder / "walk.avi", alerts, people)
 
 
@@ -117,23 +118,16 @@ def _one_node(fleet, samples, video, alerts, people):
         late_ms = 1000 * np.percentile([at_s - float(event["source"]) for at_s, event in heard.values()], 99)
         yield f"Decision to subscriber, 99th percentile of {len(heard)} alerts", f"{late_ms:.1f} ms", "50 ms"
 
-        words = [f"--set={word}" for word in (LEAN, f"gallery.path={fleet.gallery('hall')}")]
-        config = "--config", fleet.config("hall")
-        node = fleet.start(
-            [sys.executable, "-m", "edgegait", *config, *words, "run", "--loop", "--source", video]
-        )
-        _until(console, ["hall"], lambda view: view.status.people == people)
-        with fleet.subscriber("event") as heard:
-            heard.wait_for(2)
-        fields = dict(
-            line.split(":", 1) for line in Path(f"/proc/{node.pid}/status").read_text().splitlines()
-        )
-        peak_mib = int(fields["VmHWM"].split()[0]) / 1024
-        yield (
-            f"Peak memory of `run` with TLS, {people} shared people, no refiner",
-            f"{peak_mib:.1f} MiB",
-            "84 MiB",
-        )
+        for name, refiner, target in ("hall", "none", "84 MiB"), ("yard", "builtin", "112 MiB"):
+            words = [f"--set=vision.refiner={refiner}", f"--set=gallery.path={fleet.gallery(name)}"]
+            command = [sys.executable, "-m", "edgegait", "--config", fleet.config(name), *words]
+            node = fleet.start([*command, "run", "--loop", "--source", video])
+            _until(console, [name], lambda view: view.status.people == people)
+            with fleet.subscriber("event") as heard:
+                heard.wait_for(2)
+            what = f"Peak memory of `run` with TLS, {people} shared people, refiner {refiner}"
+            yield what, f"{peak_mib(node.pid):.1f} MiB", target
+            node.terminate()
 
 
 def _film(video):
@@ -219,7 +213,8 @@ class _Fleet(ExitStack):
 
     def worker(self, nodes):
         return self.start(
-            [sys.executable, "-c", _CHILD, __file__, *map(self.config, nodes)], stdin=subprocess.PIPE
+            [sys.executable, "-c", _CHILD, Path(__file__).parents[1], *map(self.config, nodes)],
+            stdin=subprocess.PIPE,
         )
 
     def restart(self):
@@ -264,7 +259,7 @@ def _gallery_of(config):
 
 # The rest runs in the child processes.
 
-_CHILD = "import runpy, sys; runpy.run_path(sys.argv[1])['_serve'](sys.argv[2:])"
+_CHILD = "import sys; sys.path[0] = sys.argv[1]; from benchmarks.fleet import _serve; _serve(sys.argv[2:])"
 
 
 class _Blank:

@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 
 import cv2
 from benchmarks.frames import footage
+from benchmarks.timing import peak_mib
 
 from edgegait import sim
 from edgegait.gait.finder import WalkFinder
@@ -39,10 +40,10 @@ def run(quick, videos):
         subprocess.run(h264, check=True)
         port = _broker(stack)
         for refiner, target in MEMORY_TARGETS.items():
-            start_s, peak_mib = _measure(folder, port, refiner, seconds)
+            start_s, mib = _measure(folder, port, refiner, seconds)
             yield (
                 f"Peak memory, {people} people, {film} at 320x240, refiner {refiner}",
-                f"{peak_mib:.1f} MiB",
+                f"{mib:.1f} MiB",
                 target,
             )
             yield f"Start to first frame, refiner {refiner}", f"{start_s:.2f} s", "1 s"
@@ -94,7 +95,4 @@ def _measure(folder, port, refiner, seconds):
         next(line for line in statuses if json.loads(line)["camera"] == "streaming")
         start_s = time.monotonic() - began_s
         time.sleep(seconds)
-        status = dict(
-            line.split(":", 1) for line in Path(f"/proc/{node.pid}/status").read_text().splitlines()
-        )
-        return start_s, int(status["VmHWM"].split()[0]) / 1024
+        return start_s, peak_mib(node.pid)

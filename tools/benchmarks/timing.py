@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import time
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -17,6 +18,12 @@ def least_seconds(*jobs, rounds=5):
             job()
             turn[number] = time.thread_time() - began
     return times.min(0)
+
+
+def peak_mib(pid):
+    """The most that a process has had resident."""
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(status["VmHWM"].split()[0]) / 1024
 
 
 def mog2_chain(images):
