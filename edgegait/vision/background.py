@@ -65,12 +65,15 @@ class Background:
 
     def absorb(self, planes: Planes, box: Box, where: U8 | None = None) -> None:
         """Take the frame as the background where `where` marks a box, or else where it is not held."""
-        chosen = np.zeros(planes.luma.shape, bool)
-        chosen[box.pixels] = self._held[box.pixels] == 0 if where is None else where
-        np.copyto(self.picture, planes.luma, where=chosen)
-        np.multiply(planes.luma, LEVEL, out=self._model[0], where=chosen, dtype=np.int16)
+        rows, columns = window = box.pixels
+        chosen = self._held[window] == 0 if where is None else where.view(bool)
+        np.copyto(self.picture[window], planes.luma[window], where=chosen)
+        np.multiply(planes.luma[window], LEVEL, out=self._model[0][window], where=chosen, dtype=np.int16)
         if self.chroma is not None and planes.chroma is not None:
-            np.multiply(planes.chroma, LEVEL, out=self.chroma, where=chosen[::2, ::2], dtype=np.int16)
+            chosen = chosen[rows.start % 2 :: 2, columns.start % 2 :: 2]
+            top, left = (rows.start + 1) // 2, (columns.start + 1) // 2
+            half = np.s_[:, top : top + chosen.shape[0], left : left + chosen.shape[1]]
+            np.multiply(planes.chroma[half], LEVEL, out=self.chroma[half], where=chosen, dtype=np.int16)
 
     def _follow(self, dx: int, dy: int) -> None:
         """Move the model with the camera. What comes into view is taken to be like its neighbours."""

@@ -1,7 +1,8 @@
 """Connected regions of a foreground mask."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
@@ -14,7 +15,8 @@ MAX_BLOBS = 64
 PIXELS_PER_RUN = 16  # a mask with more runs than this allows is noise; its lower rows are passed over
 
 
-class Blob(NamedTuple):
+@dataclass(slots=True)
+class Blob:
     """One region. It is valid until its labeller is given the next mask."""
 
     box: Box
@@ -33,14 +35,17 @@ class Labeller:
     def find(self, mask: U8) -> list[Blob]:
         """The largest blobs, largest first."""
         count = kernels.label(mask, MIN_AREA, self._runs, self._blobs, self._blank)
-        rows = sorted(self._blobs[:count].tolist(), key=lambda row: -row[4])[:MAX_BLOBS]
-        return [Blob(Box(*row[:4]), row[4], row[5]) for row in rows]
+        rows = sorted(self._blobs[:count].tolist(), key=itemgetter(4), reverse=True)[:MAX_BLOBS]
+        return [
+            Blob(Box(left, top, right, bottom), area, run) for left, top, right, bottom, area, run in rows
+        ]
 
     def paint(self, blobs: Iterable[Blob], box: Box) -> U8:
         """The mask of some blobs, within a box that holds them all."""
-        mask = np.zeros((box.height, box.width), np.uint8)
+        left, top, right, bottom = box
+        mask = np.zeros((bottom - top, right - left), np.uint8)
         for blob in blobs:
-            kernels.paint(self._runs, blob.first_run, box.left, box.top, mask)
+            kernels.paint(self._runs, blob.first_run, left, top, mask)
         return mask
 
     def is_ghost(self, blob: Blob, luma: U8, previous: U8, background: U8) -> bool:

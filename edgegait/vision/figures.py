@@ -49,17 +49,24 @@ class Figure:
         return down <= min(REACH_DOWN * height, 2 * size)
 
 
+def _owner(box: Box, expected: Sequence[Box]) -> Box | None:
+    owner, most = None, 0
+    for other in expected:
+        if other.left < box.right and other.right > box.left and (shared := box.shared(other)) > most:
+            owner, most = other, shared
+    return owner if owner and (most >= OWNED_SHARE * box.area or most >= OWNED_SHARE * owner.area) else None
+
+
 def assemble(blobs: Sequence[Blob], expected: Sequence[Box]) -> list[Figure]:
     """Group blobs, given largest first. Pieces in different `expected` boxes are kept apart."""
     figures: list[Figure] = []
     for blob in blobs:
-        owner = max(expected, key=blob.box.shared, default=None)
-        if owner and owner.shared(blob.box) < OWNED_SHARE * min(owner.area, blob.box.area):
-            owner = None
-        piece = Figure(blob.box, blob.area, [blob], owner)
+        piece = Figure(blob.box, blob.area, [blob], _owner(blob.box, expected))
         while True:  # a piece can link two figures, so the grown figure tries the others again
+            reach = math.sqrt(piece.area) / 2  # most are further off than this, and quickly passed over
+            left, right = piece.box.left - reach, piece.box.right + reach
             for whole in figures:
-                if whole.belongs_with(piece):
+                if whole.box.left <= right and whole.box.right >= left and whole.belongs_with(piece):
                     break
             else:
                 break

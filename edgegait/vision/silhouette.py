@@ -12,14 +12,15 @@ class Silhouette:
     """
 
     __slots__ = ("bits", "frame", "height", "left", "time_s", "top", "width")
+    height: int
+    width: int
 
     def __init__(self, frame: int, time_s: float, left: int, top: int, mask: U8) -> None:
         self.frame = frame
         self.time_s = time_s
         self.left = left
         self.top = top
-        self.height: int = mask.shape[0]
-        self.width: int = mask.shape[1]
+        self.height, self.width = mask.shape
         self.bits: U8 = np.packbits(mask, axis=1)  # (height, ceil(width / 8)), leftmost pixel highest
 
     @property

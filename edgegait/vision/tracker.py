@@ -39,9 +39,13 @@ class Tracker:
         """Take the frame's figures, largest first. A track that has ended leaves `tracks`."""
         claims: list[list[Track]] = [[] for _ in figures]
         for track in self.tracks:
-            fits = [_fit(track.expected, figure.box) for figure in figures]
-            if any(fits):
-                claims[fits.index(max(fits))].append(track)
+            box, claimed, best = track.expected, None, 0.0
+            for figure, claim in zip(figures, claims, strict=True):
+                near = figure.box.left < box.right and figure.box.right > box.left
+                if near and (fit := _fit(box, figure.box)) > best:
+                    claimed, best = claim, fit
+            if claimed is not None:
+                claimed.append(track)
         unclaimed = [figure for figure, tracks in zip(figures, claims, strict=True) if not tracks]
         newcomers = [(figure, False) for figure in unclaimed]
         ended: list[Track] = []
