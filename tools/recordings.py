@@ -17,21 +17,22 @@ from edgegait.evaluate.rendered import rendered_examples, roaming_walks
 from edgegait.gait.normalise import to_walk
 from edgegait.match.methods.synthesis import Synthesis
 from edgegait.match.settings import MatchSettings
-from edgegait.node.config import Config
+from edgegait.node.config import load_config
 
 PRIOR_PEOPLE = 80
 ROAMING_PEOPLE, SYNTHESIS_PEOPLE = 100, 25  # the second only calibrate, so fewer do
 ROUNDS = 4
 
 
-def read_passages(folder: Path):
-    """Every walk of `walks.csv`, as a node at default settings finds it. Archives beside it are unpacked."""
+def read_passages(folder: Path, settings=()):
+    """Every walk of `walks.csv`, as a node with these settings finds it. Archives beside it are unpacked."""
     with tempfile.TemporaryDirectory() as scratch:
         for archive in folder.glob("*.tar.xz"):
             with tarfile.open(archive) as tar:
                 tar.extractall(scratch, filter="data")
+        config = load_config(None, settings)
         entries = read_entries(folder / "walks.csv", [Path(scratch)])
-        return [passage for entry in entries for passage in extract(entry, Config())]
+        return [passage for entry in entries for passage in extract(entry, config)]
 
 
 def rendered(people: int):
