@@ -12,7 +12,6 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -55,7 +54,7 @@ LEAN = "vision.refiner=none"
 QUIET = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 
 
-def run(quick: bool) -> Iterator[tuple[str, str, str]]:
+def run(quick, _videos):
     count, alerts, people = (20, 200, 20) if quick else (500, 1000, 100)
     native.load(allow_jit=False)
     with TemporaryDirectory(prefix="edgegait-fleet-") as name:

@@ -1,7 +1,5 @@
 """From a walk's masks to its rectified joints, beside OpenCV's MOG2 chain on the same frames at 320x240."""
 
-from collections.abc import Iterator
-
 import cv2
 from benchmarks.timing import least_seconds, mog2_chain
 
@@ -11,7 +9,7 @@ from edgegait.gait.joints.stride import find_stride
 from edgegait.gait.view.geometry import glance
 
 
-def run(quick: bool) -> Iterator[tuple[str, str, str]]:
+def run(quick, _videos):
     cv2.setNumThreads(1)
     for azimuth_deg in (0,) if quick else (0, 45):
         scene = sim.crossing(sim.Person.from_seed(1), azimuth_deg=azimuth_deg)

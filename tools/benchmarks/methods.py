@@ -2,7 +2,7 @@
 
 import time
 import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 from hmmlearn.hmm import GaussianHMM
@@ -21,7 +21,7 @@ PEOPLE, WALKS_EACH = 100, 4
 MOST_TIMES_DEFAULT, LEAST_TIMES_HMMLEARN = 20, 10
 
 
-def run(quick: bool) -> Iterator[tuple[str, str, str]]:
+def run(quick, _videos):
     """A quick run enrols ten rendered people ten times over."""
     rendered, repeats = (10, 5) if quick else (PEOPLE, 25)
     walks = [_walk(seed, take) for seed in range(rendered) for take in range(WALKS_EACH)]

@@ -24,7 +24,7 @@ def peer(series, probes, band, **options):
     )
 
 
-def run(quick):
+def run(quick, _videos):
     rng = np.random.default_rng(0)
     series = rng.integers(0, 256, (2001, FRAMES, VALUES), np.uint8)
     padded, doubles = np.pad(series, [(0, 0), (0, 0), (0, -VALUES % dtw.LANES)]), series.astype(float)
