@@ -4,7 +4,6 @@ from collections import deque
 from contextlib import suppress
 
 import click
-import msgspec
 
 from edgegait.cli import options
 from edgegait.cli.process import Stopped, note, printable
@@ -12,6 +11,7 @@ from edgegait.cli.wording import as_json, verdict
 from edgegait.fleet.client import Client
 from edgegait.fleet.console import decoded
 from edgegait.fleet.messages import CameraAlert, Event, Topics
+from edgegait.fleet.wire import MessageError, decode
 
 REMEMBERED_IDS = 4096  # a repeat follows its original by no more than the messages in flight
 
@@ -37,8 +37,8 @@ def command(node: str | None, alerts: bool, json: bool) -> None:
                 note(f"{sender} is {message.payload.decode(errors='replace')}")
                 continue
             try:
-                event = decoded(message, CameraAlert) or msgspec.json.decode(message.payload, type=Event)
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                event = decoded(message, CameraAlert) or decode(message.payload, Event)
+            except MessageError as error:
                 note(f"skipped a message on {message.topic}, which is not an event: {error}")
                 continue
             if event.id not in seen:

@@ -14,6 +14,7 @@ from edgegait.fleet.link import Message
 from edgegait.fleet.messages import ONLINE, Progress, Reported, Response, Status, Topics
 from edgegait.fleet.requests import COMMANDS, Request
 from edgegait.fleet.settings import MqttSettings
+from edgegait.fleet.wire import MessageError, decode
 from edgegait.gallery.names import new_id
 
 POLL_S = 0.1
@@ -123,6 +124,6 @@ def data_of(node: str, response: Response, kind: type[T]) -> T:
 def decoded(message: Message, kind: type[T]) -> T | None:
     """None for a message that was cleared, or is something else."""
     try:
-        return msgspec.json.decode(message.payload, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return decode(message.payload, kind)
+    except MessageError:
         return None

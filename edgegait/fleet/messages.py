@@ -20,7 +20,7 @@ MAX_ALERT_AGE_S = 60.0
 MAX_DESIRED_BYTES = 256 * 1024
 
 Tables = dict[str, Any]
-SharingState = Literal["off", "syncing", "synced", "old_key"]
+SharingState = Literal["off", "syncing", "synced", "full", "old_key"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
-"""The commands that a node takes, and the checks that need no state."""
+"""The commands that a node takes, and the checks that need no gallery."""
 
+from collections import deque
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
@@ -9,8 +10,11 @@ from msgspec import UNSET, Meta, UnsetType
 
 from edgegait.fleet.link import Message
 from edgegait.fleet.settings import MAX_TIMEOUT_S, MAX_WALKS
+from edgegait.fleet.wire import MessageError, decode
 
 MAX_REQUEST_BYTES = 16 * 1024
+MAX_REQUESTS, RATE_WINDOW_S = 1000, 10
+MAX_WAITING_REQUESTS = 100
 MAX_COMMAND_LENGTH = 64
 
 Transaction = Annotated[str, Meta(max_length=256)] | int | None
@@ -111,17 +115,33 @@ def parse(message: Message) -> tuple[str, Request | Refusal]:
     """The command that the topic names, and what the payload amounts to."""
     command = message.topic.rpartition("/")[2][:MAX_COMMAND_LENGTH]
     payload = message.payload or b"{}"
-    if len(payload) > MAX_REQUEST_BYTES:
-        return command, Refusal(f"a request has at most {MAX_REQUEST_BYTES} bytes, not {len(payload)}", None)
     transaction = None
     try:
-        transaction = msgspec.json.decode(payload, type=_Envelope).transaction
+        transaction = decode(payload, _Envelope, MAX_REQUEST_BYTES).transaction
         if message.retained:
             error = "a retained request is never run: clear it, and publish it without the retain flag"
         elif command not in COMMANDS:
             error = f"there is no command {command!r}: use one of {', '.join(COMMANDS)}"
         else:
-            return command, msgspec.json.decode(payload, type=COMMANDS[command])
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as cause:
+            return command, decode(payload, COMMANDS[command])
+    except MessageError as cause:
         error = f"the request is not valid: {cause}"
     return command, Refusal(error, transaction)
+
+
+class Gate:
+    """Keeps a script that has run wild from taking the node's time, and from wearing out its card."""
+
+    def __init__(self) -> None:
+        self._admitted_s: deque[float] = deque(maxlen=MAX_REQUESTS)
+
+    def admit(self, request: Request, waiting: int, now_s: float) -> Request | Refusal:
+        """`waiting` is how many were admitted, and have yet to be run."""
+        if waiting >= MAX_WAITING_REQUESTS:
+            limit = f"at most {MAX_WAITING_REQUESTS} may wait for their replies"
+        elif len(self._admitted_s) == MAX_REQUESTS and now_s - self._admitted_s[0] < RATE_WINDOW_S:
+            limit = f"a node takes at most {MAX_REQUESTS} in {RATE_WINDOW_S} s"
+        else:
+            self._admitted_s.append(now_s)
+            return request
+        return Refusal(f"too many requests, as {limit}: try again", request.transaction)

@@ -29,6 +29,7 @@ from edgegait.fleet.association import (
 from edgegait.fleet.fusion import Answer, Face, FrigateUpdate, PeerWalk, Question, Score, Shortlist
 from edgegait.fleet.link import Message
 from edgegait.fleet.messages import Topics
+from edgegait.fleet.wire import MessageError, decode
 from edgegait.gait.walk import Sighting, Walk
 from edgegait.gallery.names import new_id
 from edgegait.gallery.report import Report
@@ -77,15 +78,14 @@ class Fuser:
         self._own = Topics(prefix, node)
         self._leads = peer is not None and node < peer
         self._to_peer = fusion.pair_topic(prefix, peer or "", node)
-        self._decoders: dict[str, msgspec.json.Decoder[Question | Answer | Face | FrigateUpdate]] = {}
+        self._kinds: dict[str, object] = {}  # of message, by topic
         if peer is not None:
-            self._decoders[fusion.pair_topic(prefix, node, peer)] = msgspec.json.Decoder(Question | Answer)
+            self._kinds[fusion.pair_topic(prefix, node, peer)] = Question | Answer
         if config.fusion.faces != "off":
-            self._decoders[self._own["face"]] = msgspec.json.Decoder(Face)
+            self._kinds[self._own["face"]] = Face
             if config.fusion.frigate_camera is not None:
-                topic = fusion.frigate_topic(config.fusion.frigate_prefix)
-                self._decoders[topic] = msgspec.json.Decoder(FrigateUpdate)
-        self.topics = list(self._decoders)
+                self._kinds[fusion.frigate_topic(config.fusion.frigate_prefix)] = FrigateUpdate
+        self.topics = list(self._kinds)
         self._fps = config.camera.fps  # for what gave no walk, and so has no times
         self._news: deque[tuple[int, _Walk]] = deque(maxlen=MAX_WAITING)
         self._unranked: deque[tuple[_Walk, Walk, Report]] = deque(maxlen=MAX_UNRANKED)
@@ -108,8 +108,9 @@ class Fuser:
             self._unranked.append((news, seen, report))
 
     def hear(self, message: Message) -> None:
-        if not message.retained and len(message.payload) <= MAX_MESSAGE_BYTES:
-            self._messages.append((self._clock(), message))
+        if not message.retained:  # of one that is too long, just enough is kept to say so
+            kept = Message(message.topic, message.payload[: MAX_MESSAGE_BYTES + 1])
+            self._messages.append((self._clock(), kept))
 
     def work(self, config: Config, lineup: Lineup) -> None:
         if lineup.recogniser is not self._recogniser:  # they mean nothing beside another one's threshold
@@ -144,8 +145,8 @@ class Fuser:
 
     def _read(self, heard_s: float, message: Message, lineup: Lineup) -> None:
         try:
-            content = self._decoders[message.topic].decode(message.payload)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            content = decode(message.payload, self._kinds[message.topic], MAX_MESSAGE_BYTES)
+        except MessageError as error:
             self._complain(message.topic, f"ignored a message on {message.topic}: {error}")
             return
         if isinstance(content, Question):

@@ -150,7 +150,7 @@ def _out_of_reach(console: Console) -> dict[str, str]:
     """The offline nodes that no online node speaks for, each with the cause."""
     states = {node: view.status.sharing for node, view in console.nodes.items() if view.status}
     offline = states.keys() - console.online()
-    shared = any(states[node] in ("synced", "syncing") for node in states.keys() - offline)
+    shared = any(states[node] in ("synced", "syncing", "full") for node in states.keys() - offline)
     return {node: "offline" for node in offline if states[node] == "off" or not shared}
 
 
