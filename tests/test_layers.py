@@ -16,7 +16,8 @@ ALLOWED = {
     "evaluate": [*FLOW, "sim"],
     "demo": [*FLOW, "sim"],
     "device": [*FLOW, "sim"],
-    "cli": [*FLOW, "evaluate", "demo", "device"],
+    "api": FLOW,
+    "cli": [*FLOW, "api", "evaluate", "demo", "device"],
     "__main__": ["cli"],
 }
 # These give the same answer for a file, a camera and an evaluation because they read no clock.

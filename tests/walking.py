@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from edgegait import sim
-from edgegait.gait.finder import WalkFinder
+from edgegait.gait.scan import scan
 from edgegait.gait.settings import GaitSettings
 from edgegait.vision.settings import VisionSettings
 
@@ -19,8 +19,7 @@ def altered(frames, change):
 
 def endings(frames, masks=False, **vision):
     """The last sighting of everything that moved."""
-    finder = WalkFinder(VisionSettings(**vision), GaitSettings(), masks=masks)
-    sightings = [sighting for frame in frames for sighting in finder.feed(frame)] + finder.finish()
+    sightings = scan(frames, VisionSettings(**vision), GaitSettings(), masks=masks)
     return [sighting for sighting in sightings if sighting.ended]
 
 

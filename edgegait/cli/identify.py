@@ -2,15 +2,10 @@
 
 import click
 
-from edgegait.capture.source import open_clip
+from edgegait.api import Engine, Event
 from edgegait.cli import options, progress
 from edgegait.cli.process import note, printable
-from edgegait.cli.walks import sightings
 from edgegait.cli.wording import as_json, verdict
-from edgegait.fleet.messages import Event
-from edgegait.match import load_recogniser
-from edgegait.match.judge import Judge
-from edgegait.node.roster import Roster, new_report
 
 
 @click.command("identify")
@@ -22,22 +17,15 @@ from edgegait.node.roster import Roster, new_report
 def command(paths: tuple[str, ...], masks: bool, json: bool) -> None:
     """Say who walks in each PATH, a video or a folder of images. Nothing is stored about the walkers."""
     config = options.config()
-    clips = [open_clip(path, config.camera.fps) for path in paths]
-    recogniser = load_recogniser(config.match)
-    with options.gallery_to_read(config) as gallery:
-        lineup = Roster(gallery, recogniser).lineup()
-
-    with progress.reading(clips) as frames:
-        for clip in clips:
-            judge, silent = Judge(recogniser, config.match), True
-            for sighting in sightings(frames(clip), config, masks=masks):
-                decision = judge.consider(sighting, lineup.index)
-                event = decision and lineup.event(new_report(decision, node=config.node.id, source=clip.name))
-                if event:
-                    print(as_json(event) if json else _line(event))
-                    silent = False
-            if silent and not json:
-                note(f"{clip.name}: no walker was seen")
+    silent = dict.fromkeys(paths)
+    with Engine(config, progress.reading) as engine:
+        events = engine.identify(*paths, masks=masks)
+        options.gallery_to_read(config).close()  # for its note
+        for event in events:
+            print(as_json(event) if json else _line(event))
+            silent.pop(event.source, None)
+    for path in () if json else silent:
+        note(f"{path}: no walker was seen")
 
 
 def _line(event: Event) -> str:

@@ -1,0 +1,145 @@
+"""Enrol and identify from Python. The commands `enroll` and `identify` are this, with printing."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import UNSET
+
+from edgegait.capture.frame import Clip, Frame
+from edgegait.capture.images import Images
+from edgegait.capture.source import open_clip
+from edgegait.errors import EdgegaitError, EnrolmentError
+from edgegait.fleet.messages import Event
+from edgegait.gait.scan import scan
+from edgegait.gait.walk import Reason, Sighting
+from edgegait.gallery.store import Expiry, Gallery, Person, Sample, Tags
+from edgegait.match import load_recogniser
+from edgegait.match.judge import Judge
+from edgegait.node.config import Config, load_config
+from edgegait.node.roster import Roster, new_report
+
+__all__ = ["EdgegaitError", "Engine", "Enrolled", "Event", "Images", "Person", "open_gallery"]
+
+NOBODY_SEEN = "no walker was seen: hold the camera still, and film one person from head to feet as they pass"
+
+StrPath = str | os.PathLike[str]
+Recording = StrPath | Images
+Reading = Callable[[Sequence[Clip]], AbstractContextManager[Callable[[Clip], Iterator[Frame]]]]
+
+
+@dataclass(frozen=True)
+class Enrolled:
+    """What `Engine.enroll` stored, and what it did not."""
+
+    person: Person  # as they are now, earlier enrolments included
+    enrolment: str  # this one's id
+    walks: int  # in this one
+    remarks: tuple[str, ...]  # a line for each cause of walks being left out, with what to change
+
+
+def open_gallery(
+    db: StrPath | None = None, *, config: StrPath | None = None, settings: Iterable[str] = ()
+) -> "Engine":
+    """The arguments are the command line's `--db`, `--config` and each `--set`."""
+    overrides = [*settings, *([] if db is None else [f"gallery.path={os.fspath(db)}"])]
+    return Engine(load_config(None if config is None else Path(config), overrides))
+
+
+def _unwatched(_: Sequence[Clip]) -> AbstractContextManager[Callable[[Clip], Iterator[Frame]]]:
+    return nullcontext(lambda clip: clip.frames())
+
+
+class Engine:
+    """A gallery and the settings to use it with, for one thread at a time. `reading` shows progress."""
+
+    def __init__(self, config: Config, reading: Reading = _unwatched) -> None:
+        recogniser = load_recogniser(config.match)
+        self._config = config
+        self._reading = reading
+        self._gallery = Gallery(config.gallery.path)
+        self._roster = Roster(self._gallery, recogniser)
+
+    def __enter__(self) -> "Engine":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._gallery.close()
+
+    def enroll(
+        self,
+        person: str,
+        *recordings: Recording,
+        masks: bool = False,
+        tags: Tags | str = UNSET,
+        expires: Expiry = UNSET,
+    ) -> Enrolled:
+        """Store every usable walk as this person's, all together or not at all.
+
+        A walk with someone else in view is left out, since it could be theirs.
+        """
+        tags = (tags,) if isinstance(tags, str) else tags  # or each letter would become a tag
+        self._gallery.check_enrolment(person, tags, expires)
+        clips = list({_identity(clip): clip for clip in self._open(recordings)}.values())
+        samples: list[Sample] = []
+        remarks = []
+        faults: Counter[str] = Counter()
+        with self._reading(clips) as frames:
+            for clip in clips:
+                left_out: Counter[str] = Counter()
+                before = len(samples)
+                for sighting in self._scan(frames(clip), masks):
+                    if sighting.ended and sighting.walk and sighting.alone:
+                        samples.append(self._roster.sample(sighting.walk, camera=clip.name))
+                    elif sighting.ended:
+                        left_out[(sighting.reason or Reason.SEVERAL_PEOPLE).advice] += 1
+                faults += left_out
+                remarks += [f"{clip.name}: {count} left out, as {why}" for why, count in left_out.items()]
+                if not left_out and len(samples) == before:
+                    remarks.append(f"{clip.name}: {NOBODY_SEEN}")
+        if not samples:
+            causes = "; ".join(why for why, _ in faults.most_common()) or NOBODY_SEEN
+            raise EnrolmentError(f"nothing was enrolled, as {causes}")
+        enrolled = self._gallery.enrol(person, samples, tags=tags, expires=expires)
+        return Enrolled(enrolled, enrolled.enrolments[-1].id, len(samples), tuple(remarks))
+
+    def identify(self, *recordings: Recording, masks: bool = False) -> Iterator[Event]:
+        """One event for each walk, as soon as it is decided. Nothing is stored about the walkers."""
+        return self._events(self._open(recordings), masks)
+
+    def people(self) -> list[Person]:
+        return self._gallery.people()
+
+    def forget(self, person: str) -> Person:
+        """Erase them for good. Returns what was there."""
+        return self._gallery.forget(person)
+
+    def _open(self, recordings: Iterable[Recording]) -> list[Clip]:
+        """All are checked before work on the first begins."""
+        fps = self._config.camera.fps
+        return [each if isinstance(each, Images) else open_clip(os.fspath(each), fps) for each in recordings]
+
+    def _scan(self, frames: Iterable[Frame], masks: bool) -> Iterator[Sighting]:
+        return scan(frames, self._config.vision, self._config.gait, masks=masks)
+
+    def _events(self, clips: Sequence[Clip], masks: bool) -> Iterator[Event]:
+        with self._reading(clips) as frames:
+            for clip in clips:
+                judge = Judge(self._roster.recogniser, self._config.match)
+                for sighting in self._scan(frames(clip), masks):
+                    lineup = self._roster.lineup()  # someone may be forgotten during a long recording
+                    if decision := judge.consider(sighting, lineup.index):
+                        report = new_report(decision, node=self._config.node.id, source=clip.name)
+                        if event := lineup.event(report):
+                            yield event
+
+
+def _identity(clip: Clip) -> object:
+    """The same for one recording that was given twice."""
+    return clip if isinstance(clip, Images) else Path(clip.name).resolve()

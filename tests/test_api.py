@@ -1,0 +1,82 @@
+"""The Python interface. test_cli.py covers what it shares with the commands."""
+
+import json
+
+import msgspec
+import numpy as np
+import pytest
+from node_rig import ADA, BOB, cli, pictures
+
+from edgegait.api import EdgegaitError, Images, open_gallery
+from edgegait.capture.frame import Frame
+from edgegait.sim import write_video
+
+
+@pytest.fixture
+def engine(tmp_path):
+    with open_gallery(tmp_path / "gallery.db") as engine:
+        engine.enroll("Ada", Images(pictures(ADA, 1)), Images(pictures(ADA, 2)))
+        yield engine
+
+
+def test_it_answers_as_the_command_does(engine, tmp_path):
+    clip = tmp_path / "both.mkv"
+    write_video(clip, (Frame(0, 0, image) for image in pictures(ADA) + pictures(BOB)))
+    printed = cli("identify", clip, "--db", tmp_path / "gallery.db", "--json").splitlines()
+    returned = map(msgspec.json.encode, engine.identify(clip))
+    commands, ours = (
+        [json.loads(line) | {"id": 0, "time": 0, "age_s": 0} for line in lines]
+        for lines in (printed, returned)
+    )
+    assert [(event["result"], event["person"]) for event in ours] == [("match", "Ada"), ("unknown", None)]
+    assert ours == commands
+
+
+def test_an_enrolment_says_what_it_stored_and_left_out(engine):
+    again = Images(pictures(ADA))
+    enrolled = engine.enroll(" Ada ", again, again, Images(pictures(ADA)[:5], name="empty"), tags="staff")
+    assert (enrolled.walks, enrolled.person.walks, enrolled.person.tags) == (1, 3, ("staff",))
+    assert [remark.partition(":")[0] for remark in enrolled.remarks] == ["empty"]
+    assert engine.people() == [enrolled.person]
+
+
+def test_someone_forgotten_during_a_recording_is_named_no_more(engine, tmp_path):
+    events = engine.identify(Images(pictures(ADA) * 2))
+    assert next(events).person == "Ada"
+    cli("forget", "Ada", "--db", tmp_path / "gallery.db")
+    assert [(event.result, event.candidates) for event in events] == [("unknown", ())]
+
+
+def test_pictures_need_not_be_contiguous_or_writable(engine):
+    views = (np.broadcast_to(image[..., None], (*image.shape, 3)) for image in pictures(ADA))
+    assert [event.person for event in engine.identify(Images(views))] == ["Ada"]
+
+
+@pytest.mark.parametrize(
+    ("images", "cause"),
+    [
+        ([np.zeros((48, 64))], "float64"),
+        ([np.zeros((48, 64, 4), np.uint8)], r"\(48, 64, 4\)"),
+        (np.zeros((48, 64), np.uint8), r"\(64,\)"),
+        ([None], "object"),
+        ([], "no pictures"),
+    ],
+)
+def test_wrong_pictures_are_refused_and_nothing_is_stored(engine, images, cause):
+    with pytest.raises(EdgegaitError, match=cause):
+        engine.enroll("Bob", Images(images))
+    assert [person.name for person in engine.people()] == ["Ada"]
+
+
+def test_a_missing_file_is_refused_before_any_event_is_asked_for(engine, tmp_path):
+    with pytest.raises(EdgegaitError, match="no video or image folder"):
+        engine.identify(Images(pictures(ADA)), tmp_path / "missing.mp4")
+
+
+def test_settings_come_from_the_file_and_the_arguments(tmp_path):
+    (tmp_path / "site.toml").write_text('[node]\nid = "file"\n')
+    for settings, node in ((), "file"), (["node.id=given"], "given"):
+        with open_gallery(tmp_path / "g.db", config=tmp_path / "site.toml", settings=settings) as engine:
+            assert [event.node for event in engine.identify(Images(pictures(ADA)))] == [node]
+    with pytest.raises(EdgegaitError, match=r"match\.method"):
+        open_gallery(tmp_path / "g.db", settings=["match.metod=width"])
