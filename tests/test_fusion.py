@@ -178,7 +178,7 @@ def test_company_and_another_cadence_stop_the_fusion():
 
 def test_a_node_is_not_its_own_peer():
     with pytest.raises(ConfigError, match="another node"):
-        Fuser(load_config(None, ["node.id=gate", "fusion.peer=gate"]), print, print)
+        load_config(None, ["node.id=gate", "fusion.peer=gate"])
 
 
 def frigate(name, track="1.5-abc", camera="porch", late_s=0):

@@ -9,8 +9,9 @@ import click
 from msgspec import UNSET
 
 from edgegait.cli.process import note
+from edgegait.gallery.names import clean_tags, trimmed
 from edgegait.gallery.store import Expiry, Gallery, Tags
-from edgegait.node.config import SETTINGS, Config, load_config
+from edgegait.node.config import SETTINGS, Config, as_typed, load_config
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -35,14 +36,14 @@ paths = click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 
 
 def _read_tags(_ctx: click.Context, _: click.Parameter, text: str | None) -> Tags:
-    return UNSET if text is None else tuple(filter(str.strip, text.split(",")))
+    return UNSET if text is None else clean_tags(filter(trimmed, text.split(",")))
 
 
 def _read_expiry(_ctx: click.Context, _: click.Parameter, text: str | None) -> Expiry:
     if text is None:
         return UNSET
     try:
-        text = text.strip().upper()
+        text = trimmed(text).upper()
         return None if text == "NEVER" else datetime.fromisoformat(text.replace("Z", "+00:00")).astimezone()
     except (ValueError, OverflowError):
         raise click.BadParameter("write 2030-12-31, 2030-12-31T17:00 or never") from None
@@ -66,13 +67,13 @@ def node_id(text: str) -> str:
 
 def group_name(text: str) -> str:
     SETTINGS["node.groups"].check([text])
-    return text.strip()
+    return trimmed(text)
 
 
 def passphrase(*, twice: bool) -> str:
     """Never an option, because other users of a machine can see a command line."""
     given = os.environ.get("EDGEGAIT_PASSPHRASE")
-    return given or str(click.prompt("Passphrase", hide_input=True, confirmation_prompt=twice, err=True))
+    return as_typed(given or click.prompt("Passphrase", hide_input=True, confirmation_prompt=twice, err=True))
 
 
 def config() -> Config:

@@ -6,6 +6,7 @@ the config that the node runs: those values over the board's profile.
 
 import hashlib
 import logging
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -18,6 +19,8 @@ from edgegait.device import card, files
 from edgegait.device.board import Board
 from edgegait.errors import ConfigError, EdgegaitError
 from edgegait.fleet.broker import broker_from
+from edgegait.gait.view.lens import homography_of
+from edgegait.match.parameters import load_parameters
 from edgegait.node.config import as_tables, flatten, from_tables, read_tables, read_values
 from edgegait.node.policy import BUILT_IN_MODELS
 
@@ -104,13 +107,15 @@ def _try_out(values: Values) -> None:
         paths["camera.source"] = config.camera.source
     for key, path in paths.items():
         where = Path(str(path))
-        if not where.is_absolute() or not where.exists() or any(map(where.is_relative_to, HIDDEN)):
+        if not where.is_absolute() or not os.access(where, os.F_OK) or any(map(where.is_relative_to, HIDDEN)):
             others = "a camera" if key == "camera.source" else " or ".join(BUILT_IN_MODELS[key])
             raise ConfigError(f"{key} must be {others}, or the full path of a file outside /boot and /home")
     if not Path(config.gallery.path).is_relative_to(Path(GALLERY).parent):
         raise ConfigError(
             f"gallery.path must be in {Path(GALLERY).parent}, the one folder the node may write"
         )
+    homography_of(config.gait.homography)
+    load_parameters(config.match.parameters)
     open_source(config.camera)
 
 

@@ -6,17 +6,20 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from edgegait.evaluate.entry import ENROLLED_ENDING, PROBED_ENDING, DatasetError, Entry
+from edgegait.gallery.names import folded, trimmed
 
 REQUIRED = ("person", "path")
 OPTIONAL = ("dataset", "condition", "passes", "probe")
 DELIMITERS = ",;\t"
+MAX_PATH_LENGTH = 4096
 UNNAMED = "walks"  # the data set or the condition, in a list without that column
 
 _FLAGS = {"": True, "1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
-_PASS = re.compile(r"([0-9]+) *[-\N{EN DASH}] *([0-9]+)")
+_PASS = re.compile(r"(?<![0-9])([0-9]{1,9}) *[-\N{EN DASH}] *([0-9]{1,9})(?![0-9])")
 
 
 def read_listing(file: Path, roots: Sequence[Path] = ()) -> list[Entry]:
@@ -39,10 +42,11 @@ def read_listing(file: Path, roots: Sequence[Path] = ()) -> list[Entry]:
 def _rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """Each line's number and cells. Whatever stands above the header is a title."""
     try:
-        lines = file.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+        with file.open(encoding="utf-8-sig", newline="") as opened:
+            lines = list(opened)
         for delimiter in DELIMITERS:
             reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+            rows = [(reader.line_num, [trimmed(cell) for cell in row]) for row in reader]
             for place, (_, cells) in enumerate(rows):
                 if set(REQUIRED) <= set(header := [cell.lower() for cell in cells]):
                     return _under(header, rows[place + 1 :], file)
@@ -70,7 +74,7 @@ def _entry(row: dict[str, str], folders: Sequence[Path]) -> Entry:
     for column in (*REQUIRED, "dataset", "condition"):
         if row.get(column) == "":
             raise DatasetError(f"the {column} is empty")
-    if (probe := _FLAGS.get(row.get("probe", "").lower().removesuffix(".0"))) is None:
+    if (probe := _FLAGS.get(folded(row.get("probe", "")).removesuffix(".0"))) is None:
         raise DatasetError(f"probe is {row['probe']!r}, and must be 1 or 0")
     dataset, person, condition = (
         _label(row.get(name, UNNAMED)) for name in ("dataset", "person", "condition")
@@ -82,15 +86,19 @@ def _entry(row: dict[str, str], folders: Sequence[Path]) -> Entry:
 
 def _label(text: str) -> str:
     """One spelling, or a slip of the shift key would make two people of one."""
-    label = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    label = folded(text)
     if any(unicodedata.category(letter) == "Cc" for letter in label):
         raise DatasetError(f"{text!r} holds a control character")
     return label
 
 
 def _path(text: str, folders: Sequence[Path]) -> Path:
-    for folder in folders:
-        if (path := folder / text.replace("\\", "/")).exists():
+    """In either Unicode form, since a Mac's files and a spreadsheet's cells often differ in that."""
+    if len(typed := text.replace("\\", "/")) > MAX_PATH_LENGTH:
+        raise DatasetError(f"a path has at most {MAX_PATH_LENGTH} characters")
+    spellings = typed, unicodedata.normalize("NFC", typed), unicodedata.normalize("NFD", typed)
+    for folder, spelling in product(folders, spellings):
+        if (path := folder / spelling).exists():
             return path
     raise DatasetError(f"there is no {text} in {' or '.join(map(str, folders))}; --root adds a folder")
 

@@ -1,8 +1,9 @@
 """The `[alerts]` table, and which of its rules a walk meets."""
 
+import re
 import time
-import unicodedata
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -10,13 +11,14 @@ from msgspec import Meta
 
 from edgegait.errors import GalleryError
 from edgegait.gait.walk import Reason
-from edgegait.gallery.names import MAX_NAME_LENGTH, clean_name, clean_tags
+from edgegait.gallery.names import MAX_NAME_LENGTH, clean_name, clean_tags, folded
 from edgegait.gallery.report import Direction, Report
 from edgegait.types import Section
 from edgegait.vision.settings import Point, Polygon
 
 MIN_TRAVEL = 0.05  # of the picture; a shorter path has no direction
-_CLOCK = r"([01]?[0-9]|2[0-3]):[0-5][0-9]"
+MAX_RULES, MAX_ZONES = 100, 32
+_HOURS = re.compile(r"([0-9]{1,2}):([0-5][0-9]) ?[-\N{EN DASH}] ?([0-9]{1,2}):([0-5][0-9])")
 
 Walker = Literal["match", "unknown", "unidentifiable"]
 Text = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
@@ -48,12 +50,14 @@ class Rule(Section, frozen=True, omit_defaults=True):
     tags: Texts = ()
     zones: Texts = ()
     direction: Direction | None = None
-    hours: Annotated[str, Meta(pattern=rf"^{_CLOCK} ?- ?({_CLOCK}|24:00)\Z")] | None = None
+    hours: str | None = None
     cooldown_s: Annotated[float, Meta(ge=0, le=7 * 86_400)] = 0.0
 
     def __post_init__(self) -> None:
         if (self.people or self.tags) and "match" not in self.when:
             raise ValueError('a rule with people or tags needs "match" in `when`')
+        if self.hours is not None:
+            _span(self.hours)
         try:
             _ = [*map(clean_name, self.people), clean_tags(self.tags)]
         except GalleryError as error:
@@ -64,22 +68,26 @@ class AlertSettings(Section, frozen=True):
     """Which walks are alerts. [Alerts](alerts.md) describes rules and zones."""
 
     rules: Annotated[
-        tuple[Rule, ...], Meta(max_length=100, description="A walk that meets any of these is an alert.")
+        tuple[Rule, ...],
+        Meta(max_length=MAX_RULES, description="A walk that meets any of these is an alert."),
     ] = (Rule("match"),)
-    zones: Annotated[tuple[Zone, ...], Meta(max_length=32, description="Named parts of the picture.")] = ()
+    zones: Annotated[
+        tuple[Zone, ...], Meta(max_length=MAX_ZONES, description="Named parts of the picture.")
+    ] = ()
     camera: Annotated[bool, Meta(description="Alert when the camera is lost, covered or moved.")] = True
     camera_cooldown_s: Annotated[
         float, Meta(ge=0, le=86_400, description="Least time between two camera alerts of one kind.")
     ] = 60.0
 
     def __post_init__(self) -> None:
-        zones = _folded([zone.name for zone in self.zones])
+        zones = {folded(zone.name) for zone in self.zones}
         if len(zones) < len(self.zones) or len({rule.name for rule in self.rules}) < len(self.rules):
             raise ValueError("two alert rules, or two zones, have one name")
-        for rule in self.rules:
+        # By number, since a rule is often called after a person, and a node retains its errors.
+        for number, rule in enumerate(self.rules, 1):
             for zone in rule.zones:
-                if not _folded([zone]) & zones:
-                    raise ValueError(f"the alert rule {rule.name!r} needs a zone {zone!r} in alerts.zones")
+                if folded(zone) not in zones:
+                    raise ValueError(f"alert rule {number} needs a zone {zone!r} in alerts.zones")
 
 
 def zones_on(path: Sequence[Point], zones: Sequence[Zone]) -> tuple[str, ...]:
@@ -119,7 +127,7 @@ def pick(
         rule.name
         for rule in rules
         if _is_wanted(rule, report, name, tags)
-        and (not rule.zones or _folded(rule.zones) & _folded(report.zones))
+        and (not rule.zones or _has_any(rule.zones, report.zones))
         and rule.direction in (None, report.direction)
         and (rule.hours is None or _is_within(rule.hours, report.moment.wall_s))
         and cooldowns.admit(
@@ -135,17 +143,30 @@ def _is_wanted(rule: Rule, report: Report, name: str | None, tags: Collection[st
         return False
     if report.result == "unknown" or not (rule.people or rule.tags):
         return True
-    return bool(_folded([name or ""]) & _folded(rule.people) or _folded(tags) & _folded(rule.tags))
+    return _has_any(rule.people, [name or ""]) or _has_any(rule.tags, tags)
 
 
-def _folded(texts: Collection[str]) -> set[str]:
+def _has_any(listed: tuple[str, ...], texts: Collection[str]) -> bool:
     """A pasted no-break space, like letter case, must not silence a rule."""
-    return {unicodedata.normalize("NFKC", text).casefold() for text in texts}
+    return not _folded(listed).isdisjoint(map(folded, texts))
+
+
+@lru_cache(3 * MAX_RULES)  # rules are tried at each step of a walk, on the frame thread
+def _folded(listed: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(folded, listed))
+
+
+def _span(hours: str) -> tuple[tuple[int, int], tuple[int, int]]:
+    if found := _HOURS.fullmatch(hours):
+        start, end = (int(found[1]), int(found[2])), (int(found[3]), int(found[4]))
+        if start < (24, 0) and end <= (24, 0):
+            return start, end
+    raise ValueError('hours must be two times of the 24-hour clock, such as "22:00-06:00"')
 
 
 def _is_within(hours: str, wall_s: float) -> bool:
     """From the first time up to the second, by the node's time zone, past midnight if need be."""
-    start, end = (tuple(map(int, clock.split(":"))) for clock in hours.split("-"))
+    start, end = _span(hours)
     local = time.localtime(wall_s)
     now = local.tm_hour, local.tm_min
     return start <= now < end if start < end else now >= start or now < end

@@ -5,13 +5,13 @@ on the node's own monotonic clock.
 """
 
 import math
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from edgegait.fleet.fusion import Answer, Face, FusionSettings, PeerWalk, Score
+from edgegait.gallery.names import folded, spelled
 from edgegait.match.methods.fusion import Opinion, fuse
 from edgegait.match.recogniser import Candidate
 from edgegait.match.settings import MatchSettings
@@ -92,7 +92,8 @@ def face_of(
     if len(people) != 1 or not faces[-1].candidates:
         return None
     # Each face score stands alone, whereas an opinion's scores share one whole.
-    odds = {each.person: 1 / (1 - min(each.score, SUREST_FACE)) - 1 for each in faces[-1].candidates}
+    rising = sorted(faces[-1].candidates, key=lambda each: each.score)  # a name's best score counts
+    odds = {spelled(each.person): 1 / (1 - min(each.score, SUREST_FACE)) - 1 for each in rising}
     return Opinion(
         [Candidate(name, each / (1 + sum(odds.values()))) for name, each in odds.items()], threshold
     )
@@ -128,17 +129,16 @@ def respelled(face: Opinion, enrolled: Iterable[str]) -> Opinion:
     spellings = defaultdict(set)
     for name in enrolled:
         spellings[_plain(name)].add(name)
-    candidates = [
-        Candidate(min(alike), each.score) if len(alike := spellings[_plain(each.person)]) == 1 else each
-        for each in face.candidates
-    ]
-    return Opinion(candidates, face.threshold)
+    scores: dict[str, float] = defaultdict(float)
+    for each in face.candidates:
+        scores[min(alike) if len(alike := spellings[_plain(each.person)]) == 1 else each.person] += each.score
+    return Opinion([Candidate(*each) for each in scores.items()], face.threshold)
 
 
 def _plain(name: str) -> str:
     """Frigate's names are those of folders, so they often have underscores for spaces."""
-    return unicodedata.normalize("NFC", name).casefold().replace("_", " ")
+    return folded(name.replace("_", " "))
 
 
 def _likeliest(face: Face) -> str | None:
-    return max(face.candidates, key=lambda each: each.score).person if face.candidates else None
+    return spelled(max(face.candidates, key=lambda each: each.score).person) if face.candidates else None

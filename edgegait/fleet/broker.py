@@ -73,7 +73,7 @@ def _tls_context(settings: MqttSettings) -> ssl.SSLContext:
     except (OSError, TypeError) as error:  # the second is for text that is not ASCII
         if isinstance(error, TypeError) or not settings.ca_file:
             raise BrokerError("mqtt.ca must be a certificate in PEM text") from error
-        raise BrokerError(f"cannot use mqtt.ca_file {settings.ca_file}: {error.strerror}") from error
+        raise BrokerError(f"cannot use mqtt.ca_file {settings.ca_file}: {_cause(error)}") from error
     if certificate := _path(settings.cert_file):
         try:
             # With no passphrase given, OpenSSL would ask for one on the terminal.
@@ -81,11 +81,16 @@ def _tls_context(settings: MqttSettings) -> ssl.SSLContext:
         except OSError as error:
             raise BrokerError(
                 f"cannot use mqtt.cert_file {settings.cert_file} with its key, "
-                f"which must have no passphrase: {error.strerror}"
+                f"which must have no passphrase: {_cause(error)}"
             ) from error
     elif settings.key_file:
         raise BrokerError("mqtt.key_file needs mqtt.cert_file")
     return context
+
+
+def _cause(error: OSError) -> str:
+    advice = "; it must be PEM text, saved as UTF-8" if isinstance(error, ssl.SSLError) else ""
+    return f"{error.strerror}{advice}"
 
 
 def _path(text: str | None) -> Path | None:

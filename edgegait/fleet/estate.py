@@ -20,9 +20,13 @@ from edgegait.fleet.homeassistant import discovery_topic
 from edgegait.fleet.messages import Layer, Topics, key_topic
 from edgegait.fleet.settings import FleetSettings, MqttSettings
 from edgegait.fleet.shelf import FleetKey, Shelf, cleared, envelope
+from edgegait.fleet.wire import MessageError, decode
+from edgegait.gallery.records import MAX_ENROLMENT_BYTES
 
 SECRETS = "fleet.json"
 MAX_QUEUED = 1_000_000  # Mosquitto's 1,000 would cut short a gallery's index, and a subscriber's backlog
+# A node holds a whole message in memory before it can refuse it, so only the broker can spare it a huge one.
+MAX_PACKET_BYTES = 2 * MAX_ENROLMENT_BYTES
 
 Kind = Literal["new", "mosquitto", "addon"]
 
@@ -60,12 +64,12 @@ class Estate(msgspec.Struct):
     @classmethod
     def load(cls, folder: Path) -> "Estate":
         try:
-            return msgspec.json.decode((folder / SECRETS).read_bytes(), type=cls)
+            return decode((folder / SECRETS).read_bytes(), cls)
         except OSError as error:
             raise FleetError(
                 f"cannot read {folder / SECRETS}, which `fleet init` writes: {error.strerror}"
             ) from None
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        except MessageError as error:
             raise FleetError(f"{folder / SECRETS} is damaged: {error}") from None
 
     def move(self, mqtt: MqttSettings) -> None:
@@ -182,6 +186,7 @@ persistence true
 persistence_location {home}{os.sep}
 autosave_interval 60
 max_queued_messages {MAX_QUEUED}
+max_packet_size {MAX_PACKET_BYTES}
 set_tcp_nodelay true
 """
 

@@ -123,7 +123,7 @@ def parse(message: Message) -> tuple[str, Request | Refusal]:
         elif command not in COMMANDS:
             error = f"there is no command {command!r}: use one of {', '.join(COMMANDS)}"
         else:
-            return command, decode(payload, COMMANDS[command])
+            return command, decode(payload, COMMANDS[command], strict=False)
     except MessageError as cause:
         error = f"the request is not valid: {cause}"
     return command, Refusal(error, transaction)

@@ -13,6 +13,7 @@ MAX_TIMEOUT_S = 3600
 LEVEL = r"^[\w.-]{1,64}\Z"  # of a topic: a node's id or a group
 LEVELS = r"^[\w.-]+(/[\w.-]+)*\Z"
 
+Login = Annotated[str, Meta(max_length=16_000)] | None  # MQTT takes 65,535 bytes
 Secret = Annotated[str, Meta(min_length=32)]
 
 
@@ -20,14 +21,14 @@ class MqttSettings(Section, frozen=True):
     """The broker, and what may be sent to it."""
 
     broker: Annotated[
-        str | None, Meta(description="mqtt://HOST:PORT, or mqtts://HOST:PORT for TLS. Unset: no MQTT.")
+        Login, Meta(description="mqtt://HOST:PORT, or mqtts://HOST:PORT for TLS. Unset: no MQTT.")
     ] = None
     prefix: Annotated[
         str,
         Meta(pattern=LEVELS, max_length=200, description="The start of every topic."),
     ] = "edgegait"
-    username: Annotated[str | None, Meta(description="The login at the broker.")] = None
-    password: Annotated[str | None, Meta(description="The login's password.")] = None
+    username: Annotated[Login, Meta(description="The login at the broker.")] = None
+    password: Annotated[Login, Meta(description="The login's password.")] = None
     ca_file: Annotated[
         str | None, Meta(description="PEM file of the broker's authority. Unset: the system's authorities.")
     ] = None

@@ -19,17 +19,18 @@ class MessageError(EdgegaitError):
 
 
 @overload
-def decode(payload: bytes, kind: type[T], max_bytes: float = ...) -> T: ...
+def decode(payload: bytes, kind: type[T], max_bytes: float = ..., *, strict: bool = ...) -> T: ...
 @overload
-def decode(payload: bytes, kind: object, max_bytes: float = ...) -> Any: ...
-def decode(payload: bytes, kind: Any, max_bytes: float = math.inf) -> Any:
+def decode(payload: bytes, kind: object, max_bytes: float = ..., *, strict: bool = ...) -> Any: ...
+def decode(payload: bytes, kind: Any, max_bytes: float = math.inf, *, strict: bool = True) -> Any:
+    """Unless it is `strict`, 4.0 and "4" are 4, as a template in Home Assistant writes it."""
     if len(payload) > max_bytes:
         raise MessageError(f"it may have at most {max_bytes} bytes")
     try:
         text = payload.decode("utf-8-sig")  # `mosquitto_pub -f` sends a file as Notepad saved it
         if text.count("[") + text.count("{") > MAX_DEPTH and is_too_deep(msgspec.json.decode(text)):
             raise MessageError(TOO_DEEP)
-        return msgspec.json.decode(text, type=kind)
+        return msgspec.json.decode(text, type=kind, strict=strict)
     except UnicodeDecodeError:
         raise MessageError("it is not UTF-8 text: save or send it in that encoding") from None
     except RecursionError:

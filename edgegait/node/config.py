@@ -6,17 +6,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from msgspec import field, inspect
 
+from edgegait.capture.address import pipeline
 from edgegait.capture.settings import CameraSettings
 from edgegait.errors import ConfigError
 from edgegait.fleet.alerts import AlertSettings
 from edgegait.fleet.fusion import FusionSettings
 from edgegait.fleet.settings import FleetSettings, HomeAssistantSettings, MqttSettings
+from edgegait.fleet.wire import MAX_DEPTH, TOO_DEEP, is_too_deep
 from edgegait.gait.settings import GaitSettings
+from edgegait.gallery.names import trimmed
 from edgegait.gallery.settings import GallerySettings
 from edgegait.match.settings import MatchSettings
 from edgegait.node.settings import EnrollSettings, NodeSettings, PrivacySettings
@@ -24,7 +27,18 @@ from edgegait.types import Section
 from edgegait.vision.settings import VisionSettings
 
 VERBATIM = {"mqtt.password"}  # outer spaces are a slip anywhere else
+PATHS = {"camera.source", "gallery.path", "vision.refiner", "match.parameters"} | {
+    f"mqtt.{name}_file" for name in ("ca", "cert", "key")
+}
 LEAST_LIKENESS = 0.7  # of a mistyped key to the one suggested
+MAX_FILE_BYTES = 2**20
+MAX_KEY_LENGTH = 64  # as an error repeats it
+
+_BACKSLASH = "put text that has a backslash in single quotes"
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_UNDECODED = re.compile("[\ud800-\udfff]")  # how Python passes on the bytes of an argument that is not UTF-8
+# The TOML reader takes memory by the square of a dotted key's parts, so these are found before it runs.
+_DEEP_KEY = re.compile(rf"(?:^|[{{,])[^#=,.{{\n]*(?:\.[^#=,.{{\n]+){{{MAX_DEPTH}}}", re.MULTILINE)
 
 
 class Config(Section, frozen=True):
@@ -49,6 +63,8 @@ class Config(Section, frozen=True):
             raise ValueError(
                 "match.fixed_camera cannot hold with fleet.key, which shares other cameras' walks"
             )
+        if self.fusion.peer == self.node.id:
+            raise ValueError("fusion.peer must name another node than node.id")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +100,10 @@ class Setting:
         kind = self._kind
         if self.key not in VERBATIM:
             value = _tidied(value, kind)
+        elif isinstance(value, str):
+            value = as_typed(value)
+        if isinstance(value, str):
+            self._check_text(value)
         if value == "":
             with suppress(msgspec.ValidationError):
                 return msgspec.convert(None, self.annotation)
@@ -102,6 +122,18 @@ class Setting:
             elif isinstance(kind, inspect.StrType) and not isinstance(value, str):
                 hint = ", in quotes"
             raise ConfigError(f"{self.key} must be {self.allowed}{hint}") from None
+
+    def _check_text(self, text: str) -> None:
+        has_lines = self.key == "mqtt.ca" or pipeline(text) is not None or not self.is_text
+        if _CONTROL.search("".join(text.split()) if has_lines else text):  # such as the tab in "C:\temp"
+            raise ConfigError(f"{self.key} holds a control character: {_BACKSLASH}")
+        if _UNDECODED.search(text):
+            raise ConfigError(f"{self.key} is not UTF-8 text")
+        if self.key in PATHS:
+            try:
+                Path(text).expanduser()
+            except RuntimeError:
+                raise ConfigError(f"{self.key} starts with ~ and no user's name: write ~/ or ./~") from None
 
     @property
     def _kind(self) -> inspect.Type:
@@ -162,14 +194,30 @@ def read_values(file: Path) -> dict[str, object]:
 def read_tables(file: Path) -> dict[str, Any]:
     """A TOML file as it is written."""
     try:
-        return msgspec.toml.decode(file.read_text(encoding="utf-8-sig"), type=dict[str, Any])
+        with file.open("rb") as opened:
+            content = opened.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise ConfigError(f"{file} is no config: one has at most {MAX_FILE_BYTES} bytes")
+        return _decode(content.decode("utf-8-sig"))
     except OSError as error:
         raise ConfigError(f"cannot read the config {file}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{file} is not UTF-8 text: save it again with that encoding") from None
-    except msgspec.DecodeError as error:
-        advice = "text goes in straight quotes, and true and false in lower case"
+    except (msgspec.DecodeError, ValueError) as error:
+        advice = f"use straight quotes, plain spaces, and true and false in lower case; {_BACKSLASH}"
         raise ConfigError(f"{file} is not valid TOML: {error}; {advice}") from None
+
+
+def _decode(text: str) -> dict[str, Any]:
+    with suppress(RecursionError):
+        if not _DEEP_KEY.search(text) and not is_too_deep(tables := msgspec.toml.decode(text)):
+            return cast(dict[str, Any], tables)
+    raise msgspec.DecodeError(TOO_DEEP)
+
+
+def as_typed(secret: str) -> str:
+    """Without the byte order mark and the line end that it has from a file, and that nobody can type."""
+    return secret.removeprefix("\ufeff").rstrip("\r\n")
 
 
 def override(word: str) -> tuple[str, object]:
@@ -181,8 +229,8 @@ def override(word: str) -> tuple[str, object]:
         return setting.key, setting.check(text)
     except ConfigError:
         # Plain text first, so that a node called 007 needs no quotes; lists are written as in the file.
-        with suppress(msgspec.DecodeError, ConfigError):
-            return setting.key, setting.check(msgspec.toml.decode(f"value = {text}")["value"])
+        with suppress(msgspec.DecodeError, ValueError, ConfigError):
+            return setting.key, setting.check(_decode(f"value = {text}")["value"])
         raise
 
 
@@ -207,11 +255,8 @@ def _tidied(value: object, kind: inspect.Type) -> object:
             for key, item in value.items()
         }
     if isinstance(value, str):
-        return (
-            value.strip().lower()
-            if isinstance(kind, inspect.LiteralType | inspect.BoolType)
-            else value.strip()
-        )
+        text = trimmed(value)
+        return text.lower() if isinstance(kind, inspect.LiteralType | inspect.BoolType) else text
     return value
 
 
@@ -221,6 +266,7 @@ def tidy_key(key: str) -> str:
 
 def _find(key: str) -> Setting:
     if key not in SETTINGS:
+        key = key[:MAX_KEY_LENGTH]
         raise ConfigError(f"there is no setting {key!r}; {_advice(key)}")
     return SETTINGS[key]
 

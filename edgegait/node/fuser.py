@@ -13,7 +13,6 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
-from edgegait.errors import ConfigError
 from edgegait.fleet import fusion
 from edgegait.fleet.association import (
     MAX_ROUND_TRIP_S,
@@ -73,8 +72,6 @@ class Fuser:
     ) -> None:
         self._settings, self._publish, self._alert, self._clock = config.fusion, publish, alert, clock
         node, peer, prefix = config.node.id, config.fusion.peer, config.mqtt.prefix
-        if peer == node:
-            raise ConfigError("fusion.peer must name another node than node.id")
         self._own = Topics(prefix, node)
         self._leads = peer is not None and node < peer
         self._to_peer = fusion.pair_topic(prefix, peer or "", node)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from functools import cache
+from typing import cast
 
 import msgspec
 
 from edgegait.errors import ConfigError
+from edgegait.fleet.alerts import Rule
 from edgegait.fleet.messages import Tables
 from edgegait.node.config import SETTINGS, Config, as_tables, check_tables, from_tables
 
@@ -37,6 +39,11 @@ def pushed_values(tables: Tables) -> dict[str, object]:
             values[key] = str(values[key]).lower()
             if values[key] not in names:
                 raise ConfigError(f"{key} may be pushed only as {' or '.join(names)}: a file is local only")
+    if any(rule.people for rule in cast(Iterable[Rule], values.get("alerts.rules", ()))):
+        raise ConfigError(
+            "a pushed alert rule cannot have `people`, since the broker and every node would keep the names "
+            "after a `forget`: give those people a tag, and write `tags`"
+        )
     plain: dict[str, object] = msgspec.json.decode(msgspec.json.encode(values))
     return plain
 
@@ -57,6 +64,6 @@ def reportable(config: Config) -> Tables:
     for key, names in BUILT_IN_MODELS.items():
         values[key] = values[key] if values[key] in names else LOCAL_FILE
     for rule in values["alerts.rules"]:
-        if "people" in rule:
-            rule["people"] = [HIDDEN_NAME] * len(rule["people"])
+        if "people" in rule:  # such a rule is often called after them
+            rule |= {"name": HIDDEN_NAME, "people": [HIDDEN_NAME] * len(rule["people"])}
     return as_tables(values)

@@ -1,5 +1,6 @@
 """`edgegait fleet enroll`, `forget`, `people`, `rename` and `label`."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -11,12 +12,12 @@ from edgegait.cli.process import Stopped, note, printable
 from edgegait.cli.wording import as_json, counted, person_line
 from edgegait.errors import FleetError
 from edgegait.fleet import requests, steward
-from edgegait.fleet.console import Console, data_of
+from edgegait.fleet.console import Console, data_of, decoded
 from edgegait.fleet.messages import Enrolled, Erased, Progress, Roll
 from edgegait.fleet.push import explained, listed
 from edgegait.fleet.settings import MAX_TIMEOUT_S, MAX_WALKS
 from edgegait.fleet.shelf import FleetKey, Shelf
-from edgegait.gallery.names import clean_name
+from edgegait.gallery.names import clean_name, folded
 from edgegait.gallery.store import Expiry, Tags, nobody_named
 
 
@@ -76,7 +77,7 @@ def forget(person: str) -> None:
     later = [node for node, status in offline.items() if found and status and status.sharing != "off"]
     failed |= {node: "offline" for node in offline if node not in later}
     for topic, message in console.others.items():
-        if msgspec.json.encode(name) in message.payload:
+        if _mentions(decoded(message, object), name):
             note(f"the config on {topic} holds the name: push it twice without, to clear its history too")
     if failed:
         raise FleetError(f"{name!r} may remain on {explained(failed)}: run this again when they answer")
@@ -144,6 +145,15 @@ def _change(request: requests.Rename | requests.Relabel) -> None:
         raise FleetError(f"nothing was changed at {explained(failed)}")
     if not changed:
         raise FleetError(absent)
+
+
+def _mentions(value: object, name: str) -> bool:
+    """Whether some text in decoded JSON has the name as whole words, as a rule's or a zone's name may."""
+    if isinstance(value, dict | list):
+        return any(_mentions(each, name) for each in (value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and bool(
+        re.search(rf"(?<!\w){re.escape(folded(name))}(?!\w)", folded(value))
+    )
 
 
 def _out_of_reach(console: Console) -> dict[str, str]:
