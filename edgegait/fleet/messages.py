@@ -122,6 +122,8 @@ class Status(msgspec.Struct, frozen=True):
     clock_set: bool = False
     sharing: SharingState = "off"
     key_epoch: int | None = None
+    gallery: Literal["ok", "failing"] = "ok"  # `failing` from an error of the card until a write succeeds
+    damaged_copies: int = 0  # of the gallery, which were set aside and still lie beside it
 
 
 class Desired(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

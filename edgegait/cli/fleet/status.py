@@ -1,12 +1,13 @@
 """`edgegait fleet status` and `snapshot`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
 from edgegait.cli import options, output
 from edgegait.cli.process import note, printable
-from edgegait.cli.wording import as_json
+from edgegait.cli.wording import as_json, counted
 from edgegait.fleet.console import Console, NodeView
 from edgegait.fleet.messages import Still
 from edgegait.fleet.requests import Snapshot
@@ -31,12 +32,17 @@ def status(json: bool) -> None:
         for row in rows:
             print("  ".join(map(str.ljust, row, widths)).rstrip())
         for view in views:
-            for layer, refused in view.config.refused.items() if view.config else ():
-                print(
-                    printable(
-                        f"{view.node}: {layer} {refused.version or ''} {refused.state}: {refused.error}"
-                    )
-                )
+            for trouble in _troubles(view):
+                print(printable(f"{view.node}: {trouble}"))
+
+
+def _troubles(view: NodeView) -> Iterator[str]:
+    for layer, refused in view.config.refused.items() if view.config else ():
+        yield f"{layer} {refused.version or ''} {refused.state}: {refused.error}"
+    if view.status and view.status.gallery == "failing":
+        yield "its gallery cannot be written: the card may be full or read-only"
+    if view.status and view.status.damaged_copies:
+        yield f"its gallery was damaged, and the card holds {counted(view.status.damaged_copies, 'old file')}"
 
 
 def _row(view: NodeView) -> list[str]:
