@@ -13,7 +13,7 @@ from edgegait.capture.frame import Frame
 from edgegait.cli import edgegait
 from edgegait.fleet.client import Client
 from edgegait.fleet.settings import MqttSettings
-from edgegait.gait.finder import WalkFinder
+from edgegait.gait.scan import scan
 from edgegait.gallery.outbox import Outbox
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
@@ -51,9 +51,8 @@ def pictures(seed, take=0):
 
 @cache
 def walk(seed, take):
-    finder = WalkFinder(Config().vision, Config().gait)
     frames = (Frame(index, index / FPS, image) for index, image in enumerate(pictures(seed, take)))
-    sightings = [each for frame in frames for each in finder.feed(frame)] + finder.finish()
+    sightings = scan(frames, Config().vision, Config().gait)
     return next(each.walk for each in sightings if each.ended and each.walk)
 
 

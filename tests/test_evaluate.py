@@ -3,9 +3,7 @@
 import json
 import math
 import re
-import sqlite3
 import stat
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +19,9 @@ from edgegait.evaluate.extraction import extract
 from edgegait.evaluate.layouts import read_entries
 from edgegait.evaluate.metrics import figures, rate
 from edgegait.evaluate.trial import Outcome
+from edgegait.gallery import replica
+from edgegait.gallery.records import Label
+from edgegait.gallery.store import Gallery
 from edgegait.node.config import Config
 from edgegait.sim import Person, crossing, write_video
 
@@ -246,10 +247,10 @@ def test_inspect_warps_onto_every_walk_of_a_person_whom_two_nodes_enrolled(cli, 
     cli("enroll", "Ada", casia_c / "001/fn02", "--masks", "--db", "one.db")
     for name in "AB":
         cli("enroll", name, casia_c / "001/fn00", "--masks", "--db", "two.db")
-    with closing(sqlite3.connect("two.db", isolation_level=None)) as db:
-        (later,) = db.execute("SELECT name FROM people ORDER BY id DESC LIMIT 1").fetchone()
+    with Gallery("two.db") as gallery:
+        later = max(gallery.people(), key=lambda person: person.id).name
         cli("enroll", later, casia_c / "001/fn02", "--masks", "--db", "two.db")
-        db.execute("UPDATE people SET name = 'Ada'")
+        replica.merge(gallery, [], {id_: Label(id_, 2, "Ada") for id_ in gallery.names()}, [], "fleet")
     assert len({warping("one.db"), warping("two.db")}) == 1
 
 

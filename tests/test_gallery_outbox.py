@@ -98,7 +98,7 @@ def test_damaged_rows_are_passed_over(gallery):
     outbox = Outbox(gallery.database, "event", 10)
     outbox.add(enumerate([UNKNOWN, match(ada), UNKNOWN, UNKNOWN], 1))
     with gallery.database.writing() as db:
-        db.execute("UPDATE outbox SET report = CAST(x'ff' AS TEXT) || report WHERE seq < 4")
+        db.execute("UPDATE event_outbox SET report = CAST(x'ff' AS TEXT) || report WHERE seq < 4")
     assert outbox.after(0, 2) == [(4, UNKNOWN)]
     gallery.forget("Ada")
     assert len(outbox) == 3

@@ -90,13 +90,13 @@ def test_an_enrolment_adds_to_a_person_and_can_be_undone(site):
     with site.online() as (stage, operator):
         operator.ask("enroll", person=NAME, walks=1)
         stage.show(pictures(BOB))
+        assert operator.next("response/enroll")["data"]["problem"] == "someone_else"
+        stage.show(pictures(ADA))
         done = operator.next("response/enroll")["data"]
         assert (done["person"], done["walks"], done["total_walks"]) == (NAME, 1, 3)
         assert operator.ask("undo", person=NAME, enrolment=done["enrolment"])["data"] == {"walks": 1}
         (person,) = operator.ask("people")["data"]["people"]
         assert (person["name"], person["walks"]) == (NAME, 2)
-        stage.show(pictures(BOB))
-        assert [operator.next("event")["result"] for _ in range(2)] == ["unknown", "unknown"]
 
 
 def test_an_enrolment_that_does_not_finish_stores_nothing(site):

@@ -5,6 +5,7 @@ import click
 from edgegait.cli import options
 from edgegait.cli.wording import counted
 from edgegait.errors import GalleryError
+from edgegait.gallery import copies
 from edgegait.gallery.store import Gallery
 
 
@@ -18,7 +19,7 @@ def command(person: str, last: bool, enrolment: str | None) -> None:
     if last and enrolment is not None:
         raise click.UsageError("give --last or --enrolment, not both")
     with Gallery(options.config().gallery.path) as gallery:
-        if not gallery.exists:
+        if not gallery.exists and not copies.every(gallery.database.file):
             raise GalleryError(f"there is no gallery at {gallery.database.path}, so nobody was erased")
         if last or enrolment is not None:
             before = gallery.person(person)

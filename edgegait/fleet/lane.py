@@ -10,6 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Container, Iterable
 
+from edgegait.errors import GalleryError
 from edgegait.fleet.link import Connection, Message
 from edgegait.gallery.clock import Moment
 from edgegait.gallery.outbox import Outbox
@@ -27,9 +28,13 @@ class Lane:
     """Any thread may `post`. One thread, the gallery's, calls the rest.
 
     `render` makes a report's payload as it leaves, or returns None if it should no longer be sent.
+    A `fleeting` lane's reports are soon stale, so they go to the card only when `store` is called.
     """
 
-    def __init__(self, outbox: Outbox, topic: str, render: Callable[[Report], bytes | None]) -> None:
+    def __init__(
+        self, outbox: Outbox, topic: str, render: Callable[[Report], bytes | None], *, fleeting: bool = False
+    ) -> None:
+        self._fleeting = fleeting
         self._outbox = outbox
         self._topic = topic
         self._render = render
@@ -55,7 +60,11 @@ class Lane:
         return not (self._held or self.backlog)
 
     def depth(self) -> int:
-        return len(self._held) + (len(self._outbox) if self.backlog else 0)
+        try:
+            stored = len(self._outbox) if self.backlog else 0
+        except GalleryError:  # the status must go out most of all when the card fails
+            stored = min(self._stored - self._removed, self._outbox.limit)
+        return len(self._held) + stored
 
     def post(self, report: Report) -> None:
         """Never blocks. With nothing waiting ahead of it, the report is with paho when this returns."""
@@ -82,7 +91,7 @@ class Lane:
             overdue = bool(self._held) and (
                 connection is None or self._held[0][1].moment.age_s(Moment.now()) > STORE_AFTER_S
             )
-        if overdue:
+        if overdue and not self._fleeting:
             self.store()
         elif self._delivered >= self._stored or time.monotonic() - self._removed_s > REMOVE_EVERY_S:
             self._remove_delivered()

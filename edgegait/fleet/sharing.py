@@ -10,28 +10,29 @@ import math
 import random
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
+from edgegait.errors import GalleryError
 from edgegait.fleet.link import Connection, Message
 from edgegait.fleet.messages import SharingState, Topics, key_topic
 from edgegait.fleet.settings import FleetSettings
 from edgegait.fleet.shelf import FleetKey, Listing, Shelf, claimed_epoch, cleared, open_envelope, token
 from edgegait.gallery import replica
 from edgegait.gallery.names import new_id
-from edgegait.gallery.notes import read_note, write_note
-from edgegait.gallery.records import MAX_ENROLMENT_BYTES, Bundle, Erasure
+from edgegait.gallery.notes import Note
+from edgegait.gallery.records import MAX_ENROLMENT_BYTES, MAX_PEOPLE, Bundle, Erasure, Label
 from edgegait.gallery.store import Gallery
 
 log = logging.getLogger(__name__)
 
 WINDOW = 8  # enrolments on their way in or out; no more walks than theirs are ever in memory
 MARKER_RETRY_S = 10.0
+CARD_RETRY_S = 10.0
 REPAIR_WITHIN_S = 3.0
 REPAIR_SKEW = 6.0  # about the log of the largest fleet
 MAX_INDEX_BYTES = 64 * 1024
 MAX_UNREAD = 100_000
-_KEY_NOTE = "fleet key"
 
 
 class Sharing:
@@ -44,22 +45,25 @@ class Sharing:
         self._node_key = settings.node_key
         self._key_topic = key_topic(topics.prefix, topics.node)
         self._shelf = Shelf(topics.prefix, FleetKey(settings.key_epoch, settings.key))
-        self._use_key(read_note(gallery.database, _KEY_NOTE, bytes) or b"")
+        self._note = Note(gallery.database, "fleet key", b"")
+        self._envelope = self._note.read()
+        self._use_key(self._envelope)
         self._unread: deque[Message] = deque(maxlen=MAX_UNREAD)
         self._erasures: dict[str, Erasure] = {}  # heard, and not yet stored
-        self._repair_s = math.inf
+        self._repair_s, self._retry_s = math.inf, -math.inf
         self._refresh()
         self._begin(None)
 
     def _begin(self, connection: Connection | None) -> None:
         """Forget what the broker held, and ask again."""
         self._connection = connection
-        self._began_s = time.monotonic()
+        self._began_s, self._losses = time.monotonic(), self._gallery.database.losses
         self._unread.clear()
         self._listings: dict[str, Listing] = {}  # by topic
         self._buried: set[str] = set()  # the tokens of the tombstones on the broker
         self._ahead: set[str] = set()  # the topics of listings under a newer key
         self._lost: set[str] = set()  # enrolments that are listed, and whose walks are not there
+        self._left_out: set[str] = set()  # listed people for whom the gallery has no room
         self._fetching: dict[str, tuple[str, str]] = {}  # (enrolment, person), by topic
         self._fetched: dict[str, Bundle] = {}
         self._repairs: Iterator[list[Message]] = iter(())
@@ -76,7 +80,9 @@ class Sharing:
     def state(self) -> SharingState:
         if self._ahead:
             return "old_key"
-        return "synced" if self._indexed and not (self._fetching or self._news) else "syncing"
+        if not self._indexed or self._fetching or self._news:
+            return "syncing"
+        return "full" if self._left_out else "synced"
 
     def has_caught_up(self, connection: Connection | None) -> bool:
         """Whether the erasures made while the node was away are in, or the broker will not say."""
@@ -87,25 +93,29 @@ class Sharing:
         limit = 2 * MAX_ENROLMENT_BYTES if message.topic in self._fetching else MAX_INDEX_BYTES
         self._unread.append(message if len(message.payload) <= limit else cleared(message.topic))
 
-    @property
-    def revision(self) -> object:
-        """The gallery's, as of the latest `work`."""
-        return self._revision
-
     def work(self, connection: Connection | None) -> None:
-        if connection is not self._connection:
-            self._begin(connection)
         if self._gallery.revision() != self._revision:
             self._refresh()
             self._repair_s = 0.0  # a change that was made here, which nobody else can publish
-        if connection is None:
-            return
+            self._news |= bool(self._left_out)  # it may have made room
+        if connection is not self._connection or self._losses != self._gallery.database.losses:
+            self._begin(connection)
+        try:
+            if connection is not None:
+                self._exchange(connection)
+        finally:
+            self._gallery.withheld = {erasure.person for erasure in self._erasures.values()}
+        self._note.keep(self._envelope)
+
+    def _exchange(self, connection: Connection) -> None:
         while self._unread:
             self._read(self._unread.popleft())
         if self._marker is not None and time.monotonic() - self._asked_s > MARKER_RETRY_S:
             log.warning("sharing waits for the broker to return a message on %s", self._topics["sync"])
             self._send_marker(connection, self._marker)
         if self._news:
+            if time.monotonic() < self._retry_s:
+                return
             self._store(connection)
             self._fetch(connection)
         if self._indexed:
@@ -126,7 +136,7 @@ class Sharing:
         if topic == self._key_topic:
             if self._use_key(message.payload):
                 self._begin(self._connection)
-                write_note(self._gallery.database, _KEY_NOTE, message.payload)
+                self._envelope = message.payload
             return
         self._news = True
         if topic == self._topics["sync"]:
@@ -167,11 +177,12 @@ class Sharing:
     def _store(self, connection: Connection) -> None:
         labels = {each.label.person: each.label for each in self._listings.values()}
         answered = self._marker is None
-        bundles = [each for each in self._fetched.values() if answered and each.person in labels]
-        if self._erasures or bundles or any(map(self._held.trails, labels.values())):
-            replica.merge(self._gallery, self._erasures.values(), labels, bundles, "fleet")
-            self._erasures.clear()
-            self._refresh()
+        if self._erasures:  # on their own, so that walks for which the card has no room cannot hold them up
+            self._merge(list(self._erasures.values()), {}, [])
+        fetched = (each for each in self._fetched.values() if answered and each.person in labels)
+        bundles = [each for each in fetched if self._held.lacks(each.id, each.person)]
+        if bundles or any(map(self._held.trails, labels.values())):
+            self._merge([], labels, bundles)
         if answered and self._fetching:
             connection.unsubscribe(list(self._fetching))
             self._lost.update(pair[0] for topic, pair in self._fetching.items() if topic not in self._fetched)
@@ -179,18 +190,31 @@ class Sharing:
         self._news = False
         self._repair_s = min(self._repair_s, time.monotonic() + _repair_delay_s())
 
+    def _merge(self, erasures: list[Erasure], labels: Mapping[str, Label], bundles: list[Bundle]) -> None:
+        try:
+            replica.merge(self._gallery, erasures, labels, bundles, "fleet")
+        except GalleryError:
+            self._retry_s = time.monotonic() + CARD_RETRY_S
+            raise
+        self._refresh()
+
     def _refresh(self) -> None:
         revision = self._gallery.revision()  # read first, so that a change meanwhile brings another refresh
         self._held = replica.holdings(self._gallery)
+        self._erasures = {id_: each for id_, each in self._erasures.items() if id_ not in self._held.erased}
         self._revision = revision
         self._repairs = iter(())
 
     def _fetch(self, connection: Connection) -> None:
         if self._marker is not None:
             return
+        listed = (each.label.person for each in self._listings.values())
+        new = [each for each in listed if each not in self._held.labels and each not in self._held.erased]
+        self._left_out = set(new[max(MAX_PEOPLE - len(self._held.labels), 0) :])
         wanted = (
             (enrolment, listing.label.person)
             for listing in self._listings.values()
+            if listing.label.person not in self._left_out
             for enrolment in listing.enrolments
             if enrolment not in self._lost and self._held.lacks(enrolment, listing.label.person)
         )

@@ -1,10 +1,11 @@
-"""The one daemon of a gallery: a lock beside the file, which also says which erasures it has heeded."""
+"""The one daemon of a gallery: a lock beside the file, in which it also says what it has seen."""
 
 import fcntl
 import logging
 import os
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from edgegait.errors import GalleryError
 
@@ -13,14 +14,22 @@ log = logging.getLogger(__name__)
 CLAIM_WAIT_S = 0.5  # `await_daemon` takes the lock for an instant
 HEED_WAIT_S = 60.0
 POLL_S = 0.02
-_DIGITS = 20  # a fixed width, so that one write replaces the whole count
+_DIGITS = 20  # a fixed width, so that one write replaces the whole text
+
+
+class Word(NamedTuple):
+    """What a daemon says in its lock."""
+
+    erasures: int = 0  # it names nobody whom the first so many took
+    inode: int = 0  # of the file in which it last found a gallery
 
 
 class Claim:
     """Held until it is closed or its process ends, however that happens."""
 
     def __init__(self, gallery: Path) -> None:
-        self._heeded: int | None = None
+        self._word = self._written = last_word(gallery)
+        self._warned = False
         self._descriptor: int | None = None
         try:
             gallery.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -37,17 +46,36 @@ class Claim:
 
     def heed(self, erasures: int) -> None:
         """Say that the daemon names nobody whom the first so many erasures took."""
-        if self._descriptor is not None and erasures != self._heeded:
+        self._say(self._word._replace(erasures=erasures))
+
+    def vouch(self, inode: int | None) -> None:
+        """Say that this file is a gallery, whatever becomes of its bytes. Call it again and again."""
+        self._say(self._word._replace(inode=inode or 0))
+
+    def _say(self, word: Word) -> None:
+        self._word = word
+        if self._descriptor is not None and word != self._written:
             try:
-                os.pwrite(self._descriptor, b"%*d" % (_DIGITS, erasures), 0)
-                self._heeded = erasures
+                os.pwrite(self._descriptor, b"%*d %*d" % (_DIGITS, word.erasures, _DIGITS, word.inode), 0)
+                self._written, self._warned = word, False
             except OSError as error:
-                log.warning("cannot write to the gallery's lock: %s", error.strerror)
+                if not self._warned:
+                    log.warning("cannot write to the gallery's lock: %s", error.strerror)
+                self._warned = True
 
     def close(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
+
+
+def last_word(gallery: Path) -> Word:
+    try:
+        with _lock_of(gallery).open("rb") as lock:
+            erasures, inode = map(int, lock.read(2 * _DIGITS + 1).split())
+    except (OSError, ValueError):
+        return Word()
+    return Word(erasures, inode)
 
 
 def await_daemon(gallery: Path, erasures: int) -> None:
@@ -56,8 +84,7 @@ def await_daemon(gallery: Path, erasures: int) -> None:
     try:
         with _lock_of(gallery).open("rb", buffering=0) as lock:
             while not _take(lock.fileno(), fcntl.LOCK_SH):
-                heeded = os.pread(lock.fileno(), _DIGITS, 0).strip()
-                if heeded.isdigit() and int(heeded) >= erasures:
+                if last_word(gallery).erasures >= erasures:
                     return
                 if time.monotonic() > deadline_s:
                     raise GalleryError(
@@ -71,8 +98,7 @@ def await_daemon(gallery: Path, erasures: int) -> None:
 
 
 def _lock_of(gallery: Path) -> Path:
-    real = gallery.resolve()
-    return real.with_name(f"{real.name}.lock")
+    return gallery.with_name(f"{gallery.name}.lock")
 
 
 def _take(descriptor: int, kind: int) -> bool:

@@ -1,7 +1,6 @@
 """When something happened, in a form that outlives a restart and a jump of the wall clock."""
 
 import ctypes
-import os
 import time
 from collections.abc import Callable
 from datetime import datetime, timezone
@@ -14,6 +13,7 @@ from edgegait.gallery.names import new_id
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _SYNCHRONISED = Path("/run/systemd/timesync/synchronized")
+_VOUCHED_FOR_S = 32_000  # by each answer of a time server; the kernel allows the same
 _TIME_ERROR = 5  # the answer of adjtimex(2) while nothing disciplines the clock
 _TIMEX_BYTES = 512  # more than its structure takes on any system
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # the first also runs during a suspend
@@ -50,11 +50,17 @@ class Moment(msgspec.Struct, frozen=True):
 
 
 def clock_is_set() -> bool:
-    """The kernel knows for any time service. systemd's own leaves a file too, which a sandbox may read."""
+    """The kernel knows for any time service. systemd's own leaves a file too, which a sandbox may read.
+
+    The file outlasts a jump of the clock, but it bears the time of the latest answer, which gives that away.
+    """
     ask = _adjtimex()
     if ask is not None and 0 <= ask(ctypes.create_string_buffer(_TIMEX_BYTES)) < _TIME_ERROR:
         return True
-    return os.access(_SYNCHRONISED, os.F_OK)
+    try:
+        return -1 < time.time() - _SYNCHRONISED.stat().st_mtime < _VOUCHED_FOR_S
+    except OSError:
+        return False
 
 
 @cache

@@ -4,6 +4,7 @@ It uses a rollback journal rather than a write-ahead log. Writes are rare here, 
 gallery at rest is one file, with no log in which an erased person could linger.
 """
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,12 +16,36 @@ from edgegait.errors import GalleryError
 from edgegait.gallery import schema
 
 LOCK_TIMEOUT_S = 30.0  # another process may be rewriting a large gallery on a slow card
+_SMALLEST_BYTES = 512  # SQLite would take a file of one byte for an empty database, and write over it
+# Words of the errors that tell of the card or of another process. Any other may mean damage.
+_CIRCUMSTANCES = ("locked", "disk is full", "readonly", "unable to open", "disk I/O")
 _PRAGMAS = (
+    f"page_size = {schema.PAGE_BYTES}",
     "foreign_keys = ON",
     "synchronous = EXTRA",  # FULL leaves the journal's removal, which is the commit, unsynced
     "secure_delete = ON",
     "cache_size = -256",  # KiB
 )
+
+
+class DamageError(GalleryError):
+    """The file does not hold what was written to it, or never was a gallery."""
+
+
+@contextmanager
+def explained(failure: str) -> Iterator[None]:
+    """Turns the errors of SQLite and the system into ours."""
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        kind = GalleryError if any(words in str(error) for words in _CIRCUMSTANCES) else DamageError
+        # SQLite quotes the text that it cannot decode, which may be a name.
+        cause = str(error).partition(" with text ")[0]
+        raise kind(f"{failure}: {cause}") from sqlite3.DatabaseError(cause)
+    except UnicodeDecodeError:  # of an error that quotes a damaged schema
+        raise DamageError(f"{failure}: its schema cannot be read") from None
+    except OSError as error:
+        raise GalleryError(f"{failure}: {error.strerror}") from error
 
 
 class Database:
@@ -32,14 +57,16 @@ class Database:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self._db: sqlite_utils.Database | None = None
-        self._inode: int | None = None  # None while an empty database in memory stands in
+        self.inode: int | None = None  # None while an empty database in memory stands in
         self.openings = 0  # rises when the file appears, vanishes or is replaced
-        with self.reading():
-            pass
+        self.losses = 0  # only when it vanishes or is replaced, and what was written may be gone
+        self.failing = False  # from an error until a write succeeds
+        self.suspect = False  # an error has hinted at damage
 
     @property
-    def exists(self) -> bool:
-        return self._inode is not None
+    def file(self) -> Path:
+        """Where `path` leads. The journal, the lock and any copies lie beside that."""
+        return Path(os.path.realpath(self.path))
 
     def close(self) -> None:
         if self._db is not None:
@@ -63,26 +90,41 @@ class Database:
         """One transaction, on the card when the block ends. Blocks may nest."""
         with self._explained():
             db = self._connection(create=True)
+            changes = db.conn.total_changes
             with _transaction(db):
+                self._version(db)  # a newer release may have upgraded the file since it was opened
                 yield db
+            self.failing &= db.conn.in_transaction or db.conn.total_changes == changes
+
+    @contextmanager
+    def frozen(self) -> Iterator[sqlite_utils.Database]:
+        """As `reading`, and no other process so much as begins to write until the block ends."""
+        with self.reading() as db:
+            db.execute("BEGIN IMMEDIATE")
+            try:
+                yield db
+            finally:
+                db.rollback()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
-            yield
-        except sqlite3.DatabaseError as error:
-            raise GalleryError(f"cannot use the gallery {self.path}: {error}") from error
-        except OSError as error:
-            raise GalleryError(f"cannot use the gallery {self.path}: {error.strerror}") from error
+            with explained(f"cannot use the gallery {self.path}"):
+                yield
+        except GalleryError as error:
+            self.suspect |= isinstance(error, DamageError)
+            self.failing |= self.suspect or error.__cause__ is not None  # a refusal of ours has no cause
+            raise
 
     def _connection(self, *, create: bool) -> sqlite_utils.Database:
         if self._db is not None and self._db.conn.in_transaction:
             return self._db
         inode = self._find(create=create)
-        if self._db is None or inode != self._inode:
+        if self._db is None or inode != self.inode:
             self.close()
             self._db = self._open(":memory:" if inode is None else f"{self.path.absolute().as_uri()}?mode=rw")
-            self._inode = inode
+            self.losses += self.inode not in (None, inode)
+            self.inode = inode
             self.openings += 1
         return self._db
 
@@ -90,6 +132,8 @@ class Database:
         """The file's inode, or None if there is nothing to open."""
         with suppress(FileNotFoundError):
             found = self.path.stat()
+            if 0 < found.st_size < _SMALLEST_BYTES:
+                raise sqlite3.DatabaseError("file is not a database")
             if found.st_size:
                 return found.st_ino
         if not create:

@@ -1,27 +1,56 @@
 """What a node must remember across a reboot besides people: its pushed config and its newest key."""
 
 import logging
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import msgspec
+from sqlite_utils import Database as Tables
 
-from edgegait.gallery.database import Database
+from edgegait.gallery.database import DamageError, Database
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 
-def read_note(database: Database, name: str, kind: type[T]) -> T | None:
-    with database.reading() as db:
-        row = db.execute("SELECT CAST(note AS BLOB) FROM notes WHERE name = ?", [name]).fetchone()
+class Note(Generic[T]):
+    """One value, which is `blank` until another is kept."""
+
+    def __init__(self, database: Database, name: str, blank: T) -> None:
+        self._database = database
+        self._name = name
+        self._blank = self._on_card = blank
+        self._losses = database.losses
+
+    def read(self) -> T:
+        with self._database.reading() as db:
+            row = db.execute("SELECT CAST(note AS BLOB) FROM notes WHERE name = ?", [self._name]).fetchone()
+        self._on_card, self._losses = self._blank, self._database.losses
+        try:
+            if row is not None:
+                self._on_card = msgspec.json.decode(row[0], type=type(self._blank))
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            log.warning("the stored %s is damaged, and is passed over", self._name)
+        return self._on_card
+
+    def keep(self, value: T) -> None:
+        """Call it again and again: it writes only what the card lacks, as it may after damage or an error."""
+        if self._losses != self._database.losses:
+            self._on_card, self._losses = self._blank, self._database.losses
+        if value != self._on_card:
+            with self._database.writing() as db:
+                db.execute("REPLACE INTO notes VALUES (?, ?)", [self._name, msgspec.json.encode(value)])
+            self._on_card = value
+
+
+def is_sound(note: bytes) -> bool:
     try:
-        return None if row is None else msgspec.json.decode(row[0], type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        log.warning("the stored %s is damaged, and is passed over", name)
-        return None
+        msgspec.json.decode(note)
+    except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
+        return False
+    return True
 
 
-def write_note(database: Database, name: str, note: object) -> None:
-    with database.writing() as db:
-        db.execute("REPLACE INTO notes VALUES (?, ?)", [name, msgspec.json.encode(note)])
+def check(db: Tables) -> None:
+    if not all(is_sound(note) for (note,) in db.execute("SELECT CAST(note AS BLOB) FROM notes")):
+        raise DamageError("the stored config or key cannot be read")

@@ -1,7 +1,8 @@
 """Reports that wait on the card for the broker."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Literal, get_args
 
 import msgspec
 import sqlite_utils
@@ -14,85 +15,89 @@ log = logging.getLogger(__name__)
 _BATCH = 256
 _DECODER = msgspec.json.Decoder(Report)
 
+LaneName = Literal["event", "alert", "fused"]
+TABLES = {lane: f"{lane}_outbox" for lane in get_args(LaneName)}
+
 
 class Outbox:
     """One lane of numbered reports, oldest first, with at most `limit` of them."""
 
-    def __init__(self, database: Database, lane: str, limit: int) -> None:
+    def __init__(self, database: Database, lane: LaneName, limit: int) -> None:
         self._database = database
+        self._table = TABLES[lane]
         self.lane = lane
         self.limit = limit
 
     def __len__(self) -> int:
         with self._database.reading() as db:
-            return int(db.execute("SELECT count(*) FROM outbox WHERE lane = ?", [self.lane]).fetchone()[0])
+            return db.table(self._table).count
 
     def last_seq(self) -> int:
         """The number of the newest report, or 0."""
         with self._database.reading() as db:
-            return db.execute("SELECT max(seq) FROM outbox WHERE lane = ?", [self.lane]).fetchone()[0] or 0
+            return db.execute(f"SELECT max(seq) FROM {self._table}").fetchone()[0] or 0
 
     def add(self, reports: Iterable[tuple[int, Report]]) -> int:
         """Store numbered reports, and return how many of the oldest made way."""
         with self._database.writing() as db:
             # Read under the write lock: another process may just have forgotten someone.
-            enrolled = _enrolled(db)
-            for seq, report in reports:
-                _put(db, self.lane, seq, report.among(enrolled))
-            excess = max(len(self) - self.limit, 0)
-            db.execute(
-                "DELETE FROM outbox WHERE lane = :lane"
-                " AND seq IN (SELECT seq FROM outbox WHERE lane = :lane ORDER BY seq LIMIT :excess)",
-                {"lane": self.lane, "excess": excess},
-            )
-        return excess
+            _put(db, self._table, reports, _enrolled(db))
+            # By their numbers, since counting would read the whole lane for each report.
+            return self.remove_through(self.last_seq() - self.limit)
 
     def after(self, seq: int, count: int) -> list[tuple[int, Report]]:
         """The next reports, less any that are damaged. Empty only if none is left."""
         while True:
             with self._database.reading() as db:
                 rows = db.execute(
-                    "SELECT seq, CAST(report AS BLOB) FROM outbox"
-                    " WHERE lane = ? AND seq > ? ORDER BY seq LIMIT ?",
-                    [self.lane, seq, count],
+                    f"SELECT seq, CAST(report AS BLOB) FROM {self._table} WHERE seq > ? ORDER BY seq LIMIT ?",
+                    [seq, count],
                 ).fetchall()
-            reports = [(number, report) for number, text in rows if (report := _decode(text))]
-            if reports or not rows:
+            if (reports := list(_decoded(rows))) or not rows:
                 return reports
             seq = rows[-1][0]
 
-    def remove_through(self, seq: int) -> None:
+    def remove_through(self, seq: int) -> int:
         with self._database.writing() as db:
-            db.execute("DELETE FROM outbox WHERE lane = ? AND seq <= ?", [self.lane, seq])
+            return db.execute(f"DELETE FROM {self._table} WHERE seq <= ?", [seq]).rowcount
+
+
+def restore(db: sqlite_utils.Database, table: str, rows: Iterable[tuple[int, bytes]]) -> int:
+    """Store the rows of another file, less the damaged ones and whoever is not enrolled here."""
+    return _put(db, table, _decoded(rows), _enrolled(db))
 
 
 def purge(db: sqlite_utils.Database, person: str) -> None:
     """Take a person who has just been deleted out of every lane, within the same transaction."""
     enrolled = _enrolled(db)
-    lane, seq = "", 0
-    while rows := db.execute(
-        "SELECT lane, seq, CAST(report AS BLOB) FROM outbox WHERE (lane, seq) > (?, ?) AND instr(report, ?)"
-        " ORDER BY lane, seq LIMIT ?",
-        [lane, seq, person, _BATCH],
-    ).fetchall():
-        for lane, seq, text in rows:
-            db.execute("DELETE FROM outbox WHERE lane = ? AND seq = ?", [lane, seq])
-            if report := _decode(text):
-                _put(db, lane, seq, report.among(enrolled))
+    for table in TABLES.values():
+        seq = 0
+        while rows := db.execute(
+            f"SELECT seq, CAST(report AS BLOB) FROM {table} WHERE seq > ? AND instr(report, ?)"
+            " ORDER BY seq LIMIT ?",
+            [seq, person, _BATCH],
+        ).fetchall():
+            db.conn.executemany(f"DELETE FROM {table} WHERE seq = ?", [row[:1] for row in rows])
+            _put(db, table, _decoded(rows), enrolled)
+            seq = rows[-1][0]
 
 
-def _decode(text: bytes) -> Report | None:
-    try:
-        return _DECODER.decode(text)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        log.warning("a damaged event in the outbox is dropped")
-        return None
+def _decoded(rows: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, Report]]:
+    for seq, text in rows:
+        try:
+            yield seq, _DECODER.decode(text)
+        except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
+            log.warning("a damaged event in the outbox is dropped")
 
 
 def _enrolled(db: sqlite_utils.Database) -> set[str]:
     return {person for (person,) in db.execute("SELECT id FROM people")}
 
 
-def _put(db: sqlite_utils.Database, lane: str, seq: int, report: Report | None) -> None:
-    if report is not None:
-        db.execute("INSERT INTO outbox VALUES (?, ?, ?)", [lane, seq, msgspec.json.encode(report).decode()])
+def _put(
+    db: sqlite_utils.Database, table: str, reports: Iterable[tuple[int, Report]], enrolled: set[str]
+) -> int:
+    kept = ((seq, report.among(enrolled)) for seq, report in reports)
+    rows = ((seq, msgspec.json.encode(report).decode()) for seq, report in kept if report)
+    # One may be there already: a commit can report an error after it has taken hold.
+    return db.conn.executemany(f"REPLACE INTO {table} VALUES (?, ?)", rows).rowcount

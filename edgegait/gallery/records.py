@@ -7,6 +7,7 @@ from msgspec import Meta
 
 MAX_ENROLMENT_BYTES = 8 * 2**20  # some hundreds of walks; an enrolment travels as one message
 MAX_TAGS = 32
+MAX_PEOPLE = 10_000
 LAST_EXPIRY_S = 253_370_764_800  # the start of the year 9999
 
 Id = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from edgegait.errors import GalleryError
 from edgegait.gallery import rows
-from edgegait.gallery.records import Bundle, Erasure, Label
+from edgegait.gallery.records import MAX_PEOPLE, Bundle, Erasure, Label
 from edgegait.gallery.store import Gallery
 
 
@@ -61,4 +62,6 @@ def merge(
                     rows.put_label(db, labels[each.person])
                 rows.put_bundle(db, each, origin)
                 added.add(each.id)
+        if origin == "backup" and rows.count_people(db) > max(MAX_PEOPLE, len(held.labels)):
+            raise GalleryError(f"a gallery holds at most {MAX_PEOPLE} people, so nothing was imported")
     return len(added)

@@ -1,41 +1,64 @@
 """Records into and out of the tables. Whoever changes them holds a transaction."""
 
-from collections.abc import Iterable
-from typing import Literal
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from sqlite_utils import Database as Tables
 
 from edgegait.gallery import outbox
 from edgegait.gallery.clock import Moment
+from edgegait.gallery.database import DamageError
 from edgegait.gallery.names import new_id
 from edgegait.gallery.records import Bundle, Erasure, Label, Sample
 
 Action = Literal["enrolled", "erased"]
-Origin = Literal["here", "expiry", "fleet", "backup"]
+Origin = Literal["here", "expiry", "fleet", "backup", "salvage"]
+
+LABEL_COLUMNS = "id, counter, name, tags, expires_s, checksum"
+
+
+class Counters(NamedTuple):
+    revision: int
+    erasures: int
+    scrubbed: int
+
+
+def counters(db: Tables) -> Counters:
+    row = db.execute("SELECT revision, erasures, scrubbed FROM counters").fetchone()
+    if row is None or not all(isinstance(each, int) for each in row):
+        raise DamageError("the gallery's counters are damaged")
+    return Counters(*row)
+
+
+def count_people(db: Tables) -> int:
+    return int(db.execute("SELECT count(*) FROM people").fetchone()[0])
 
 
 def labels(db: Tables, name: str | None = None) -> list[Label]:
     """Everyone's, or those with one name, by id."""
     found = db.execute(
-        "SELECT id, counter, name, tags, expires_s FROM people"
-        " WHERE :name IS NULL OR name = :name ORDER BY id",
-        {"name": name},
+        f"SELECT {LABEL_COLUMNS} FROM people WHERE :name IS NULL OR name = :name ORDER BY id", {"name": name}
     )
-    return [
-        Label(person, counter, text, tuple(msgspec.json.decode(tags)), expires_s)
-        for person, counter, text, tags, expires_s in found
-    ]
+    return [label(*row) for row in found]
+
+
+def label(person: str, counter: int, name: str, tags: str, expires_s: int | None, checksum: int) -> Label:
+    if checksum != _checksum(person, counter, name, tags, expires_s):
+        raise DamageError("a person in the gallery is damaged")
+    return Label(person, counter, name, tuple(msgspec.json.decode(tags)), expires_s)
 
 
 def put_label(db: Tables, label: Label) -> None:
     if db.execute("SELECT 1 FROM people WHERE id = ? AND name != ?", [label.person, label.name]).fetchone():
         db.execute("UPDATE transactions SET data = NULL")  # they may hold the old name
+    row = label.person, label.counter, label.name, msgspec.json.encode(label.tags).decode(), label.expires_s
     db.execute(
-        """INSERT INTO people VALUES (?, ?, ?, ?, ?, 0) ON CONFLICT (id) DO UPDATE SET
-        counter = excluded.counter, name = excluded.name, tags = excluded.tags,
+        """INSERT INTO people VALUES (?, ?, ?, ?, ?, 0, ?) ON CONFLICT (id) DO UPDATE SET
+        counter = excluded.counter, name = excluded.name, tags = excluded.tags, checksum = excluded.checksum,
         expires_s = excluded.expires_s, lapsed = lapsed AND expires_s IS excluded.expires_s""",
-        [label.person, label.counter, label.name, msgspec.json.encode(label.tags).decode(), label.expires_s],
+        [*row, _checksum(*row)],
     )
     note_change(db)
 
@@ -43,31 +66,52 @@ def put_label(db: Tables, label: Label) -> None:
 def bundle(db: Tables, enrolment: str) -> Bundle | None:
     """None if it has been erased."""
     found = db.execute(
-        """SELECT person, time, camera, recording, key, template FROM enrolments
-        JOIN walks ON walks.enrolment = enrolments.id JOIN templates ON templates.walk = walks.id
-        WHERE enrolments.id = ? ORDER BY walks.seq""",
+        """SELECT person, time, enrolments.checksum, camera, recording, key, template, templates.checksum
+        FROM enrolments LEFT JOIN walks ON walks.enrolment = enrolments.id
+        LEFT JOIN templates ON templates.walk = walks.id WHERE enrolments.id = ? ORDER BY walks.seq""",
         [enrolment],
     ).fetchall()
-    if not found:
-        return None
-    return Bundle(enrolment, found[0][0], found[0][1], tuple(Sample(*row[2:]) for row in found))
+    return verified([sample(*row[3:]) for row in found], enrolment, *found[0][:3]) if found else None
+
+
+def sample(camera: str, recording: bytes, key: str = "", template: bytes = b"", checksum: int = 0) -> Sample:
+    """A template is only a cache, so a damaged one is left out, and derived again."""
+    sound = is_sound(key, template, checksum)
+    return Sample(camera, recording, key if sound else "", template if sound else b"")
+
+
+def is_sound(key: str, template: bytes | None, checksum: int | None) -> bool:
+    return template is not None and checksum == _checksum(key, template)
+
+
+def verified(samples: Sequence[Sample], id_: str, person: str, time: str, checksum: int) -> Bundle:
+    found = Bundle(id_, person, time, tuple(samples))
+    if checksum != _checksum_of(found):
+        raise DamageError("an enrolment in the gallery is damaged")
+    return found
 
 
 def put_bundle(db: Tables, added: Bundle, origin: Origin) -> None:
-    db.execute("INSERT INTO enrolments VALUES (NULL, ?, ?, ?)", [added.id, added.person, added.time])
-    for sample in added.samples:
+    db.execute(
+        "INSERT INTO enrolments VALUES (NULL, ?, ?, ?, ?)",
+        [added.id, added.person, added.time, _checksum_of(added)],
+    )
+    for each in added.samples:
         walk = new_id()
         db.execute(
-            "INSERT INTO walks VALUES (NULL, ?, ?, ?, ?)", [walk, added.id, sample.camera, sample.recording]
+            "INSERT INTO walks VALUES (NULL, ?, ?, ?, ?)", [walk, added.id, each.camera, each.recording]
         )
-        put_template(db, walk, sample.key, sample.template)
+        put_template(db, walk, each.key, each.template)
     _log(db, "enrolled", added.person, added.id, origin)
     note_change(db)
 
 
 def put_template(db: Tables, walk: str, key: str, template: bytes) -> None:
     # The SELECT finds nothing for a walk that was erased while its template was being derived.
-    db.execute("REPLACE INTO templates SELECT id, ?, ? FROM walks WHERE id = ?", [key, template, walk])
+    db.execute(
+        "REPLACE INTO templates SELECT id, ?, ?, ? FROM walks WHERE id = ?",
+        [key, template, _checksum(key, template), walk],
+    )
 
 
 def erase(db: Tables, erasures: Iterable[Erasure], origin: Origin) -> None:
@@ -84,12 +128,21 @@ def erase(db: Tables, erasures: Iterable[Erasure], origin: Origin) -> None:
         if doomed:
             _drop_if_empty(db, erasure.person)
             db.execute("UPDATE transactions SET data = NULL")
-            db.execute("UPDATE counters SET erasures = erasures + 1")
+            note_erasure(db)
         note_change(db)
 
 
 def note_change(db: Tables) -> None:
     db.execute("UPDATE counters SET revision = revision + 1")
+
+
+def note_erasure(db: Tables) -> None:
+    db.execute("UPDATE counters SET erasures = erasures + 1")
+
+
+def last_tombstone(db: Tables) -> int:
+    """Rises with each new one."""
+    return db.execute("SELECT max(rowid) FROM erasures").fetchone()[0] or 0
 
 
 def _bury(db: Tables, erasure: Erasure) -> None:
@@ -110,3 +163,13 @@ def _log(db: Tables, action: Action, person: str, enrolment: str, origin: Origin
         "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?)",
         [Moment.now().text, action, person, enrolment, origin],
     )
+
+
+def _checksum_of(added: Bundle) -> int:
+    return _checksum(
+        added.id, added.person, added.time, [(each.camera, each.recording) for each in added.samples]
+    )
+
+
+def _checksum(*values: Any) -> int:
+    return zlib.crc32(msgspec.msgpack.encode(values))

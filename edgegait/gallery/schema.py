@@ -1,11 +1,20 @@
 """The tables, as numbered steps. A released step never changes: a later release appends one."""
 
 APPLICATION_ID = int.from_bytes(b"GAIT", "big")
+PAGE_BYTES = 4096
+# Ends the second page, so that a file whose header is destroyed can still be told from a stranger's.
+MARK = bytes.fromhex("9b1fe7c4d06a835e27b9f04c61da38a5")
 
+# Indexes come last, as VACUUM orders them, so that each table starts on the same page in every gallery.
 _STEP_1 = (
     # `revision` counts changes to who is enrolled. `scrubbed` trails `erasures` until the file is rewritten.
-    "CREATE TABLE counters (revision INTEGER NOT NULL, erasures INTEGER NOT NULL, scrubbed INTEGER NOT NULL)",
-    "INSERT INTO counters VALUES (0, 0, 0)",
+    """CREATE TABLE counters (
+        revision INTEGER NOT NULL,
+        erasures INTEGER NOT NULL,
+        scrubbed INTEGER NOT NULL,
+        mark BLOB NOT NULL
+    )""",
+    f"INSERT INTO counters VALUES (0, 0, 0, x'{MARK.hex()}')",
     # A name may have several ids. `lapsed` says that a clock that was set has seen the expiry pass.
     """CREATE TABLE people (
         id TEXT PRIMARY KEY,
@@ -13,7 +22,8 @@ _STEP_1 = (
         name TEXT NOT NULL,
         tags TEXT NOT NULL,
         expires_s INTEGER,
-        lapsed INTEGER NOT NULL
+        lapsed INTEGER NOT NULL,
+        checksum INTEGER NOT NULL
     )""",
     "CREATE TABLE erasures (id TEXT PRIMARY KEY, person TEXT NOT NULL)",
     """CREATE TABLE history (
@@ -26,13 +36,14 @@ _STEP_1 = (
     )""",
     "CREATE TABLE notes (name TEXT PRIMARY KEY, note BLOB NOT NULL)",
     # `seq` is the order of arrival, and `id` sorts in the order of making. `time` is only shown.
+    # The checksum covers the walks too: SQLite does not notice damage inside a value.
     """CREATE TABLE enrolments (
         seq INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,
         person TEXT NOT NULL REFERENCES people (id) ON DELETE CASCADE,
-        time TEXT NOT NULL
+        time TEXT NOT NULL,
+        checksum INTEGER NOT NULL
     )""",
-    "CREATE INDEX enrolments_person ON enrolments (person)",
     """CREATE TABLE walks (
         seq INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,
@@ -40,19 +51,17 @@ _STEP_1 = (
         camera TEXT NOT NULL,
         recording BLOB NOT NULL
     )""",
-    "CREATE INDEX walks_enrolment ON walks (enrolment)",
     # Apart from `walks`, so that a start reads no recording and a new recogniser rewrites none.
     """CREATE TABLE templates (
         walk TEXT PRIMARY KEY REFERENCES walks (id) ON DELETE CASCADE,
         key TEXT NOT NULL,
-        template BLOB NOT NULL
+        template BLOB NOT NULL,
+        checksum INTEGER NOT NULL
     )""",
-    """CREATE TABLE outbox (
-        lane TEXT NOT NULL,
-        seq INTEGER NOT NULL,
-        report TEXT NOT NULL,
-        UNIQUE (lane, seq)
-    )""",
+    # A table for each lane and no index, so that storing an event changes a single page of them.
+    "CREATE TABLE event_outbox (seq INTEGER PRIMARY KEY, report TEXT NOT NULL)",
+    "CREATE TABLE alert_outbox (seq INTEGER PRIMARY KEY, report TEXT NOT NULL)",
+    "CREATE TABLE fused_outbox (seq INTEGER PRIMARY KEY, report TEXT NOT NULL)",
     # `succeeded` is null until the command ends.
     """CREATE TABLE transactions (
         seq INTEGER PRIMARY KEY,
@@ -61,6 +70,8 @@ _STEP_1 = (
         data BLOB,
         fields BLOB
     )""",
+    "CREATE INDEX enrolments_person ON enrolments (person)",
+    "CREATE INDEX walks_enrolment ON walks (enrolment)",
 )
 
 STEPS = (_STEP_1,)

@@ -4,11 +4,11 @@ Two nodes that enrol one name at once give it two ids. All the ids of a name are
 """
 
 import logging
-import sqlite3
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 import sqlite_utils
@@ -16,19 +16,23 @@ from msgspec import UNSET, UnsetType
 
 from edgegait.errors import EnrolmentError, GalleryError
 from edgegait.gait.walk import Recording
-from edgegait.gallery import codec, rows
+from edgegait.gallery import codec, copies, damage, rows
 from edgegait.gallery.claim import Claim, await_daemon
 from edgegait.gallery.clock import Moment
-from edgegait.gallery.database import Database
+from edgegait.gallery.database import DamageError, Database, explained
 from edgegait.gallery.names import clean_name, clean_tags, new_id, next_enrolment_id
-from edgegait.gallery.records import LAST_EXPIRY_S, MAX_ENROLMENT_BYTES, Bundle, Erasure, Label
+from edgegait.gallery.records import LAST_EXPIRY_S, MAX_ENROLMENT_BYTES, MAX_PEOPLE, Bundle, Erasure, Label
 from edgegait.gallery.records import Sample as Sample
 
 log = logging.getLogger(__name__)
 
 _TEMPLATE_BATCH = 16  # two batches are in memory at once, and a fused template can be 37 kB
 _PAST_EXPIRY_S = 86_400
+EXAMINED_BYTES = 4 * 2**20  # a file up to this size is read whole as it opens
+# A damaged value of the wrong type surfaces as one of the last three.
+_SYMPTOMS = (DamageError, TypeError, ValueError, LookupError)
 
+T = TypeVar("T")
 Tags = tuple[str, ...] | UnsetType
 Expiry = datetime | None | UnsetType
 
@@ -73,18 +77,27 @@ class Gallery:
 
     def __init__(self, path: str | Path, *, daemon: bool = False) -> None:
         self.database = Database(path)
+        self.on_erasure: Callable[[], object] = lambda: None  # before the file is rewritten, which is slow
+        self.withheld: Set[str] = frozenset()  # ids that are not to be named, as their erasure is not stored
         try:
-            self.claim = Claim(self.database.path) if daemon else None
-        except GalleryError:
+            with suppress(OSError, GalleryError):  # what is in the way shows again, if it matters
+                if self.database.path.stat().st_size <= EXAMINED_BYTES:
+                    self.mend()
+            self.despite_damage(self.erasures)
+            self.claim = Claim(self.database.file) if daemon else None
+        except BaseException:
             self.database.close()
             raise
-        self.on_erasure: Callable[[], object] = lambda: None  # before the file is rewritten, which is slow
 
     def __enter__(self) -> "Gallery":
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        try:
+            if isinstance(error, _SYMPTOMS) and self.mend():
+                raise GalleryError(f"the gallery {self.database.path} was damaged: try again") from error
+        finally:
+            self.close()
 
     def close(self) -> None:
         self.database.close()
@@ -93,27 +106,48 @@ class Gallery:
 
     @property
     def exists(self) -> bool:
-        return self.database.exists
+        return self.database.inode is not None
 
-    def revision(self) -> tuple[int, int]:
+    def mend(self) -> bool:
+        """Examine the whole file. True if it was damaged, and what is sound in it has taken its place."""
+        self.database.suspect = False
+        try:
+            mended = damage.mend(self.database.file)
+        except GalleryError:
+            self.database.suspect = self.database.failing = True
+            raise
+        if mended:
+            self.database.failing = False
+        return mended
+
+    def despite_damage(self, action: Callable[[], T]) -> T:
+        """If the action meets damage, mend the gallery and run it once more."""
+        try:
+            return action()
+        except _SYMPTOMS:
+            if not self.mend():
+                raise
+        return action()
+
+    def revision(self) -> object:
         """Differs after any process has changed a person. Cheap enough to poll, and writes nothing."""
         with self.database.reading() as db:
-            return self.database.openings, db.execute("SELECT revision FROM counters").fetchone()[0]
+            return self.database.openings, rows.counters(db).revision, self.withheld
 
     def erasures(self) -> int:
         """How many there have been."""
         with self.database.reading() as db:
-            return int(db.execute("SELECT erasures FROM counters").fetchone()[0])
+            return rows.counters(db).erasures
 
     def names(self) -> dict[str, str]:
         """Each person's name, by id."""
         with self.database.reading() as db:
-            return dict(db.execute("SELECT id, name FROM people").fetchall())
+            return {each.person: each.name for each in rows.labels(db) if each.person not in self.withheld}
 
     def people(self, name: str | None = None) -> list[Person]:
         """Everyone by name, or whoever has this one."""
         with self.database.snapshot() as db:
-            return _people(db, None if name is None else clean_name(name))
+            return _people(db, None if name is None else clean_name(name), self.withheld)
 
     def person(self, name: str) -> Person:
         if not (found := self.people(name)):
@@ -129,6 +163,9 @@ class Gallery:
         _relabelled(Label("", 0, ""), name, tags, expires)
         if expires is UNSET and any(person.suspended for person in self.people(name)):
             raise EnrolmentError(f"{clean_name(name)!r} has expired: give a new expiry, or none")
+        with self.database.reading() as db:
+            if rows.count_people(db) >= MAX_PEOPLE and not rows.labels(db, clean_name(name)):
+                raise EnrolmentError(f"a gallery holds at most {MAX_PEOPLE} people: forget someone first")
 
     def enrol(
         self, name: str, samples: Sequence[Sample], *, tags: Tags = UNSET, expires: Expiry = UNSET
@@ -166,12 +203,33 @@ class Gallery:
                 rows.put_label(db, _relabelled(label, to, tags, expires))
             return self.person(to)
 
-    def forget(self, name: str) -> Person:
-        """Erase a person, and every trace of them in the file but their ids. Returns what was there."""
-        with self.erasing(name) as db:
-            person = self.person(name)
-            rows.erase(db, [Erasure(each, each) for each in person.ids], "here")
-        return person
+    def forget(self, name: str, *, missing_ok: bool = False) -> Person:
+        """Erase every trace of a person but their ids, and any copy of the file. Returns what was there."""
+        absent = Person("", clean_name(name), 0, (), (), None, False, ())
+        known = self.despite_damage(lambda: self._ids(absent.name))
+        if not known:
+            self.scrub()  # so that asking again completes an interrupted erasure
+            with explained(f"cannot delete the copies of {self.database.path}"):
+                deleted = copies.delete(self.database.file)
+            if missing_ok:
+                return absent
+            also = "; a copy of the gallery may have held them, and is deleted" if deleted else ""
+            raise GalleryError(f"{nobody_named(name)}{also}")
+
+        def erase() -> Person:
+            with self.erasing() as db:
+                person = next(iter(self.people(name)), absent)
+                rows.erase(db, [Erasure(each, each) for each in known.union(person.ids)], "here")
+            return person
+
+        return self.despite_damage(erase)
+
+    def _ids(self, name: str) -> set[str]:
+        """Also those that were lost to damage: without a tombstone, the fleet would bring them back."""
+        with self.database.reading() as db:
+            everyone = {label.person: label for label in rows.labels(db)}
+            lost = {label.person: label for label in damage.labels_set_aside(self.database.file)}
+        return {person for person, label in (lost | everyone).items() if label.name == name}
 
     def undo(self, name: str, enrolment: str | None = None) -> Enrolment:
         """Erase one enrolment, by default the latest. A person's only enrolment takes the person with it."""
@@ -211,32 +269,36 @@ class Gallery:
             if name is not None:
                 self.person(name)  # refuses before a write could create the file
             with self.database.writing() as db:
-                before = self.erasures()
+                before, tombstones = self.erasures(), rows.last_tombstone(db)
                 yield db
+                if rows.last_tombstone(db) != tombstones and copies.every(self.database.file):
+                    rows.note_erasure(db)  # whoever it was may be in a copy, even if they were not here
                 after = self.erasures()
             if after > before:
                 self.on_erasure()
                 if self.claim is None:
-                    await_daemon(self.database.path, after)
+                    await_daemon(self.database.file, after)
         finally:
             self.scrub()  # also after a refusal, so that asking again completes an interrupted erasure
 
     def scrub(self) -> None:
-        """Rewrite the file if an erasure still needs it, as one does that a power cut interrupted.
+        """Delete the copies and rewrite the file if an erasure still needs it, as after a power cut.
 
         `secure_delete` zeroes a deleted row, but not the copies that earlier page splits left behind.
         """
+        self.despite_damage(self._scrub)
+
+    def _scrub(self) -> None:
         with self.database.reading() as db:
-            erasures, scrubbed = db.execute("SELECT erasures, scrubbed FROM counters").fetchone()
+            _, erasures, scrubbed = rows.counters(db)
             if scrubbed < erasures:
-                try:
+                path = self.database.path
+                with explained(
+                    f"the erasure holds, but traces may stay in {path} until it is asked for again"
+                ):
+                    copies.delete(self.database.file)
                     db.vacuum()
-                except sqlite3.OperationalError as error:
-                    raise GalleryError(
-                        f"the erasure holds, but traces may stay in {self.database.path} until it is "
-                        f"asked for again: {error}"
-                    ) from error
-                db.execute("UPDATE counters SET scrubbed = max(scrubbed, ?)", [erasures])
+                    db.execute("UPDATE counters SET scrubbed = max(scrubbed, ?)", [erasures])
 
     def templates(self, key: str, derive: Callable[[Recording], bytes]) -> Iterator[tuple[str, bytes]]:
         """(person id, template) for each walk. Those not cached under `key` are derived, one at a time."""
@@ -264,13 +326,17 @@ class Gallery:
     def _cached_after(self, seq: int, key: str) -> list[tuple[int, str, str, bytes | None]]:
         # In batches, so that no lock is held while the caller computes.
         with self.database.reading() as db:
-            return db.execute(
-                """SELECT walks.seq, walks.id, enrolments.person, templates.template FROM walks
+            found = db.execute(
+                """SELECT walks.seq, walks.id, enrolments.person, template, templates.checksum FROM walks
                 JOIN enrolments ON enrolments.id = walks.enrolment
                 LEFT JOIN templates ON templates.walk = walks.id AND templates.key = ?
                 WHERE walks.seq > ? ORDER BY walks.seq LIMIT ?""",
                 [key, seq, _TEMPLATE_BATCH],
             ).fetchall()
+        return [
+            (at, walk, person, kept if rows.is_sound(key, kept, sum_) else None)
+            for at, walk, person, kept, sum_ in found
+        ]
 
     def _recording(self, walk: str) -> Recording | None:
         """None if another process has erased the walk meanwhile, or if it is damaged."""
@@ -280,6 +346,7 @@ class Gallery:
             return None if row is None else codec.decode(row[0])
         except GalleryError as error:  # one bad walk must not cost everyone else their recognition
             log.warning("%s", error)
+            self.database.suspect = True
             return None
 
     def _keep(self, key: str, templates: dict[str, bytes]) -> None:
@@ -291,12 +358,12 @@ class Gallery:
             log.warning("templates were not cached: %s", error)
 
 
-def _people(db: sqlite_utils.Database, name: str | None) -> list[Person]:
+def _people(db: sqlite_utils.Database, name: str | None, withheld: Set[str]) -> list[Person]:
     labels: dict[str, list[Label]] = {}
     for label in rows.labels(db, name):
         labels.setdefault(label.name, []).append(label)
     enrolments: dict[str, list[Enrolment]] = {}
-    lapsed = set()
+    lapsed = {text for text, each in labels.items() if any(label.person in withheld for label in each)}
     for text, has_lapsed, *row in db.execute(
         """SELECT people.name, people.lapsed, enrolments.id, enrolments.time,
             (SELECT count(*) FROM walks WHERE walks.enrolment = enrolments.id)

@@ -19,7 +19,9 @@ from typing import TYPE_CHECKING
 from edgegait import native
 from edgegait.capture.source import Source, open_source
 from edgegait.errors import GalleryError
+from edgegait.fleet.alerts import Cooldowns
 from edgegait.fleet.messages import Event
+from edgegait.gallery.patrol import Patrol
 from edgegait.gallery.report import Report
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
@@ -40,6 +42,7 @@ TICK_S = 0.2  # how soon the keeper notices a change by another process, or a lo
 FAREWELL_S = 3.0  # for the last deliveries; what is left waits in the outbox
 MAX_UNREAD_EVENTS = 10_000
 EXPIRY_INTERVAL_S = 600.0  # between looks for someone to erase; a suspension does not wait for this
+COMPLAIN_EVERY_S = 3600.0
 DAY_S = 86_400
 
 
@@ -62,7 +65,7 @@ class Node:
         self._wake = threading.Event()
         self._frames_ended = threading.Event()
         self._failure: BaseException | None = None  # the keeper's
-        self._complaint: str | None = None
+        self._complaints = Cooldowns()
         self._expiry_due_s = 0.0
 
     def stop(self) -> None:
@@ -76,21 +79,11 @@ class Node:
         """
         with Gallery(self._config.gallery.path, daemon=True) as gallery:
             native.load(allow_jit=False)
-            rollout = Rollout(self._config, gallery.database)
-            self._source.change(rollout.config.camera)
-            roster = Roster(gallery, load_recogniser(rollout.config.match))
-            roster.lineup()
-            lookout = Lookout(rollout.config, roster, self._source, self._pace)
-            if self._config.mqtt.broker is None:
-                station = None
-                lookout.on_event = self._queue
-            else:
-                from edgegait.node.station import Station  # paho and TLS cost 3 MiB
-
-                station = Station(lookout, rollout, self._wake.set)
+            patrol = Patrol(gallery)
+            rollout, lookout, station = gallery.despite_damage(partial(self._assemble, gallery, patrol))
             if on_loaded:
                 on_loaded()
-            keeper = threading.Thread(target=self._keep, args=(roster, lookout, station), name="keeper")
+            keeper = threading.Thread(target=self._keep, args=(patrol, lookout, station), name="keeper")
             keeper.start()
             try:
                 self._supervisor.ready()
@@ -102,6 +95,19 @@ class Node:
             if self._failure is not None:
                 raise self._failure
             self._do([rollout.stop])
+
+    def _assemble(self, gallery: Gallery, patrol: Patrol) -> tuple[Rollout, Lookout, "Station | None"]:
+        rollout = Rollout(self._config, gallery.database)
+        self._source.change(rollout.config.camera)
+        roster = Roster(gallery, load_recogniser(rollout.config.match))
+        roster.lineup()
+        lookout = Lookout(rollout.config, roster, self._source, self._pace)
+        if self._config.mqtt.broker is None:
+            lookout.on_event = self._queue
+            return rollout, lookout, None
+        from edgegait.node.station import Station  # paho and TLS cost 3 MiB
+
+        return rollout, lookout, Station(lookout, rollout, patrol, self._wake.set)
 
     def _watch(self, lookout: Lookout, rollout: Rollout) -> None:
         with closing(self._source):
@@ -123,18 +129,18 @@ class Node:
 
     # The keeper's thread, from here on.
 
-    def _keep(self, roster: Roster, lookout: Lookout, station: "Station | None") -> None:
+    def _keep(self, patrol: Patrol, lookout: Lookout, station: "Station | None") -> None:
+        roster = lookout.roster
+        upkeep: list[Callable[[], None]] = [partial(self._expire, roster, station), patrol.work]
         try:
             if station is None:
-                self._rounds(
-                    roster, lookout, [partial(self._hand_over, roster), partial(self._expire, roster)]
-                )
+                self._rounds(lookout, [partial(self._hand_over, roster), *upkeep])
                 return
             with ExitStack() as ending:
                 ending.callback(station.close)
                 ending.callback(self._do, station.last_chores)
                 station.start()
-                self._rounds(roster, lookout, [*station.chores, partial(self._expire, roster, station)])
+                self._rounds(lookout, [*station.chores, *upkeep])
                 deadline_s = time.monotonic() + FAREWELL_S
                 while station.delivering and time.monotonic() < deadline_s:
                     self._rest()
@@ -143,7 +149,8 @@ class Node:
             self._failure = error
             self.stop()
 
-    def _rounds(self, roster: Roster, lookout: Lookout, chores: Sequence[Callable[[], object]]) -> None:
+    def _rounds(self, lookout: Lookout, chores: Sequence[Callable[[], object]]) -> None:
+        roster = lookout.roster
         self._do([roster.gallery.scrub])
         while True:
             last = self._frames_ended.is_set()  # read first, so that the last round sees every report
@@ -160,7 +167,7 @@ class Node:
             if event is not None and self._on_event is not None:
                 self._on_event(event)
 
-    def _expire(self, roster: Roster, station: "Station | None" = None) -> None:
+    def _expire(self, roster: Roster, station: "Station | None") -> None:
         # An erasure spreads, so a node that may have missed a later expiry must not start one.
         if time.monotonic() >= self._expiry_due_s and (station is None or station.is_current):
             self._expiry_due_s = time.monotonic() + EXPIRY_INTERVAL_S
@@ -171,13 +178,10 @@ class Node:
         self._wake.clear()
 
     def _do(self, chores: Sequence[Callable[[], object]]) -> None:
-        """A card that fails is logged once for each spell, and recognition goes on from memory."""
-        complaint = None
+        """A card that fails is logged now and then, and recognition goes on from memory."""
         for chore in chores:
             try:
                 chore()
             except GalleryError as error:
-                complaint = complaint or str(error)
-        if complaint not in (None, self._complaint):
-            log.error("%s", complaint)
-        self._complaint = complaint
+                if self._complaints.admit(str(error), COMPLAIN_EVERY_S, time.monotonic()):
+                    log.error("%s", error)

@@ -104,7 +104,7 @@ class Desk:
         try:
             running.enrolment.offer(sighting, self._roster.latest)
             if running.enrolment.complete:
-                self._store(running)
+                self._gallery.despite_damage(lambda: self._store(running))
             else:
                 self._reply(running.job, Response("progress", running.enrolment.progress()))
         except EdgegaitError as error:
@@ -169,10 +169,7 @@ class Desk:
             case Forget(person=name):
                 if self._running is not None and self._running.enrolment.name == clean_name(name):
                     self.abort(ORPHANED)
-                if request.missing_ok and not self._gallery.people(name):
-                    self._gallery.scrub()
-                    return Erased(0)
-                return Erased(self._gallery.forget(name).walks)
+                return Erased(self._gallery.forget(name, missing_ok=request.missing_ok).walks)
             case Undo(person=name, enrolment=enrolment):
                 return Erased(self._gallery.undo(name, enrolment).walks)
             case Rename(person=name, to=to):

@@ -12,7 +12,7 @@ from edgegait.node.roster import Lineup, sample_of
 MAX_DISAGREEING = 8  # kept, because the first walkers may turn out to be the passers-by
 BEGAN_EARLY = "began_early", "the walk began before the request: walk again"
 DISAGREES = "disagrees", "the walk does not look like the others: the same person must walk again, alone"
-SOMEONE_ELSE = "someone_else", "the walk looks like another enrolled person's: walk again to confirm it"
+SOMEONE_ELSE = "someone_else", "the walk looks like someone else's: walk again to confirm it"
 
 
 class LiveEnrolment:
@@ -67,11 +67,11 @@ class LiveEnrolment:
             self._problem = None if len(self.samples) > before else DISAGREES
 
     def _take_one(self, walk: Walk, lineup: Lineup) -> None:
-        """It has no others to agree with, so it needs a second if it may be an enrolled passer-by's."""
+        """It has no others to agree with, so it needs a second where the gallery speaks against it."""
         sample = sample_of(walk, self._recogniser, self._camera)
         best = lineup.index.rank(lineup.recogniser.template(walk))[:1]
         named = [lineup.names.get(each.person) for each in best if each.score >= lineup.recogniser.threshold]
-        if named in ([], [self.name]):
+        if named == [self.name] or not (named or self.name in lineup.names.values()):
             self.samples = [sample]
             return
         self._add(sample)

@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from edgegait.errors import ConfigError, EdgegaitError, GalleryError
 from edgegait.fleet.messages import MAX_DESIRED_BYTES, Desired, Layer, LayerHistory, Refused, Reported
+from edgegait.fleet.wire import MessageError, decode
 from edgegait.gallery.database import Database
-from edgegait.gallery.notes import read_note, write_note
+from edgegait.gallery.notes import Note
 from edgegait.node.config import Config
 from edgegait.node.policy import overlay, reportable
 
@@ -22,7 +23,6 @@ log = logging.getLogger(__name__)
 
 MAX_UNREAD = 64
 MAX_ERROR_LENGTH = 1000
-_NOTE = "pushed config"
 
 Layers = dict[str, LayerHistory]
 
@@ -60,14 +60,14 @@ class Rollout:
 
     def __init__(self, local: Config, database: Database) -> None:
         self._local = local
-        self._database = database
+        self._note = Note(database, "pushed config", _Saved())
         self.layers = Layer.of_node(local.node.id, local.node.groups)
         self._unread: deque[tuple[str, bytes]] = deque(maxlen=MAX_UNREAD)
         self._waiting: dict[str, Desired] = {}  # a rejected version waits too: another layer may mend it
         self._rejected: dict[str, Refused] = {}
         self._trial: _Trial | None = None
         self._crash: str | None = None
-        self._saved = self._on_card = self._load()
+        self._saved = self._load()
         self._blamed = next(iter(self._saved.failed), None)  # the layer that the latest change failed in
         if self._saved.trying:
             self._fail(self._saved.trying, "the node crashed or lost power during the trial")
@@ -107,9 +107,9 @@ class Rollout:
         self._save()
 
     def _load(self) -> _Saved:
-        saved = read_note(self._database, _NOTE, _Saved) if self._local.mqtt.broker else None
-        if saved is None:
+        if not self._local.mqtt.broker:
             return _Saved()
+        saved = self._note.read()
         names = {layer.name for layer in self.layers}  # the node may have left a group
         return _Saved(
             {name: each for name, each in saved.good.items() if name in names},
@@ -131,10 +131,8 @@ class Rollout:
     def _read(self, name: str, payload: bytes) -> str | None:
         """The layer's name, if the message is news."""
         try:
-            if len(payload) > MAX_DESIRED_BYTES:
-                raise msgspec.DecodeError(f"it has over {MAX_DESIRED_BYTES} bytes")
-            desired = msgspec.json.decode(payload.decode("utf-8-sig"), type=Desired)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            desired = decode(payload, Desired, MAX_DESIRED_BYTES)
+        except MessageError as error:
             self._reject(name, None, f'the message is not {{"version": N, "config": {{...}}}}: {error}')
             return name
         known = (each.get(name) for each in (self._running, self._saved.failed, self._waiting))
@@ -234,9 +232,7 @@ class Rollout:
         return overlay(self._local, [layers[each.name].config for each in self.layers if each.name in layers])
 
     def _save(self) -> None:
-        if self._saved != self._on_card:
-            write_note(self._database, _NOTE, self._saved)
-            self._on_card = self._saved
+        self._note.keep(self._saved)
 
     def _report(self) -> Reported:
         refused = self._saved.failed | self._rejected

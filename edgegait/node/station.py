@@ -13,12 +13,13 @@ import msgspec
 from edgegait import __version__
 from edgegait.fleet import homeassistant
 from edgegait.fleet.lane import Lane
-from edgegait.fleet.link import Connection, Link, Message
+from edgegait.fleet.link import MAX_UNACKNOWLEDGED, Connection, Link, Message
 from edgegait.fleet.messages import MAX_ALERT_AGE_S, OFFLINE, ONLINE, CameraAlert, Response, Status, Topics
-from edgegait.fleet.requests import Refusal, parse
+from edgegait.fleet.requests import Gate, Refusal, parse
 from edgegait.gait.walk import Sighting
 from edgegait.gallery.clock import Moment, clock_is_set
 from edgegait.gallery.outbox import Outbox
+from edgegait.gallery.patrol import Patrol
 from edgegait.gallery.report import Report
 from edgegait.node import health
 from edgegait.node.config import Config
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_STORED_ALERTS = 1000
-MAX_WAITING_REQUESTS = 100
 MAX_WAITING_WALKS = 8
 
 
@@ -51,10 +51,11 @@ def client_id(config: Config) -> str:
 class Station:
     """`_post` and `_offer` are for the frame thread, `_on_message` for paho's, the rest for the keeper."""
 
-    def __init__(self, lookout: Lookout, rollout: Rollout, wake: Callable[[], None]) -> None:
+    def __init__(self, lookout: Lookout, rollout: Rollout, patrol: Patrol, wake: Callable[[], None]) -> None:
         config = lookout.config
         self._lookout = lookout
         self._rollout = rollout
+        self._patrol = patrol
         self._roster = lookout.roster
         self._wake = wake
         self._topics = Topics(config.mqtt.prefix, config.node.id)
@@ -82,14 +83,18 @@ class Station:
 
             self._sharing = sharing.Sharing(self._roster.gallery, config.fleet, self._topics)
         database = self._roster.gallery.database
-        self._events = Lane(
-            Outbox(database, "event", config.gallery.outbox_limit), self._topics["event"], self._event_payload
-        )
+        limit = config.gallery.outbox_limit
+        self._events = Lane(Outbox(database, "event", limit), self._topics["event"], self._event_payload)
+        self._fused = Lane(Outbox(database, "fused", limit), self._topics["fused"], self._event_payload)
         # A lane of their own, so that alerts never queue behind a day of events.
         self._alerts = Lane(
-            Outbox(database, "alert", MAX_STORED_ALERTS), self._topics["alert"], self._alert_payload
+            Outbox(database, "alert", MAX_STORED_ALERTS),
+            self._topics["alert"],
+            self._alert_payload,
+            fleeting=True,
         )
-        self._lanes = self._alerts, self._events
+        self._lanes = self._alerts, self._events, self._fused
+        self._gate = Gate()
         self._desk = Desk(lookout, rollout, self._respond)
         self._jobs: deque[Job] = deque()
         self._walks: deque[Sighting] = deque(maxlen=MAX_WAITING_WALKS)
@@ -121,7 +126,7 @@ class Station:
     @property
     def is_current(self) -> bool:
         """Whether the node has heard of all that the fleet has done to its people."""
-        return self._sharing is None or self._sharing.state == "synced"
+        return self._sharing is None or self._sharing.state in ("synced", "full")
 
     @property
     def delivering(self) -> bool:
@@ -137,6 +142,9 @@ class Station:
         lane.post(report)
         self._wake()
 
+    def _post_fused(self, report: Report) -> None:
+        self._post(self._fused, report)
+
     def _offer(self, sighting: Sighting) -> None:
         if self._desk.enrolling:
             self._walks.append(sighting)
@@ -144,10 +152,10 @@ class Station:
 
     def _share(self) -> None:
         if self._sharing is not None:
-            before = self._sharing.revision
-            self._sharing.work(self._link.connection)
-            if self._sharing.revision != before:
-                self._roster.lineup()
+            try:
+                self._sharing.work(self._link.connection)
+            finally:
+                self._roster.lineup()  # before any event leaves
 
     def _fuse(self) -> None:
         if self._fuser is not None:
@@ -204,7 +212,8 @@ class Station:
         sharing = self._sharing and (self._sharing.state, self._sharing.epoch)
         sight = lookout.feed.state, lookout.view, lookout.pace.fps > 0
         work = len(self._roster.latest.names), self._desk.enrolling, self._events.backlog
-        self._say("status", (sight, work, sharing), self._status)
+        card = self._roster.gallery.database.failing, self._patrol.damaged_copies
+        self._say("status", (sight, work, sharing, card), self._status)
 
     def _status(self) -> Message:
         self._status_s = time.monotonic()
@@ -216,12 +225,14 @@ class Station:
             temperature_c=health.temperature_c(),
             people=len(set(self._roster.latest.names.values())),
             enrolling=self._desk.enrolling,
-            outbox=self._events.depth(),
-            dropped=self._events.dropped,
+            outbox=self._events.depth() + self._fused.depth(),
+            dropped=self._events.dropped + self._fused.dropped,
             view=self._lookout.view,
             clock_set=clock_is_set(),
             sharing=self._sharing.state if self._sharing else "off",
             key_epoch=self._sharing.epoch if self._sharing else None,
+            gallery="failing" if self._roster.gallery.database.failing else "ok",
+            damaged_copies=self._patrol.damaged_copies,
         )
         return self._retained("status", msgspec.json.encode(status))
 
@@ -264,12 +275,13 @@ class Station:
 
     def _on_request(self, message: Message) -> None:
         command, request = parse(message)
-        if not isinstance(request, Refusal) and len(self._jobs) >= MAX_WAITING_REQUESTS:
-            request = Refusal("too many requests are waiting: try again", request.transaction)
-        if isinstance(request, Refusal):
-            self._respond(command, Response("error", error=request.error, transaction=request.transaction))
-        else:
+        if not isinstance(request, Refusal):
+            request = self._gate.admit(request, len(self._jobs), time.monotonic())
+        if not isinstance(request, Refusal):
             self._jobs.append(Job(command, request, self._lookout.pace.latest_frame))
+        # Refusals of a flood must leave room on the link for alerts, and for replies to what was run.
+        elif (link := self._link.connection) is None or link.unacknowledged < MAX_UNACKNOWLEDGED // 2:
+            self._respond(command, Response("error", error=request.error, transaction=request.transaction))
 
     def _respond(self, command: str, response: Response) -> None:
         self._link.publish(Message(self._topics[f"response/{command}"], msgspec.json.encode(response)))

@@ -1,0 +1,43 @@
+"""A running node's care of its gallery's file."""
+
+import math
+import time
+
+from edgegait.gallery import copies
+from edgegait.gallery.store import Gallery
+
+FIRST_LOOK_S = 60.0  # a large gallery is not examined as it opens, which would slow the start
+LOOK_EVERY_S = 86_400.0
+SECOND_LOOK_S = 60.0  # the least time between two looks that mend nothing
+COUNT_EVERY_S = 1.0
+
+
+class Patrol:
+    """Examines the file once a day, and when an error hints at damage. For the gallery's thread."""
+
+    def __init__(self, gallery: Gallery) -> None:
+        self._gallery = gallery
+        self._due_s = time.monotonic() + FIRST_LOOK_S
+        self._rested_s = self._count_s = -math.inf
+        self._copies = 0
+
+    @property
+    def damaged_copies(self) -> int:
+        """Counted afresh, since another process or the owner may delete them."""
+        if (now_s := time.monotonic()) >= self._count_s:
+            self._count_s = now_s + COUNT_EVERY_S
+            try:
+                self._copies = len(copies.damaged(self._gallery.database.file))
+            except OSError:  # the status must still go out, and it tells of a failing card
+                return self._copies
+        return self._copies
+
+    def work(self) -> None:
+        gallery, now_s = self._gallery, time.monotonic()
+        if gallery.claim is not None:
+            gallery.claim.vouch(gallery.database.inode)
+        if now_s >= self._due_s or (gallery.database.suspect and now_s >= self._rested_s):
+            self._due_s, self._rested_s = now_s + LOOK_EVERY_S, now_s + SECOND_LOOK_S
+            if gallery.mend():
+                self._rested_s = self._count_s = now_s
+            gallery.scrub()
