@@ -66,8 +66,8 @@ class Engine:
     def __enter__(self) -> "Engine":
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._gallery.__exit__(kind, error, trace)
 
     def close(self) -> None:
         self._gallery.close()
