@@ -8,7 +8,7 @@ from walking import crossing, walk_of, walks
 
 from edgegait import sim
 from edgegait.errors import ModelError
-from edgegait.gait.finder import WalkFinder
+from edgegait.gait.scan import scan
 from edgegait.gait.settings import GaitSettings
 from edgegait.gait.walk import Reason, Sighting
 from edgegait.match import load_recogniser
@@ -47,13 +47,12 @@ def index(recogniser, enrolled):
 
 
 def decisions(recogniser, index, scene, **settings):
-    finder = WalkFinder(VisionSettings(), GaitSettings(), masks=True)
     judge = Judge(recogniser, MatchSettings(**settings))
-    sightings = [sighting for frame in scene.masks() for sighting in finder.feed(frame)] + finder.finish()
+    sightings = scan(scene.masks(), VisionSettings(), GaitSettings(), masks=True)
     return [decision for sighting in sightings if (decision := judge.consider(sighting, index))]
 
 
-@pytest.mark.parametrize(("parameters", "most_named"), [("builtin", 0.14), ("rendered", 0.04)])
+@pytest.mark.parametrize(("parameters", "most_named"), [("builtin", 0.07), ("rendered", 0.04)])
 def test_the_enrolled_are_named_and_strangers_are_not(parameters, most_named, enrolled, strangers):
     recogniser = load_recogniser(MatchSettings(parameters=parameters))
     templates = [(person, recogniser.template(walk)) for person, walk in enrolled]
@@ -87,9 +86,9 @@ def test_a_bag_does_not_hide_a_person(recogniser, index):
 
 
 def test_a_sure_match_comes_early_and_once(recogniser, index):
-    scene = crossing(2, take=4)
+    scene = crossing(3, take=4)
     (early,), (late,) = decisions(recogniser, index, scene), decisions(recogniser, index, scene, early=False)
-    assert early.person == late.person == "2"
+    assert early.person == late.person == "3"
     assert early.last_frame < late.last_frame - 25
 
 
@@ -153,7 +152,15 @@ def test_enrolled_people_who_look_alike_ask_more_of_a_match():
     scale, rng = load_parameters("builtin").scale, np.random.default_rng(0)
     usual, alike = rng.normal(0.94, 0.08, 90), rng.normal(0.75, 0.12, 90)
     assert scale.likeness(usual, 10) == scale.likeness(np.append(usual, [0.1, 0.1]), 10) == 0
-    assert scale.likeness(alike, 10) > 0.1
+    assert scale.likeness(alike, 10) > 0.2
+
+
+def test_the_fewer_are_enrolled_the_less_their_differences_are_trusted():
+    scale = load_parameters("builtin").scale
+    apart = np.random.default_rng(0).normal(scale.usual, scale.spread, 200)
+    asked = [scale.likeness(apart, people) for people in (5, 8, 12, 30)]
+    assert asked == sorted(set(asked), reverse=True)
+    assert scale.likeness(apart + 1, 4) == scale.likeness(np.empty(0), 1) > 0.1
 
 
 def test_there_and_back_before_a_tilted_camera_is_one_enrolment(recogniser):

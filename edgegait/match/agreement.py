@@ -8,7 +8,7 @@ from edgegait.match.recogniser import Recogniser
 
 # As multiples of the odds that name a person. One person's walks in one direction, minutes apart, are very
 # alike. There and back they are much less so: the other side shows, and a tilted camera leans them both ways.
-SURE, PLAUSIBLE = 2.5, 0.006
+SURE, PLAUSIBLE = 1.8, 0.0042
 
 
 def agreeing(recogniser: Recogniser, templates: Sequence[bytes]) -> list[int]:

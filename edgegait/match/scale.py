@@ -5,12 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from edgegait.match.recogniser import CANDIDATES
+from edgegait.match.scoring import SMALL_GALLERY
 from edgegait.types import F64
 
 CROWDING_WEIGHT = 1.25
 ASSUMED_CROWDING = 0.04  # counts as one runner-up, so it matters only in the smallest galleries
-RARE = 3  # standard deviations; about as near as a stranger is allowed to come
+RARE = 4  # standard deviations; strangers come this near, since their distances have a long lower tail
+SAME_PERSON = 5  # standard deviations; two enrolled people who are nearer than this are one under two names
 DOUBTED_PEOPLE = 2  # a gallery of this many is believed by half
+FEW_PEOPLE = 5  # fewer cannot show that a camera suits the parameters
+# The likeness that is assumed for so few, and about the most that any measured camera has needed.
+ASSUMED_LIKENESS, HARDEST_LIKENESS = 0.125, 0.22
 
 
 class Scale(NamedTuple):
@@ -34,13 +39,16 @@ class Scale(NamedTuple):
     def likeness(self, among_enrolled: F64, people: int) -> float:
         """What to add to every distance, because the enrolled people are too near to each other.
 
-        They are strangers to each other, so they show how near this camera lets a stranger come.
-        Quantiles keep one person under two names from counting.
+        They are strangers to each other, so they show how near this camera lets a stranger come. A small
+        gallery may hold no two who look alike by luck, so it is given a margin.
         """
-        ordered = np.sort(among_enrolled)
-        low, middle = ordered[len(ordered) // 10], ordered[len(ordered) // 2]
-        nearest = middle - RARE * (middle - low) / 1.28  # the tenth percentile lies 1.28 deviations out
-        return max(float(self.usual - RARE * self.spread - nearest), 0.0) * people / (people + DOUBTED_PEOPLE)
+        least = ASSUMED_LIKENESS if people < FEW_PEOPLE else 0.0
+        if not len(among_enrolled):
+            return least
+        apart = among_enrolled[among_enrolled >= np.median(among_enrolled) - SAME_PERSON * self.spread]
+        shown = float(self.usual - apart.mean() + RARE * (apart.std() - self.spread))
+        margin = max(1 / max(people, FEW_PEOPLE) - 1 / SMALL_GALLERY, 0.0)
+        return max(least, shown * people / (people + DOUBTED_PEOPLE), min(shown + margin, HARDEST_LIKENESS))
 
     def log_ratios(self, distances: F64, people: int, likeness: float = 0.0) -> F64:
         return self.slope * (distances + max(self.crowding(distances, people), likeness)) + self.offset
