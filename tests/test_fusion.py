@@ -3,8 +3,9 @@
 import json
 import time
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
+import msgspec
 import pytest
 from node_rig import ADA, BOB, Site, pictures
 from walking import crossing, endings
@@ -47,12 +48,22 @@ class Yard:
         self.lineups = {node: lineup(node) for node in VIEWS}
         for node, peer, skew in (("gate", "hall", 0), ("hall", "gate", skew_s))[: 1 + paired]:
             config = load_config(None, [f"node.id={node}", f"fusion.peer={peer if paired else ''}", *words])
-            fuser = Fuser(config, self.publish, self.alert, lambda skew=skew: self.now_s + skew)
+            fuser = Fuser(
+                config,
+                self.publish,
+                partial(self.post, node),
+                self.alert,
+                lambda skew=skew: self.now_s + skew,
+            )
             self.nodes[node] = config, fuser
 
     def alert(self, report, _path):
         self.alerted.append(report)
         return report
+
+    def post(self, node, report):
+        if event := self.lineups[node].event(report):
+            self.publish(Message(f"edgegait/node/{node}/fused", msgspec.json.encode(event)))
 
     def publish(self, message):
         self.sent.append(message)

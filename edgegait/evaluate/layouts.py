@@ -60,4 +60,6 @@ def _recordings(source: Path, wrappers: int) -> Iterator[Entry]:
         for path in sorted(source.glob("*/" * (wrappers + 1 + pattern.count("/")) + "*")):
             person, *inside = path.relative_to(source).parts[wrappers:]
             if (found := re.fullmatch(pattern, "/".join(inside))) and path.is_dir():
+                if not person.isprintable():  # as are the bytes of a name in another encoding
+                    raise DatasetError(f"the folder {person!a} has no printable UTF-8 name: rename it")
                 yield Entry(dataset, person, condition(*found.groups()), path)

@@ -6,10 +6,10 @@ import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import Literal
-from urllib.parse import urlsplit
+from typing import Annotated, Literal
 
 import msgspec
+from msgspec import Meta
 from msgspec.structs import replace
 
 from edgegait.errors import FleetError
@@ -18,7 +18,7 @@ from edgegait.fleet.broker import broker_from, is_this_host
 from edgegait.fleet.certificates import Pair, new_authority, new_server
 from edgegait.fleet.homeassistant import discovery_topic
 from edgegait.fleet.messages import Layer, Topics, key_topic
-from edgegait.fleet.settings import FleetSettings, MqttSettings
+from edgegait.fleet.settings import LEVEL, FleetSettings, MqttSettings, Secret
 from edgegait.fleet.shelf import FleetKey, Shelf, cleared, envelope
 from edgegait.fleet.wire import MessageError, decode
 from edgegait.gallery.records import MAX_ENROLMENT_BYTES
@@ -29,6 +29,7 @@ MAX_QUEUED = 1_000_000  # Mosquitto's 1,000 would cut short a gallery's index, a
 MAX_PACKET_BYTES = 2 * MAX_ENROLMENT_BYTES
 
 Kind = Literal["new", "mosquitto", "addon"]
+NodeId = Annotated[str, Meta(pattern=LEVEL)]  # it names a file
 
 
 class Estate(msgspec.Struct):
@@ -37,12 +38,16 @@ class Estate(msgspec.Struct):
     kind: Kind
     mqtt: MqttSettings  # what every login has in common
     discovery_prefix: str
-    keys: list[FleetKey]  # the newest last; the others open what has yet to be sealed again
+    keys: Annotated[list[FleetKey], Meta(min_length=1)]  # the newest last; older ones open what is left
     passwords: dict[str, str]
-    node_keys: dict[str, str] = {}
-    revoked: list[str] = []
+    node_keys: dict[NodeId, Secret] = {}
+    revoked: list[NodeId] = []
     authority: Pair | None = None
     server: Pair | None = None
+
+    def __post_init__(self) -> None:
+        if missing := {*access.ROLES, *self.node_keys} - self.passwords.keys():
+            raise ValueError(f"{min(missing)} has no password")
 
     @classmethod
     def found(cls, kind: Kind, mqtt: MqttSettings, discovery_prefix: str) -> "Estate":
@@ -169,12 +174,11 @@ class Estate(msgspec.Struct):
     def _broker_config(self, home: Path) -> str:
         if not str(home).isprintable():
             raise FleetError("Mosquitto cannot read a folder whose name holds a control character")
-        url = urlsplit(str(self.mqtt.broker))
-        local = is_this_host(str(url.hostname))
+        broker = broker_from(self.mqtt)
         return f"""\
 # `edgegait fleet init` and `revoke` write this file anew.
 user {getpass.getuser()}
-listener {url.port}{f" {url.hostname}" if local else ""}
+listener {broker.port}{f" {broker.host}" if is_this_host(broker.host) else ""}
 certfile {home / "server.crt"}
 keyfile {home / "server.key"}
 

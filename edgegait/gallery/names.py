@@ -67,6 +67,16 @@ def clean_tags(texts: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(tags))
 
 
+def check_clean(name: str, tags: Iterable[str]) -> None:
+    """For decoding another gallery's record. Under any other spelling, nobody could forget the person."""
+    try:
+        clean_tags(tags)
+        if clean_name(name) != name:
+            raise ValueError("a name is not spelled as a gallery spells it")
+    except GalleryError as error:
+        raise ValueError(str(error)) from None
+
+
 def _normal(form: Literal["NFC", "NFKC"], text: str) -> str:
     """What is too long for a name in any form stays as it is, since sorting its accents is quadratic."""
     return unicodedata.normalize(form, text) if len(text) <= 4 * MAX_NAME_LENGTH else text

@@ -127,8 +127,6 @@ class Setting:
         has_lines = self.key == "mqtt.ca" or pipeline(text) is not None or not self.is_text
         if _CONTROL.search("".join(text.split()) if has_lines else text):  # such as the tab in "C:\temp"
             raise ConfigError(f"{self.key} holds a control character: {_BACKSLASH}")
-        if _UNDECODED.search(text):
-            raise ConfigError(f"{self.key} is not UTF-8 text")
         if self.key in PATHS:
             try:
                 Path(text).expanduser()
@@ -225,6 +223,8 @@ def override(word: str) -> tuple[str, object]:
     if not equals or not re.fullmatch(r"[\w.-]+", key.strip()):
         raise ConfigError("a setting is given as KEY=VALUE, such as match.threshold=0.95")
     setting = _find(tidy_key(key))
+    if _UNDECODED.search(text):
+        raise ConfigError(f"{setting.key} is not UTF-8 text")
     try:
         return setting.key, setting.check(text)
     except ConfigError:

@@ -67,10 +67,12 @@ class Fuser:
         self,
         config: Config,
         publish: Callable[[Message], object],
+        post: Callable[[Report], None],
         alert: Callable[[Report, Sequence[Point]], Report],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._settings, self._publish, self._alert, self._clock = config.fusion, publish, alert, clock
+        self._post = post
         node, peer, prefix = config.node.id, config.fusion.peer, config.mqtt.prefix
         self._own = Topics(prefix, node)
         self._leads = peer is not None and node < peer
@@ -244,8 +246,7 @@ class Fuser:
         fused = replace(fused, walk=report.id, sources=(report.node, *sources))
         if named and not report.person:  # otherwise the rules have heard as much already
             fused = self._alert(fused, walk.path)
-        if event := lineup.event(fused):
-            self._send(self._own["fused"], event)
+        self._post(fused)
 
     def _send(self, topic: str, content: msgspec.Struct) -> None:
         self._publish(Message(topic, msgspec.json.encode(content)))

@@ -65,7 +65,7 @@ class Station:
         if config.fusion.peer is not None or config.fusion.faces != "off":
             from edgegait.node import fuser  # most nodes can spare its memory
 
-            self._fuser = fuser.Fuser(config, self._tell, lookout.alert)
+            self._fuser = fuser.Fuser(config, self._tell, self._post_fused, lookout.alert)
             lookout.on_sighting = self._fuser.see
         fused = self._fuser.topics if self._fuser else []
         self._link = Link(
