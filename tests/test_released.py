@@ -1,0 +1,116 @@
+"""What each release stored opens whole in this one. The people in tests/released are rendered.
+
+At a release that changes a stored format, run this file with `tools` on PYTHONPATH. It adds
+a folder for that version, which then never changes.
+"""
+
+import hashlib
+import json
+import shutil
+from datetime import datetime, timezone
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+from local_broker import Mosquitto, eventually
+from node_rig import BLANK, Site, cli, pictures
+
+from edgegait import __version__
+from edgegait.api import Images, open_gallery
+from edgegait.gallery import backup
+from edgegait.gallery.store import Gallery
+
+RELEASED = Path(__file__).with_name("released")
+PASSPHRASE = "rendered people only"
+CAST = {"Ada Lovelace": 1, "李 O'Neil/+#": 2, "Zoë": 3}  # the seed of each
+PUSHED = {"match": {"threshold": 0.8}, "alerts": {"rules": [{"name": "family", "tags": ["family"]}]}}
+RENAMING = {"person": "Zoe", "to": "Zoë", "transaction": "first"}
+
+
+def contents(path):
+    """All that a user can get out of a gallery."""
+    digest = hashlib.sha256()
+    with Gallery(path) as gallery:
+        for person, recording in gallery.recordings():
+            digest.update(f"{person} {recording.frame_size}".encode())
+            for each in recording.silhouettes:
+                digest.update(f"{each.time_s:.3f} {each.left} {each.top}".encode() + each.mask.tobytes())
+    return {"people": json.loads(cli("people", "--json", "--db", path)), "masks": digest.hexdigest()}
+
+
+def log_of(path):
+    return json.loads(cli("people", "--log", "--json", "--db", path))
+
+
+def write(folder, broker):
+    site = Site(folder / "gallery.db", broker.start(), "fleet.trial_s=0.5")
+    ada, li, zoe = CAST.items()
+    site.enrol(*ada, tags=("family",))
+    site.enrol(*ada, takes=(3,))
+    site.enrol(*li, expires=datetime(2999, 1, 1, tzinfo=timezone.utc))
+    site.enrol("Zoe", zoe[1])
+    site.enrol("Forgotten", 5)
+    cli("forget", "Forgotten", "--db", site.path)
+    with site.node(idle=pictures(1)[0]) as stage:
+        with site.operator() as operator:
+            operator.online()
+            assert operator.ask("rename", **RENAMING)["status"] == "ok"
+            operator.push("all", 7, PUSHED)
+            operator.config("applied", all=7)
+        broker.stop()
+        stage.show(pictures(1) + pictures(4))
+        eventually(lambda: len(site.outbox()) == 2)
+    with Gallery(site.path) as gallery:
+        backup.export(gallery, folder / "backup", PASSPHRASE)
+    events = [report.id for report in site.outbox()]
+    expected = {"contents": contents(site.path), "log": log_of(site.path), "events": events}
+    (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+    (folder / "gallery.db.lock").unlink()
+
+
+@pytest.fixture(params=sorted(RELEASED.glob("*")), ids=lambda folder: folder.name)
+def release(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "release")
+
+
+@pytest.fixture
+def expected(release):
+    return json.loads((release / "expected.json").read_text())
+
+
+def test_the_first_release_is_there():
+    assert (RELEASED / "0.1.0" / "gallery.db").exists()
+
+
+def test_people_walks_and_log_are_as_they_were(release, expected):
+    assert contents(release / "gallery.db") == expected["contents"]
+    assert log_of(release / "gallery.db") == expected["log"]
+    assert {person["name"] for person in expected["contents"]["people"]} == set(CAST)
+
+
+@pytest.mark.parametrize("settings", [[], ["match.parameters=rendered"]], ids=["cached", "derived anew"])
+def test_its_people_are_recognised(release, settings):
+    with open_gallery(release / "gallery.db", settings=settings) as engine:
+        events = engine.identify(*(Images(pictures(seed)) for seed in [*CAST.values(), 5]))
+        assert [event.person for event in events] == [*CAST, None]
+
+
+def test_its_backup_restores(release, expected):
+    with Gallery(release / "restored.db") as gallery:
+        backup.restore(gallery, release / "backup", PASSPHRASE)
+    assert contents(release / "restored.db")["people"] == expected["contents"]["people"]
+
+
+def test_a_node_takes_up_its_config_events_and_transactions(release, expected, mosquitto):
+    with Site(release / "gallery.db", mosquitto).online(idle=BLANK) as (_, operator):
+        assert operator.config("applied", all=7)["config"]["match"]["threshold"] == 0.8
+        events = [operator.next("event") for _ in expected["events"]]
+        assert [event["id"] for event in events] == expected["events"]
+        assert [event["person"] for event in events] == ["Ada Lovelace", None]
+        assert operator.ask("rename", **RENAMING)["repeat"]
+
+
+if __name__ == "__main__":
+    (new := RELEASED / __version__).mkdir(parents=True)
+    with TemporaryDirectory() as scratch, Mosquitto(Path(scratch)) as broker:
+        write(new, broker)
