@@ -2,9 +2,14 @@
 
 import os
 
+# Set before numpy loads, as the commands do. The workers would otherwise fight over the cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import local_broker
 import pytest
 from hypothesis import settings
+
+from edgegait import native
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -25,6 +30,12 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
     return _forbid_skip((yield))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _kernels():
+    """A first build would use up the patience of whichever test met it."""
+    native.load(allow_jit=True)
 
 
 @pytest.fixture(scope="session")
