@@ -1,6 +1,7 @@
 """Masks and tracks, on rendered scenes with known truth."""
 
 from dataclasses import replace
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from walking import altered, crossing, walks
 from edgegait import sim
 from edgegait.capture.frame import Frame
 from edgegait.errors import ModelError
+from edgegait.vision import watcher as watcher_module
 from edgegait.vision.background import Background
 from edgegait.vision.blobs import MIN_AREA, Labeller
 from edgegait.vision.box import Box
@@ -48,9 +50,9 @@ def test_blobs_are_opencvs_connected_components(seed, height, width):
     blobs = labeller.find(mask)
     assert sorted(blob.area for blob in blobs) == expected[-64:]
     for blob in blobs:
-        painted = labeller.paint([blob], Box(0, 0, width, height)) > 0
+        box, painted = blob.box, labeller.paint([blob], Box(0, 0, width, height)) > 0
         assert np.array_equal(painted, labels == labels[painted][0])
-        assert cv2.boundingRect(painted.view(np.uint8)) == (*blob.box[:2], blob.box.width, blob.box.height)
+        assert cv2.boundingRect(painted.view(np.uint8)) == (box.left, box.top, box.width, box.height)
 
 
 def test_planes_are_bt601():
@@ -154,6 +156,17 @@ def test_a_waving_tree_is_no_walker_and_no_shake():
         watcher.feed(frame)
         beside.append(np.count_nonzero(watcher.foreground()[:, :120]))
     assert np.mean(beside) < 5
+
+
+def test_a_quiet_scene_is_looked_at_half_as_often_and_a_walker_in_every_frame(monkeypatch):
+    looks = []
+    monkeypatch.setattr(watcher_module, "to_planes", lambda *given: looks.append(1) or to_planes(*given))
+    scene = sim.Scene([sim.walk_across(sim.Person.from_seed(1), sim.Camera(), start_s=4)])
+    frames, watcher = scene.frames(), Watcher(VisionSettings(refiner="none"))
+    assert not any(watcher.feed(frame) for frame in islice(frames, 100))
+    assert 60 <= len(looks) <= 65
+    seen = [track.silhouette.frame for frame in frames for track in watcher.feed(frame) if track.silhouette]
+    assert set(range(125, 175)) <= set(seen)
 
 
 def test_nothing_is_seen_in_an_ignored_polygon():

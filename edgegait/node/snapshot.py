@@ -12,6 +12,7 @@ from edgegait.gallery.clock import Moment
 from edgegait.node.config import Config
 from edgegait.node.settings import PrivacySettings
 from edgegait.types import U8
+from edgegait.vision.box import Box
 from edgegait.vision.settings import Point
 
 LONG_SIDE = 640  # pixels, at most
@@ -34,7 +35,7 @@ def check_allowed(privacy: PrivacySettings) -> None:
         raise ConfigError(f"snapshots are allowed only for {privacy.snapshot_minutes:g} minutes after boot")
 
 
-def glimpse(image: U8, boxes: Sequence[Sequence[int]], size: tuple[int, int]) -> Glimpse:
+def glimpse(image: U8, boxes: Sequence[Box], size: tuple[int, int]) -> Glimpse:
     """`boxes` are in a picture of `size`."""
     scale = min(LONG_SIDE / max(image.shape[:2]), 1.0)
     width, height = size

@@ -1,6 +1,6 @@
 """The empty scene, and what differs from it."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -33,23 +33,29 @@ class Background:
         self._model = np.full((2, height, width), FIRST_DEVIATION, np.int16)  # mean, deviation
         self._model[0] = first.luma.astype(np.int16) * LEVEL
         self._age_s = 0.0
+        self._holding = False
         self._sums = np.empty(width + 2, np.uint8)
-        self._blank = np.zeros(64, np.uint8)
         self._shift = np.empty(2, np.int32)
         self._gains = np.empty(LIGHT_CELLS, np.int16)
         self._cells = np.empty(LIGHT_CELLS, np.int16)
         self._samples = np.empty(64, np.int16)
 
-    def subtract(self, planes: Planes, previous: U8, elapsed_s: float, held: Iterable[Box], mask: U8) -> None:
-        """Write the foreground to `mask`, and learn from the frame everywhere but in the `held` boxes."""
+    def subtract(self, planes: Planes, previous: U8, elapsed_s: float, held: Sequence[Box], mask: U8) -> bool:
+        """Write the foreground to `mask`, and learn from the frame everywhere but in the `held` boxes.
+
+        Returns whether there is any foreground.
+        """
         luma = planes.luma
-        self._held.fill(0)
+        if self._holding:
+            self._held.fill(0)
+        self._holding = bool(held)
         for box in held:
             self._held[box.pixels] = 1
         if kernels.find_shake(luma, self.picture, self._held, self._shift):
             self._follow(*self._shift.tolist())
         if kernels.measure_light(luma, self.picture, self._held, self._cells, self._samples, self._gains):
-            kernels.relight(self._model[0], cv2.resize(self._gains, luma.shape[::-1]))
+            rows = len(luma) if (self._gains != self._gains[0, 0]).any() else 1
+            kernels.relight(self._model[0], cv2.resize(self._gains, (luma.shape[1], rows)))
 
         # A young model is a plain average of the frames so far.
         self._age_s = min(self._age_s + elapsed_s, MEMORY_S)
@@ -61,7 +67,7 @@ class Background:
         if loose > UPSET_SHARE * luma.size:
             self.absorb(planes, Box(0, 0, *luma.shape[::-1]))
             self._raw &= self._held
-        kernels.clean(luma, self._planes, self._min_contrast, mask, self._sums, self._blank)
+        return bool(kernels.clean(luma, self._planes, self._min_contrast, mask, self._sums))
 
     def absorb(self, planes: Planes, box: Box, where: U8 | None = None) -> None:
         """Take the frame as the background where `where` marks a box, or else where it is not held."""

@@ -1,15 +1,20 @@
 """Rectangles in the working resolution."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+
+import msgspec
 
 
-class Box(NamedTuple):
+class Box(msgspec.Struct, frozen=True, gc=False):
     """Columns `left` to `right` and rows `top` to `bottom`, the latter of each excluded."""
 
     left: int
     top: int
     right: int
     bottom: int
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(msgspec.structs.astuple(self))
 
     @property
     def width(self) -> int:
@@ -23,30 +28,41 @@ class Box(NamedTuple):
     def area(self) -> int:
         return (self.right - self.left) * (self.bottom - self.top)
 
+    # The tracker calls these many times a frame, and a conditional is thrice as quick as `min` or `max`.
+
     @property
     def pixels(self) -> tuple[slice, slice]:
         """An index for the part of the box that lies within an image."""
-        left, top, right, bottom = self
-        return slice(max(top, 0), max(bottom, 0)), slice(max(left, 0), max(right, 0))
-
-    # The tracker calls these many times a frame, and a conditional is thrice as quick as `min` or `max`.
+        left, top, right, bottom = self.left, self.top, self.right, self.bottom
+        return (
+            slice(top if top > 0 else 0, bottom if bottom > 0 else 0),
+            slice(left if left > 0 else 0, right if right > 0 else 0),
+        )
 
     def gaps(self, other: "Box") -> tuple[int, int]:
         """The distances across and down to another box; negative by as much as they overlap."""
-        (l1, t1, r1, b1), (l2, t2, r2, b2) = self, other
-        return (l1 if l1 > l2 else l2) - (r1 if r1 < r2 else r2), (t1 if t1 > t2 else t2) - (
-            b1 if b1 < b2 else b2
+        return (
+            (self.left if self.left > other.left else other.left)
+            - (self.right if self.right < other.right else other.right),
+            (self.top if self.top > other.top else other.top)
+            - (self.bottom if self.bottom < other.bottom else other.bottom),
         )
 
     def shared(self, other: "Box") -> int:
         """The area that lies in both."""
+        if other.top >= self.bottom or other.bottom <= self.top:
+            return 0
         across, down = self.gaps(other)
-        return across * down if across < 0 and down < 0 else 0
+        return across * down if across < 0 else 0
 
     def around(self, other: "Box") -> "Box":
         """The least box that holds both."""
-        (l1, t1, r1, b1), (l2, t2, r2, b2) = self, other
-        return Box(l1 if l1 < l2 else l2, t1 if t1 < t2 else t2, r1 if r1 > r2 else r2, b1 if b1 > b2 else b2)
+        return Box(
+            self.left if self.left < other.left else other.left,
+            self.top if self.top < other.top else other.top,
+            self.right if self.right > other.right else other.right,
+            self.bottom if self.bottom > other.bottom else other.bottom,
+        )
 
     def padded(self, across: int, down: int) -> "Box":
         return Box(self.left - across, self.top - down, self.right + across, self.bottom + down)

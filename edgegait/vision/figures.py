@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from operator import attrgetter
+
+import msgspec
 
 from edgegait.vision.blobs import Blob
 from edgegait.vision.box import Box
@@ -15,8 +17,7 @@ PERSON_SHARE = 0.15  # of a person's area; less than this is not a second person
 OWNED_SHARE = 0.4
 
 
-@dataclass(slots=True, eq=False)
-class Figure:
+class Figure(msgspec.Struct, eq=False, gc=False):
     """The blobs of one object."""
 
     box: Box
@@ -74,4 +75,4 @@ def assemble(blobs: Sequence[Blob], expected: Sequence[Box]) -> list[Figure]:
             box, owner = whole.box.around(piece.box), whole.owner or piece.owner
             piece = Figure(box, whole.area + piece.area, whole.blobs + piece.blobs, owner)
         figures.append(piece)
-    return sorted(figures, key=lambda figure: -figure.area)
+    return sorted(figures, key=attrgetter("area"), reverse=True)

@@ -17,6 +17,7 @@ from edgegait.native.dialect import (
     U8x2,
     U8x3,
     U16x2,
+    find,
     flat,
     helper,
     inlined,
@@ -37,20 +38,40 @@ SHAKE_ROW_STEP = 6
 SHAKE_REACH = 6
 DEVIATIONS = 4  # the threshold, in mean absolute deviations
 MAX_DEVIATION = 16 << LEVEL_BITS
+BLOCK = 1 << 14  # pixels that can be counted in an int16
+
+
+@inlined
+def _grey(bgr: U8x1, x: int) -> uint8:
+    return uint8(uint16(29 * bgr[3 * x] + 150 * bgr[3 * x + 1] + 77 * bgr[3 * x + 2] + 128) >> 8)
+
+
+@inlined
+def _tint(primary: uint8, grey: uint8, weight: int) -> uint8:
+    """`weight` is in 1/128. The sum lies between 0 and 2**15."""
+    return uint8(uint16(uint16(primary * uint16(weight)) - uint16(grey * uint16(weight)) + (128 << 7)) >> 7)
 
 
 @kernel
-def split_colour(bgr: U8x2, luma: U8x2, chroma: U8x3) -> int:
-    """Full-range BT.601 luma, and U and V for every other row and column. `bgr` has rows of 3 * width."""
+def split_colour(bgr: U8x2, luma: U8x2, chroma: U8x3, lines: U8x2, pairs: U16x2) -> int:
+    """Full-range BT.601 luma, and U and V for every other row and column.
+
+    `bgr` has rows of 3 * width, and `lines` is scratch for two rows, and `pairs` the same in twos: to work
+    out every column's colour and drop half is quicker than to read every sixth byte.
+    """
+    wide_u, wide_v = lines[0], lines[1]
     for y in range(luma.shape[0]):
         source, grey = bgr[y], luma[y]
+        if y % 2:
+            for x in range(luma.shape[1]):
+                grey[x] = _grey(source, x)
+            continue
         for x in range(luma.shape[1]):
-            grey[x] = uint16(29 * source[3 * x] + 150 * source[3 * x + 1] + 77 * source[3 * x + 2] + 128) >> 8
-        if y % 2 == 0:
-            u, v = chroma[0, y // 2], chroma[1, y // 2]
-            for x in range(chroma.shape[2]):
-                u[x] = 128 + (int16(int16(source[6 * x] - grey[2 * x]) * 63) >> 7)
-                v[x] = 128 + (int16(int16(source[6 * x + 2] - grey[2 * x]) * 78) >> 7)
+            level, blue, red = _grey(source, x), source[3 * x], source[3 * x + 2]
+            grey[x], wide_u[x], wide_v[x] = level, _tint(blue, level, 63), _tint(red, level, 78)
+        u, v = chroma[0, y // 2], chroma[1, y // 2]
+        for x in range(chroma.shape[2]):
+            u[x], v[x] = pairs[0, x], pairs[1, x]
     return 0
 
 
@@ -111,8 +132,18 @@ def _median(values: I16x1, count: int) -> int:
     return found
 
 
+@inlined
+def _rough_median(gains: I16x1, count: int) -> int:
+    """A gain on the same side of the noise as the median, or 1 if that is within it."""
+    darker = lighter = int16(0)
+    for k in range(count):
+        darker = int16(darker + (gains[k] < UNIT_GAIN - GAIN_NOISE))
+        lighter = int16(lighter + (gains[k] > UNIT_GAIN + GAIN_NOISE))
+    return UNIT_GAIN + (GAIN_NOISE + 1) * (int(count - lighter <= count // 2) - int(darker > count // 2))
+
+
 @helper
-def _cell_gains(luma: U8x2, picture: U8x2, held: U8x2, cells: I16x2, samples: I16x1) -> None:
+def _cell_gains(luma: U8x2, picture: U8x2, held: U8x2, cells: I16x2, samples: I16x1, exact: bool) -> None:
     """The median gain of the frame over the background in each cell, or 0 where most of it is held."""
     rows, columns = cells.shape
     step_y = (luma.shape[0] << 16) // (rows * SAMPLES_DOWN)
@@ -128,7 +159,10 @@ def _cell_gains(luma: U8x2, picture: U8x2, held: U8x2, cells: I16x2, samples: I1
                     gain = uint32((luma[y, x] + 4) << GAIN_BITS) // uint32(picture[y, x] + 4)
                     samples[uint64(count)] = min(int(gain), 32767)
                     count += (held[y, x] == 0) & (luma[y, x] < 254)
-            cells[row, column] = _median(samples, count) if 2 * count >= SAMPLES_ACROSS * SAMPLES_DOWN else 0
+            if 2 * count < SAMPLES_ACROSS * SAMPLES_DOWN:
+                cells[row, column] = 0
+            else:
+                cells[row, column] = _median(samples, count) if exact else _rough_median(samples, count)
 
 
 @helper
@@ -150,11 +184,12 @@ def measure_light(luma: U8x2, picture: U8x2, held: U8x2, cells: I16x2, samples: 
     Every gain is a median over an area much wider than a person, so a walker is not taken for light.
     `cells` is scratch of the grid's shape, and `samples` scratch for 64 values.
     """
-    _cell_gains(luma, picture, held, cells, samples)
     rows, columns = cells.shape
-    overall = _usual_gain(cells, 0, 0, rows, columns, samples)
-    if overall == 0 or abs(overall - UNIT_GAIN) <= GAIN_NOISE:
-        return False
+    for exact in (False, True):  # the light is mostly steady, and the rough look tells that as surely
+        _cell_gains(luma, picture, held, cells, samples, exact)
+        overall = _usual_gain(cells, 0, 0, rows, columns, samples)
+        if overall == 0 or abs(overall - UNIT_GAIN) <= GAIN_NOISE:
+            return False
     gains[:] = overall
     # Drifting exposure changes the whole picture alike. A lamp or the sun does not.
     if abs(overall - UNIT_GAIN) > LIGHT_SWITCH:
@@ -166,13 +201,18 @@ def measure_light(luma: U8x2, picture: U8x2, held: U8x2, cells: I16x2, samples: 
 
 @kernel
 def relight(mean: I16x2, gains: I16x2) -> int:
-    """Multiply the background by a gain for each pixel."""
+    """Multiply the background by a gain for each pixel. One row of gains serves all rows."""
     for y in range(mean.shape[0]):
-        for x in range(mean.shape[1]):
-            mean[y, x] = min(
-                int32(int32(mean[y, x] * gains[y, x] + UNIT_GAIN // 2) >> GAIN_BITS), int32(WHITE)
-            )
+        row, gain = mean[y], gains[y % len(gains)]
+        for x in range(len(row)):
+            row[x] = min(int32(int32(row[x] * gain[x] + UNIT_GAIN // 2) >> GAIN_BITS), int32(WHITE))
     return 0
+
+
+@inlined
+def _narrow(rate: int) -> int16:
+    """After a bare cast, LLVM would choose between two rates in 64-bit lanes."""
+    return max(int16(rate), int16(0))
 
 
 @kernel
@@ -207,44 +247,51 @@ def subtract(
     and as if it differed only a little, so that a walker who has no track yet leaves no trace.
     Returns how many pixels differ that are not held.
     """
-    least, fast, slow = int16(floor << LEVEL_BITS), int16(rate), int16(creep)
+    least, fast, slow = int16(floor << LEVEL_BITS), _narrow(rate), _narrow(creep)
     source, before, mean, deviation = flat(luma), flat(previous), flat(model[0]), flat(model[1])
     held, colour, picture, marks = flat(planes[0]), flat(planes[1]), flat(planes[2]), flat(planes[3])
-    loose = int32(0)
-    for k in range(len(source)):
-        level, spread, free = mean[k], deviation[k], held[k] == 0
-        step = int16((source[k] << LEVEL_BITS) - level)
-        size = max(abs(step), int16(colour[k] << LEVEL_BITS + 1))
-        threshold = max(least, int16(spread * DEVIATIONS))
-        differs = size > threshold
-        step = max(min(step, threshold), int16(-threshold))
-        # Noise and leaves change from frame to frame. A shadow that creeps in does not.
-        flicker = min(abs(int16(source[k] - before[k])), int16(63))
-        size = min(size, threshold, int16(int16(flicker + 1) << LEVEL_BITS + 1), int16(MAX_DEVIATION))
-        speed = int16(int16(fast + int16(slow - fast) * int16(differs)) * int16(free))
-        mean[k] = level = int16(level + share(step, speed))
-        deviation[k] = spread + share(int16(size - spread), speed)
-        picture[k] = int16(level + (1 << LEVEL_BITS - 1)) >> LEVEL_BITS
-        marks[k] = differs
-        loose = int32(loose + (differs & free))
-    return int(loose)
+    total = 0
+    for first in range(0, len(source), BLOCK):
+        loose = int16(0)  # a wider count would halve the lanes
+        for offset in range(min(BLOCK, len(source) - first)):
+            k = uint64(first + offset)
+            level, spread, free = mean[k], deviation[k], int16(held[k] - 1)  # all ones, or 0 where held
+            step = int16((source[k] << LEVEL_BITS) - level)
+            size = max(abs(step), int16(colour[k] << LEVEL_BITS + 1))
+            threshold = max(least, int16(spread * DEVIATIONS))
+            differs = size > threshold
+            step = max(min(step, threshold), int16(-threshold))
+            # Noise and leaves change from frame to frame. A shadow that creeps in does not.
+            flicker = min(abs(int16(source[k] - before[k])), int16(63))
+            size = min(size, threshold, int16(int16(flicker + 1) << LEVEL_BITS + 1), int16(MAX_DEVIATION))
+            speed = int16((slow if differs else fast) & free)
+            mean[k] = level = int16(level + share(step, speed))
+            deviation[k] = spread + share(int16(size - spread), speed)
+            picture[k] = int16(level + (1 << LEVEL_BITS - 1)) >> LEVEL_BITS
+            marks[k] = differs
+            loose = int16(loose + (int16(differs) & free))
+        total += int(loose)
+    return total
 
 
 @inlined
-def _next_run(row: U8x1, x: int, blank: U8x1) -> tuple[int, int]:
-    """The start and end of the first run from `x` on; both are the row's length if there is none."""
-    while x + 64 <= len(row) and sad(64, row, x, blank, 0) == 0:
-        x += 64
-    while x + 8 <= len(row) and sad(8, row, x, blank, 0) == 0:
-        x += 8
-    while x < len(row) and not row[uint64(x)]:
+def _seek(row: U8x1, x: int, value: int) -> int:
+    """The first place from `x` on that holds `value`, or else the row's length."""
+    while x < len(row) and len(row) >= 32:
+        start = min(x, len(row) - 32)
+        x = start + find(row, start, x - start, value)
+        if x < start + 32:
+            return x
+    while x < len(row) and row[uint64(x)] != value:
         x += 1
-    end = x
-    while end + 8 <= len(row) and sad(8, row, end, blank, 0) == 8:
-        end += 8
-    while end < len(row) and row[uint64(end)]:
-        end += 1
-    return x, end
+    return x
+
+
+@inlined
+def _next_run(row: U8x1, x: int) -> tuple[int, int]:
+    """The start and end of the first run from `x` on; both are the row's length if there is none."""
+    start = _seek(row, x, 1)
+    return start, _seek(row, start, 0)
 
 
 @inlined
@@ -272,13 +319,14 @@ def _outline(
 
 
 @kernel
-def clean(luma: U8x2, planes: U8x3, floor: int, mask: U8x2, sums: U8x1, blank: U8x1) -> int:
+def clean(luma: U8x2, planes: U8x3, floor: int, mask: U8x2, sums: U8x1) -> int:
     """Make a mask of the marks in `planes`: the majority of each 3x3 block, less soft shadows.
 
     A body has an outline, while a shadow or a patch of light fades out. So each run is cut back to
-    its outermost sharp edges. `sums` has two more entries than a row.
+    its outermost sharp edges. `sums` has two more entries than a row. Returns whether anything is left.
     """
     height, width = mask.shape
+    found = False
     colour, picture, marks, inner, right = planes[1], planes[2], planes[3], sums[1:], sums[2:]
     for y in range(height):
         above, level, below, row = marks[max(y - 1, 0)], marks[y], marks[min(y + 1, height - 1)], mask[y]
@@ -289,16 +337,17 @@ def clean(luma: U8x2, planes: U8x3, floor: int, mask: U8x2, sums: U8x1, blank: U
         for x in range(width):
             row[x] = most = uint8(uint8(sums[x] + inner[x] + right[x]) > uint8(4))
             some = uint8(some | most)
-        start, end = _next_run(row, 0 if some else width, blank)
+        start, end = _next_run(row, 0 if some else width)
         while start < width:
             first = _outline(luma, picture, colour, y, start, end, 1, floor)
             last = _outline(luma, picture, colour, y, end - 1, first - 1, -1, floor)
+            found |= first < end
             for x in range(start, first):
                 row[uint64(x)] = 0
             for x in range(last + 1, end):
                 row[uint64(x)] = 0
-            start, end = _next_run(row, end, blank)
-    return 0
+            start, end = _next_run(row, end)
+    return found
 
 
 @helper
@@ -310,13 +359,13 @@ def _root(runs: I32x2, run: int) -> int:
 
 
 @helper
-def _find_runs(mask: U8x2, runs: I32x2, blank: U8x1) -> int:
+def _find_runs(mask: U8x2, runs: I32x2) -> int:
     """Rows of (y, first x, last x + 1, parent), joined where they touch, corners included."""
     height, width = mask.shape
     count = above = 0
     for y in range(height):
         first = count
-        start, x = _next_run(mask[y], 0, blank)
+        start, x = _next_run(mask[y], 0)
         while start < width and count < len(runs):
             runs[count, 0], runs[count, 1], runs[count, 2], runs[count, 3] = y, start, x, count
             while above < first and runs[above, 2] < start:
@@ -327,19 +376,19 @@ def _find_runs(mask: U8x2, runs: I32x2, blank: U8x1) -> int:
                 mine, theirs = _root(runs, count), _root(runs, other)
                 runs[max(mine, theirs), 3] = min(mine, theirs)
             count += 1
-            start, x = _next_run(mask[y], x, blank)
+            start, x = _next_run(mask[y], x)
         above = first
     return count
 
 
 @kernel
-def label(mask: U8x2, min_area: int, runs: I32x2, blobs: I32x2, blank: U8x1) -> int:
+def label(mask: U8x2, min_area: int, runs: I32x2, blobs: I32x2) -> int:
     """Find the connected blobs. Returns how many have at least `min_area` pixels.
 
-    `blobs` is as long as `runs` and gets (left, top, right, bottom, area, first run). A run's
-    last column then links to the next run of its blob, or is -1. `blank` is 64 zeros.
+    `blobs` is as long as `runs` and gets (left, top, right, bottom, area, first run, 0). A run's
+    last column then links to the next run of its blob, or is -1.
     """
-    count = _find_runs(mask, runs, blank)
+    count = _find_runs(mask, runs)
     for run in range(count):
         runs[run, 3] = runs[runs[run, 3], 3]  # parents come first, so this is the root
         blobs[run, 4], blobs[run, 5] = 0, -1
@@ -355,17 +404,18 @@ def label(mask: U8x2, min_area: int, runs: I32x2, blobs: I32x2, blank: U8x1) -> 
         if blobs[run, 4] >= min_area and blobs[run, 3] - blobs[run, 1] > 2:
             for field in range(6):
                 blobs[found, field] = blobs[run, field]
+            blobs[found, 6] = 0
             found += 1
     return found
 
 
 @kernel
-def paint(runs: I32x2, run: int, left: int, top: int, out: U8x2) -> int:
-    """Draw the blob that starts at `run` into a window of the frame that contains it."""
+def paint(runs: I32x2, run: int, left: int, top: int, bits: U8x2) -> int:
+    """Draw the blob that starts at `run` into a bit-packed window of the frame that contains it."""
     while run >= 0:
-        row = out[runs[run, 0] - top]
-        for x in range(runs[run, 1] - left, runs[run, 2] - left):
-            row[uint64(x)] = 1
+        row, start, end = bits[runs[run, 0] - top], runs[run, 1] - left, runs[run, 2] - left
+        for byte in range(start >> 3, (end + 7) >> 3):
+            row[uint64(byte)] |= 0xFF >> max(start - 8 * byte, 0) & 0xFF00 >> min(end - 8 * byte, 8)
         run = runs[run, 3]
     return 0
 
@@ -375,8 +425,8 @@ def _difference(first: uint8, second: uint8) -> int:
     return abs(int(int32(first) - int32(second)))
 
 
-@kernel
-def is_ghost(runs: I32x2, run: int, luma: U8x2, previous: U8x2, picture: U8x2) -> int:
+@helper
+def _is_ghost(runs: I32x2, run: int, luma: U8x2, previous: U8x2, picture: U8x2) -> bool:
     """Whether a blob stands still and has its outline in the background, not in the frame."""
     width = luma.shape[1]
     in_frame = in_background = motion = 0
@@ -390,3 +440,11 @@ def is_ghost(runs: I32x2, run: int, luma: U8x2, previous: U8x2, picture: U8x2) -
                 motion += _difference(luma[y, edge], previous[y, edge])
         run = runs[run, 3]
     return 5 * in_frame < 4 * in_background and 4 * motion < in_background
+
+
+@kernel
+def mark_ghosts(runs: I32x2, blobs: I32x2, luma: U8x2, previous: U8x2, picture: U8x2) -> int:
+    """Set the last column of each blob from `label` to whether it is a ghost."""
+    for blob in range(len(blobs)):
+        blobs[blob, 6] = _is_ghost(runs, blobs[blob, 5], luma, previous, picture)
+    return 0

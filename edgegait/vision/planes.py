@@ -1,17 +1,16 @@
 """A frame at the working resolution."""
 
 import math
-from dataclasses import dataclass
 
 import cv2
+import msgspec
 import numpy as np
 
 from edgegait.native import kernels
 from edgegait.types import U8
 
 
-@dataclass(frozen=True, slots=True)
-class Planes:
+class Planes(msgspec.Struct, frozen=True):
     """Brightness, and colour at half the resolution."""
 
     luma: U8  # (height, width), both even
@@ -33,7 +32,9 @@ def to_planes(image: U8, max_pixels: int, chroma: U8 | None = None) -> Planes:
             chroma = np.stack([_shrink(plane, factor, width // 2, height // 2) for plane in chroma])
         return Planes(image.copy(), chroma)
     planes = Planes(np.empty((height, width), np.uint8), np.empty((2, height // 2, width // 2), np.uint8))
-    kernels.split_colour(np.ascontiguousarray(image).reshape(height, 3 * width), planes.luma, planes.chroma)
+    bgr = np.ascontiguousarray(image).reshape(height, 3 * width)
+    pairs = np.empty((2, width // 2), np.uint16)
+    kernels.split_colour(bgr, planes.luma, planes.chroma, pairs.view(np.uint8), pairs)
     return planes
 
 

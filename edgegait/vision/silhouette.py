@@ -3,6 +3,7 @@
 import numpy as np
 
 from edgegait.types import U8
+from edgegait.vision.box import Box
 
 
 class Silhouette:
@@ -22,6 +23,14 @@ class Silhouette:
         self.top = top
         self.height, self.width = mask.shape
         self.bits: U8 = np.packbits(mask, axis=1)  # (height, ceil(width / 8)), leftmost pixel highest
+
+    @classmethod
+    def packed(cls, frame: int, time_s: float, box: Box, bits: U8) -> "Silhouette":
+        """From a mask that is bit-packed already."""
+        self = cls.__new__(cls)
+        self.frame, self.time_s, self.bits = frame, time_s, bits
+        self.left, self.top, self.width, self.height = box.left, box.top, box.right - box.left, len(bits)
+        return self
 
     @property
     def mask(self) -> U8:

@@ -1,7 +1,6 @@
 """One object, followed from frame to frame."""
 
 import math
-import operator
 from collections import deque
 
 from edgegait.vision.box import Box
@@ -69,7 +68,13 @@ class Track:
             self.travelled = math.hypot(*_displacement(origin, box)) > TRAVEL * box.height or (
                 max(box.height, origin.height) > GROWTH * min(box.height, origin.height)
             )
-        if max(map(abs, map(operator.sub, box, self._rest))) > 1 + STIR * box.height:
+        rest, stir = self._rest, 1 + STIR * (box.bottom - box.top)
+        if (
+            abs(box.left - rest.left) > stir
+            or abs(box.right - rest.right) > stir
+            or abs(box.top - rest.top) > stir
+            or abs(box.bottom - rest.bottom) > stir
+        ):
             self._rest, self.stirred_s = box, time_s
 
 

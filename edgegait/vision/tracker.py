@@ -37,23 +37,24 @@ class Tracker:
 
     def update(self, figures: list[Figure], frame: int, time_s: float) -> None:
         """Take the frame's figures, largest first. A track that has ended leaves `tracks`."""
-        claims: list[list[Track]] = [[] for _ in figures]
+        claims: dict[Figure, list[Track]] = {figure: [] for figure in figures}
         for track in self.tracks:
             box, claimed, best = track.expected, None, 0.0
-            for figure, claim in zip(figures, claims, strict=True):
+            for figure in figures:
                 near = figure.box.left < box.right and figure.box.right > box.left
                 if near and (fit := _fit(box, figure.box)) > best:
-                    claimed, best = claim, fit
+                    claimed, best = figure, fit
             if claimed is not None:
-                claimed.append(track)
-        unclaimed = [figure for figure, tracks in zip(figures, claims, strict=True) if not tracks]
+                claims[claimed].append(track)
+        unclaimed = [figure for figure, tracks in claims.items() if not tracks]
         newcomers = [(figure, False) for figure in unclaimed]
         ended: list[Track] = []
-        for figure, tracks in zip(figures, claims, strict=True):
-            if not tracks:
+        for figure, tracks in claims.items():
+            if not (people := tracks):
                 continue
-            people = _people_among(tracks)
-            ended += [track for track in tracks[1:] if not track.settled]
+            if len(tracks) > 1:
+                people = _people_among(tracks)
+                ended += [track for track in tracks[1:] if not track.settled]
             if self._resolve(figure, people, unclaimed, frame, time_s):
                 continue
             ended += people
@@ -104,9 +105,10 @@ class Tracker:
 
     def _continues(self, track: Track, figure: Figure) -> bool:
         """Whether the figure can be the same object, and nothing more."""
-        heights = track.box.height, figure.box.height
-        if track.hidden and max(heights) > RETURN_HEIGHT * min(heights):
-            return False
+        if track.hidden:
+            heights = track.box.height, figure.box.height
+            if max(heights) > RETURN_HEIGHT * min(heights):
+                return False
         if not (track.settled and track.swells_to(figure)):
             return True
         return not self._in_full_view(track)
@@ -115,22 +117,20 @@ class Tracker:
         return track.box.around(self._inside) == self._inside
 
     def _cut_out(self, track: Track, figure: Figure, frame: int) -> None:
-        mask = self._labeller.paint(figure.blobs, figure.box)
-        track.silhouette = Silhouette(frame, track.seen_s, figure.box.left, figure.box.top, mask)
+        bits = self._labeller.pack(figure.blobs, figure.box)
+        track.silhouette = Silhouette.packed(frame, track.seen_s, figure.box, bits)
 
 
 def _fit(expected: Box, found: Box) -> float:
     """Intersection over union, or 0 where the boxes hardly meet."""
-    shared = expected.shared(found)
-    if not shared or shared < CLAIM_SHARE * min(expected.area, found.area):
+    if not (shared := expected.shared(found)):
         return 0.0
-    return shared / (expected.area + found.area - shared)
+    one, other = expected.area, found.area
+    return 0.0 if shared < CLAIM_SHARE * (one if one < other else other) else shared / (one + other - shared)
 
 
 def _people_among(tracks: list[Track]) -> list[Track]:
     """Sort the tracks that claim one figure, likeliest first, and return the distinct people."""
-    if len(tracks) == 1:
-        return tracks
     tracks.sort(key=lambda track: (track.settled, track.area), reverse=True)
     return [tracks[0], *(track for track in tracks[1:] if _is_another_person(track, tracks[0]))]
 

@@ -16,6 +16,8 @@ from edgegait.vision.track import Track
 from edgegait.vision.tracker import Tracker
 
 MAX_GAP_S = 2.0  # after a longer gap between frames, nothing known of the scene is trusted
+QUIET_S = 1.0  # with no track for this long, the scene is quiet
+QUIET_INTERVAL_S = 0.06  # then closer frames are passed over: every other one, at 25 or 30 a second
 REFINED_HEIGHT = 20  # pixels
 REFINED_WIDTH = 1.5  # in heights; wider than this is no person, even with a shadow
 HOLD_MARGIN = 0.08  # in heights
@@ -45,9 +47,11 @@ class Watcher:
 
     def feed(self, frame: Frame) -> list[Track]:
         """The tracks that are alive after this frame. One that is no longer among them has ended."""
+        scene = self._scene
+        if scene and not self._masks and scene.can_skip(frame):
+            return []
         image = _binary(frame.image) if self._masks else frame.image
         planes = to_planes(image, self._settings.max_pixels, frame.chroma)
-        scene = self._scene
         if not scene or scene.kind != _kind(frame) or not 0 < frame.time_s - scene.time_s < MAX_GAP_S:
             scene = self._scene = _Scene(frame, planes, self._settings, self._masks, self._refiner)
             if not self._masks:
@@ -96,7 +100,7 @@ class _Scene:
         self, frame: Frame, planes: Planes, settings: VisionSettings, masks: bool, refiner: Refiner | None
     ) -> None:
         self.kind = _kind(frame)
-        self.time_s = frame.time_s
+        self.time_s = self._busy_s = frame.time_s
         self.mask = np.zeros_like(planes.luma)
         self.view = Box(0, 0, *self.mask.shape[::-1])
         self._labeller = Labeller(self.mask.size)
@@ -106,11 +110,20 @@ class _Scene:
         self._previous = planes.luma
         self._watched = _outside(settings.ignore, self.view) if settings.ignore and self.mask.size else None
 
+    def can_skip(self, frame: Frame) -> bool:
+        """Nobody gets far into an empty view between two looks."""
+        quiet = self.time_s - self._busy_s > QUIET_S
+        return quiet and 0 < frame.time_s - self.time_s < QUIET_INTERVAL_S and self.kind == _kind(frame)
+
     def advance(self, frame: Frame, planes: Planes) -> None:
         self.tracker.predict(frame.time_s)
         if self._background:
             blobs = self._subtract(self._background, planes, frame.time_s)
-            if self._refiner and self._refine(self._refiner, self._background, planes):
+            if (
+                self._refiner
+                and self.tracker.tracks
+                and self._refine(self._refiner, self._background, planes)
+            ):
                 blobs = self._blobs()
         else:
             np.right_shift(planes.luma, 7, out=self.mask)
@@ -118,12 +131,14 @@ class _Scene:
         if blobs or self.tracker.tracks:
             expected = [track.expected for track in self.tracker.tracks if track.settled]
             self.tracker.update(assemble(blobs, expected), frame.index, frame.time_s)
+        if self.tracker.tracks:
+            self._busy_s = frame.time_s
         self.time_s, self._previous = frame.time_s, planes.luma
 
-    def _blobs(self) -> list[Blob]:
+    def _blobs(self, pictures: tuple[U8, U8, U8] | None = None) -> list[Blob]:
         if self._watched is not None:
             self.mask &= self._watched
-        return self._labeller.find(self.mask)
+        return self._labeller.find(self.mask, pictures)
 
     def _subtract(self, background: Background, planes: Planes, time_s: float) -> list[Blob]:
         held, still = [], []
@@ -133,13 +148,15 @@ class _Scene:
                 still.append(track.box.padded(2, 2))
             elif track.travelled or (track.seen_s == self.time_s and time_s - track.born_s < ROOTED_S):
                 held.append(track.expected.padded(margin, margin))
-        background.subtract(planes, self._previous, time_s - self.time_s, held, self.mask)
+        some = background.subtract(planes, self._previous, time_s - self.time_s, held, self.mask)
         for box in still:
             background.absorb(planes, box)
+        if not some:
+            return []
 
         blobs = []
-        for blob in self._blobs():
-            if self._labeller.is_ghost(blob, planes.luma, self._previous, background.picture):
+        for blob in self._blobs((planes.luma, self._previous, background.picture)):
+            if blob.ghost:
                 ghost = self._labeller.paint([blob], blob.box)
                 background.absorb(planes, blob.box, ghost)
                 self.mask[blob.box.pixels] &= 1 - ghost
