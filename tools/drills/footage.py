@@ -1,0 +1,97 @@
+"""What the camera drills and the soak share: rendered pictures, two enrolled people, and a gauge."""
+
+import ctypes
+import gc
+import itertools
+from functools import cache
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from edgegait import sim
+from edgegait.api import Images, open_gallery
+from edgegait.capture.frame import Frame
+from edgegait.node import health
+from edgegait.node.config import load_config
+
+FPS = 25
+ENROLLED = {"Ada": 1, "Bob": 2}  # seeds of rendered people
+STRANGER = 3
+MAX_GROWTH_MIB = 2.0
+
+
+def render(person, **options):
+    """The pictures of one pass, with an empty view before and after it."""
+    return (frame.image for frame in sim.crossing(sim.Person.from_seed(person), **options).frames())
+
+
+@cache
+def passing(person, **options):
+    return list(render(person, **options))
+
+
+@cache
+def _empty():
+    return [frame.image for frame in sim.Scene([], duration_s=1).frames()]
+
+
+def nobody(seconds):
+    return itertools.islice(itertools.cycle(_empty()), round(seconds * FPS))
+
+
+@cache
+def _gallery():
+    with TemporaryDirectory() as folder:
+        with open_gallery(path := Path(folder, "gallery.db")) as engine:
+            for name, person in ENROLLED.items():
+                engine.enroll(name, *(Images(render(person, take=take)) for take in (1, 2)))
+        return path.read_bytes()
+
+
+def site(folder, *settings):
+    """The config of a node whose gallery holds the enrolled people."""
+    (folder / "gallery.db").write_bytes(_gallery())
+    return load_config(None, ["node.id=gate", f"gallery.path={folder / 'gallery.db'}", *settings])
+
+
+class Reel:
+    """A source that plays pictures as fast as the node takes them."""
+
+    name, state = "reel", "streaming"
+
+    def __init__(self, pictures):
+        self._pictures = pictures
+
+    def frames(self):
+        for index, image in enumerate(self._pictures):
+            if self.state == "ended":
+                return
+            yield Frame(index, index / FPS, image)
+
+    def close(self):
+        self.state = "ended"
+
+
+class Gauge:
+    """This process's resident memory, threads and descriptors. Make it before the warm-up."""
+
+    def __init__(self):
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)  # or what rendering has freed would be room for a leak to hide in
+        self._readings = []
+
+    def read(self):
+        counts = (len(list(Path("/proc/self", each).iterdir())) for each in ("task", "fd"))
+        self._readings.append((health.memory_mib(), *counts))
+
+    def flat(self):
+        """Holds the last three readings to the first three, and says how they compare."""
+        assert len(self._readings) >= 6
+        before, after = (
+            [median(column) for column in zip(*each, strict=True)]
+            for each in (self._readings[:3], self._readings[-3:])
+        )
+        grown, threads, descriptors = (late - early for early, late in zip(before, after, strict=True))
+        outcome = f"memory {grown:+.1f} MiB, threads {threads:+}, descriptors {descriptors:+}"
+        assert grown < MAX_GROWTH_MIB and threads <= 0 and descriptors <= 0, outcome
+        return outcome
