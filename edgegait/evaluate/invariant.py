@@ -13,10 +13,10 @@ from edgegait.evaluate.fit import spread
 from edgegait.evaluate.measures import fit_calibration
 from edgegait.evaluate.selection import select, weighted_criterion
 from edgegait.gait.walk import Walk
+from edgegait.match.columns import Fields
 from edgegait.match.methods.calibrated import Calibration
 from edgegait.match.methods.invariant import ViewMeasure, fields_of, layout_of, record_of, weigh
 from edgegait.match.methods.joints import FEATURES, Joints
-from edgegait.match.methods.measure import Fields
 from edgegait.match.methods.synthesis import Synthesis
 from edgegait.match.settings import MatchSettings
 from edgegait.types import F64

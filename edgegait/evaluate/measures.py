@@ -12,8 +12,7 @@ from edgegait import sim
 from edgegait.evaluate.calibration import FALSE_NAMES, fit_weights, threshold_for
 from edgegait.evaluate.comparisons import ENROLLED_WALKS
 from edgegait.evaluate.extraction import Passage, labelled_walks
-from edgegait.gait.finder import WalkFinder
-from edgegait.gait.settings import GaitSettings
+from edgegait.evaluate.rendered import walks_in
 from edgegait.gait.walk import Walk
 from edgegait.match.methods.calibrated import (
     UNCALIBRATED,
@@ -26,7 +25,6 @@ from edgegait.match.methods.measure import Measure
 from edgegait.match.scoring import probabilities
 from edgegait.match.settings import Distance, MatchSettings, Method, WidthFeature
 from edgegait.types import F64
-from edgegait.vision.settings import VisionSettings
 
 MAX_PEOPLE, MAX_WALKS = 50, 12  # of a data set and of a person, since every pair of walks is compared
 NEAR_SHARE = 0.02  # of the comparisons between strangers
@@ -88,13 +86,9 @@ def _rendered() -> list[list[Walk]]:
     """People with perfect masks and like clothes, so that strangers are nearer than on real footage."""
     people = []
     for seed in RENDERED_SEEDS:
-        walks = []
-        for take in range(ENROLLED_WALKS):
-            finder = WalkFinder(VisionSettings(), GaitSettings(), masks=True)
-            scene = sim.crossing(sim.Person.from_seed(seed), take=take, size=RENDERED_SIZE)
-            sightings = [each for frame in scene.masks() for each in finder.feed(frame)] + finder.finish()
-            walks += [each.walk for each in sightings if each.ended and each.walk]
-        people.append(walks)
+        person = sim.Person.from_seed(seed)
+        scenes = (sim.crossing(person, take=take, size=RENDERED_SIZE) for take in range(ENROLLED_WALKS))
+        people.append([walk for scene in scenes for walk in walks_in(scene.masks())])
     return people
 
 

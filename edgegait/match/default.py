@@ -5,12 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from edgegait.gait.walk import Walk
+from edgegait.match.columns import Fields, columns
 from edgegait.match.features import describe
 from edgegait.match.parameters import Parameters
 from edgegait.match.recogniser import CANDIDATES, Candidate
 from edgegait.match.scoring import probabilities
 from edgegait.match.search import Searcher
-from edgegait.match.template import TEMPLATE, Templates, make_templates
+from edgegait.match.template import TEMPLATE, make_templates
 
 FEWEST_SAMPLED, MOST_SAMPLED = 5, 32  # people who are compared with each other
 ASSUMED_LIKENESS = 0.11  # where there are too few to show it: that of a camera unlike the fitted ones
@@ -31,23 +32,19 @@ class DefaultRecogniser:
 
 class DefaultIndex:
     def __init__(self, templates: Iterable[tuple[str, bytes]], parameters: Parameters) -> None:
-        numbers: dict[str, int] = {}
-        owners, packed = [], bytearray()
-        for person, template in templates:
-            owners.append(numbers.setdefault(person, len(numbers)))
-            packed += template
-        enrolled = np.frombuffer(packed, TEMPLATE)
-        self._people = list(numbers)
-        self._owners = np.array(owners, np.int32)
+        self._people, self._owners, enrolled = columns(templates, TEMPLATE)
         self._searcher = Searcher(enrolled, self._owners)
         self._scale = parameters.scale
         self._likeness = (
             self._sample_likeness(enrolled) if len(self._people) >= FEWEST_SAMPLED else ASSUMED_LIKENESS
         )
 
-    def _sample_likeness(self, enrolled: Templates) -> float:
+    def _sample_likeness(self, enrolled: Fields) -> float:
         sampled = self._owners < MOST_SAMPLED
-        templates, owners = enrolled[sampled], self._owners[sampled]
+        owners = self._owners[sampled]
+        templates = np.empty(len(owners), TEMPLATE)
+        for name, column in enrolled.items():
+            templates[name] = column[sampled]
         searcher, people, among = Searcher(templates, owners), int(owners.max()) + 1, []
         for owner in range(people):
             nearest, distances = searcher.nearest(templates[np.argmax(owners == owner)], people)

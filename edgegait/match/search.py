@@ -3,6 +3,7 @@
 import numpy as np
 
 from edgegait.match import dtw
+from edgegait.match.columns import Fields
 from edgegait.match.features import PARTS, PHASES
 from edgegait.match.parameters import CYCLE_LANES, PART_LANES
 from edgegait.match.template import SPREAD, TEMPLATE, Templates
@@ -27,10 +28,10 @@ def from_either_foot(cycle: U8) -> U8:
 class Searcher:
     """Templates laid out for the search kernel."""
 
-    def __init__(self, templates: Templates, owners: I32) -> None:
+    def __init__(self, templates: Templates | Fields, owners: I32) -> None:
         self._signatures = np.ascontiguousarray(templates["signature"])
         self._cycles = np.ascontiguousarray(templates["cycle"])
-        self._envelopes = np.empty((len(templates), 2, CYCLE_LANES), np.uint8)
+        self._envelopes = np.empty((len(owners), 2, CYCLE_LANES), np.uint8)
         kernels.enclose(
             self._cycles, BAND, np.empty((2 * PHASES + 2, CYCLE_LANES), np.int16), self._envelopes
         )

@@ -9,8 +9,9 @@ import numpy as np
 
 from edgegait.errors import ModelError
 from edgegait.gait.walk import Walk
+from edgegait.match.columns import Fields, columns
 from edgegait.match.methods import sequence
-from edgegait.match.methods.measure import Fields, Measure
+from edgegait.match.methods.measure import Measure
 from edgegait.match.recogniser import CANDIDATES, Candidate
 from edgegait.match.scoring import probabilities
 from edgegait.match.settings import MatchSettings
@@ -87,19 +88,9 @@ class CalibratedRecogniser:
 class CalibratedIndex:
     def __init__(self, recogniser: CalibratedRecogniser, templates: Iterable[tuple[str, bytes]]) -> None:
         self._recogniser = recogniser
-        layout = recogniser.layout
-        kept = {
-            field: bytearray() for field in layout.names or () if field not in recogniser.measure.probe_only
-        }
-        numbers: dict[str, int] = {}
-        owners = []
-        for person, template in templates:
-            owners.append(numbers.setdefault(person, len(numbers)))
-            record = np.frombuffer(template, layout)
-            for field, packed in kept.items():
-                packed += record[field].tobytes()
-        self.people, self.owners = list(numbers), np.array(owners, np.intp)
-        self.enrolled = {field: np.frombuffer(packed, layout[field]) for field, packed in kept.items()}
+        self.people, self.owners, self.enrolled = columns(
+            templates, recogniser.layout, recogniser.measure.probe_only
+        )
 
     def rank(self, template: bytes) -> list[Candidate]:
         if not self.people:

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgegait.gait.walk import COLUMNS, Walk
 from edgegait.match import dtw
-from edgegait.match.methods.measure import Fields
+from edgegait.match.columns import Fields
 from edgegait.match.methods.sequence import CELL
 from edgegait.match.methods.warping import Warping, as_bytes, lanes
 from edgegait.match.methods.width import FILTERS, LEVELS, smoothing

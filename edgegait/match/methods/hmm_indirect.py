@@ -3,8 +3,8 @@
 import numpy as np
 
 from edgegait.gait.walk import ROWS, Walk
+from edgegait.match.columns import Fields
 from edgegait.match.methods import hmm, sequence
-from edgegait.match.methods.measure import Fields
 from edgegait.match.settings import MatchSettings
 from edgegait.types import F32, F64
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from edgegait.gait.view.straight import Unfit
 from edgegait.gait.walk import Walk
+from edgegait.match.columns import Fields
 from edgegait.match.methods.calibrated import QUALITIES, Calibration, evidence, quality
-from edgegait.match.methods.measure import Fields
 from edgegait.match.recogniser import CANDIDATES, Candidate, Recogniser
 from edgegait.match.scoring import probabilities
 from edgegait.match.settings import MatchSettings

@@ -11,7 +11,7 @@ from edgegait.gait.joints import fourier
 from edgegait.gait.joints.stride import CROWN, HIP, KNEE, TOES, Stride, find_stride
 from edgegait.gait.view.straight import Unfit
 from edgegait.gait.walk import Walk
-from edgegait.match.methods.measure import Fields
+from edgegait.match.columns import Fields
 from edgegait.match.settings import MatchSettings
 from edgegait.types import F32, F64
 

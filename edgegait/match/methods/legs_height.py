@@ -6,8 +6,8 @@ A height in pixels says something of a person only beside another from the same 
 import numpy as np
 
 from edgegait.gait.walk import Walk
+from edgegait.match.columns import Fields
 from edgegait.match.methods.hmm_indirect import IndirectHmm
-from edgegait.match.methods.measure import Fields
 from edgegait.match.methods.sequence import LEGS
 from edgegait.match.settings import MatchSettings
 from edgegait.types import F64

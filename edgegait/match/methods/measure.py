@@ -1,15 +1,12 @@
 """What is particular to one of the thesis's recognisers: a description of a walk, and a distance."""
 
-from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edgegait.gait.walk import Walk
+from edgegait.match.columns import Fields
 from edgegait.types import F64
-
-Fields = Mapping[str, NDArray[Any]]
 
 
 class Measure(Protocol):

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from edgegait.gait.walk import COLUMNS, ROWS, Walk
 from edgegait.match import dtw
-from edgegait.match.methods.measure import Fields
+from edgegait.match.columns import Fields
 from edgegait.match.methods.sequence import LEGS
 from edgegait.match.methods.warping import Warping
 from edgegait.match.settings import MatchSettings

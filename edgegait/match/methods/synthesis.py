@@ -8,9 +8,9 @@ from edgegait.gait.view.geometry import View, project
 from edgegait.gait.view.straight import Unfit, sideways_stretch
 from edgegait.gait.view.synthesis import Plane, side_view
 from edgegait.gait.walk import Walk
+from edgegait.match.columns import Fields
 from edgegait.match.methods import sequence
 from edgegait.match.methods.legs_height import MOST, NEUTRAL
-from edgegait.match.methods.measure import Fields
 from edgegait.match.methods.silhouette import Silhouettes
 from edgegait.match.settings import MatchSettings
 from edgegait.types import F64

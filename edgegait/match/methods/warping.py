@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from edgegait.gait.walk import Walk
 from edgegait.match import dtw
+from edgegait.match.columns import Fields
 from edgegait.match.methods import sequence
-from edgegait.match.methods.measure import Fields
 from edgegait.match.settings import MatchSettings
 from edgegait.types import F32, F64, I32, U8
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from edgegait.gait.walk import COLUMNS, ROWS, Walk
 from edgegait.match import dtw
+from edgegait.match.columns import Fields
 from edgegait.match.methods import sequence
-from edgegait.match.methods.measure import Fields
 from edgegait.match.methods.warping import Warping, as_bytes, lanes
 from edgegait.match.settings import MatchSettings
 from edgegait.types import F32, F64
