@@ -46,10 +46,11 @@ def turned(
         (left, top), (right, bottom) = corners.min(0), corners.max(0)
         pixels = np.dstack(np.meshgrid(np.arange(left, right), np.arange(top, bottom))) + 0.5
         slant = math.atan2(position[0] - plane.centres[place], abs(position[1]))
-        sources = plane.sources(place, unproject(to_picture, pixels), slant)
+        forward, up = unproject(to_picture, pixels).transpose(2, 0, 1)
+        sources = plane.sources(place, forward, up, slant)
         cover = coverage(walk, place, sources)[..., None] / 255
         zoom = frame.image.shape[1] / walk.recording.frame_size[0]
-        colours = WALKER if masks else np.atleast_3d(sample(frame.image, sources[0] * zoom))
+        colours = WALKER if masks else np.atleast_3d(sample(frame.image, *sources[:, 0] * zoom))
         picture = floor.copy()
         window = picture[top:bottom, left:right]
         window[:] = window * (1 - cover) + colours * cover

@@ -60,24 +60,25 @@ class Plane:
         wide, tall = np.abs(np.diff(crosses, axis=2)[:, [0, 1], 0, [0, 1]]).T
         return cls(to_picture, centres, np.arccos(np.minimum(wide / tall, 1)), _splays(walk))
 
-    def sources(self, frame: int, points: F64, slant: float = 0.0) -> F64:
-        """(3, ..., 2): three pixels of a frame, which are all on the walker if a point is, seen from `slant`.
+    def sources(self, frame: int, forward: F64, up: F64, slant: float = 0.0) -> F64:
+        """(2, 3, ...): x and y of three pixels, which are all on the walker if a point is, seen from `slant`.
 
         A body is not flat. At a slant its breadth shows, and the plane would pass that off as depth (5.12).
         So the trunk is narrowed as an elliptic column would be, and each leg loses as much at both edges.
         """
-        forward, up = points[..., 0] - self.centres[frame], points[..., 1]
         seen, wanted = np.tan(np.minimum(np.abs([self.slants[frame], slant]), MAX_SLANT))
         breadths = np.interp(up, LEVELS, BREADTHS)
-        forward = self.centres[frame] + forward * np.hypot(1, breadths * seen) / np.hypot(
-            1, breadths * wanted
+        ahead = (forward - self.centres[frame]) * (
+            np.hypot(1, breadths * seen) / np.hypot(1, breadths * wanted)
         )
         splay = np.interp(up, LEVELS, APART) * self.splays[frame] * (seen - wanted)
-        forward += splay * np.tanh((forward - self.centres[frame] + TRAILING) / CROTCH)
+        ahead += splay * np.tanh((ahead + TRAILING) / CROTCH) + self.centres[frame]
         excess = np.interp(up, LEVELS, RADII) * max(np.hypot(1, seen) - np.hypot(1, wanted), 0)
-        return project(
-            self.to_picture, np.array([np.stack([forward + s * excess, up], -1) for s in (0, -1, 1)])
+        three = np.array([ahead, ahead - excess, ahead + excess])
+        x, y, depth = (
+            three * by_forward + (up * by_up + rest) for by_forward, by_up, rest in self.to_picture
         )
+        return np.array([x / depth, y / depth])
 
 
 def _splays(walk: Walk) -> F64:
@@ -87,23 +88,23 @@ def _splays(walk: Walk) -> F64:
     return np.asarray(sides * np.sign(sides @ (widths - widths.mean())))
 
 
-def sample(image: U8, pixels: F64) -> U8:
-    """An image at places (rows, columns, 2); 0 outside it."""
-    x, y = np.ascontiguousarray((pixels - 0.5).transpose(2, 0, 1), np.float32)
-    return np.asarray(cv2.remap(image, x, y, cv2.INTER_LINEAR), np.uint8)
+def sample(image: U8, x: F64, y: F64) -> U8:
+    """An image at places (rows, columns); 0 outside it."""
+    x32, y32 = ((each - 0.5).astype(np.float32) for each in (x, y))
+    return np.asarray(cv2.remap(image, x32, y32, cv2.INTER_LINEAR), np.uint8)
 
 
 def coverage(walk: Walk, frame: int, sources: F64) -> U8:
     """How much of each point the walker covers, from 0 to 255."""
-    mask = walk.recording.silhouettes[frame]
-    picture = mask.mask * np.uint8(255)
-    return np.asarray(np.min([sample(picture, each - (mask.left, mask.top)) for each in sources], axis=0))
+    mask, (x, y) = walk.recording.silhouettes[frame], sources.reshape(2, -1, sources.shape[-1])
+    covered = sample(mask.mask * np.uint8(255), x - mask.left, y - mask.top)
+    return np.asarray(covered.reshape(sources.shape[1:]).min(0))
 
 
 def side_view(walk: Walk, plane: Plane) -> U8:
     """The walk's silhouettes as `Walk` has them, but seen squarely from the side."""
-    rows, columns = (np.mgrid[:ROWS, :COLUMNS] + 0.5) / (ROWS - 2 * MARGIN)
-    grid = np.stack([columns - columns.mean(), rows.mean() + 0.5 - rows], axis=-1)
+    rows, columns = ((each + 0.5) / (ROWS - 2 * MARGIN) for each in np.ogrid[:ROWS, :COLUMNS])
+    forward, up = columns - columns.mean(), rows.mean() + 0.5 - rows
     return np.array(
-        [coverage(walk, n, plane.sources(n, grid + np.array([x, 0]))) for n, x in enumerate(plane.centres)]
+        [coverage(walk, n, plane.sources(n, forward + x, up)) for n, x in enumerate(plane.centres)]
     )
