@@ -27,9 +27,10 @@ class EnergyImageRecogniser:
     key = "energy-image"
     threshold = 1.0
 
-    def __init__(self, walks: Sequence[tuple[str, Walk]]) -> None:
-        images = np.array([energy_image(walk) for _, walk in walks], np.float64)
-        people, owners = np.unique([person for person, _ in walks], return_inverse=True)
+    def __init__(self, examples: Sequence[tuple[str, F32]]) -> None:
+        """From (person, energy image) pairs."""
+        images = np.array([image for _, image in examples], np.float64)
+        people, owners = np.unique([person for person, _ in examples], return_inverse=True)
         images -= images.mean(0)
         # Beyond this many components, the walks of one person would not differ at all.
         count = min(

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -12,8 +12,8 @@ from edgegait.capture.frame import Clip
 from edgegait.capture.source import open_clip
 from edgegait.errors import SourceError
 from edgegait.evaluate.entry import Entry
-from edgegait.gait.finder import WalkFinder
 from edgegait.gait.normalise import to_walk
+from edgegait.gait.scan import scan
 from edgegait.gait.walk import Recording, Sighting, Walk
 from edgegait.node.config import Config
 
@@ -55,9 +55,8 @@ def extract(entry: Entry, config: Config, *, masks: bool = False) -> list[Passag
             raise
         log.warning("counted as missed: %s", error)
         return _passages(entry, [])
-    finder = WalkFinder(config.vision, config.gait, masks=masks or _two_toned(clip))
-    sightings = [sighting for frame in clip.frames() for sighting in finder.feed(frame)]
-    return _passages(entry, sightings + finder.finish())
+    masks = masks or _two_toned(clip)
+    return _passages(entry, scan(clip.frames(), config.vision, config.gait, masks=masks))
 
 
 def labelled_walks(passages: Iterable[Passage]) -> Iterator[tuple[Entry, Walk]]:
@@ -72,16 +71,15 @@ def _two_toned(clip: Clip) -> bool:
     return False
 
 
-def _passages(entry: Entry, sightings: Sequence[Sighting]) -> list[Passage]:
+def _passages(entry: Entry, sightings: Iterable[Sighting]) -> list[Passage]:
     """A walk belongs to the pass that it overlaps most."""
     spans = entry.passes or ((0, 0),)
+    kept = [(replace(each, walk=None), each.walk.recording if each.walk else None) for each in sightings]
     places = {
         each.serial: int(np.argmax([min(b, each.last_frame) - max(a, each.first_frame) for a, b in spans]))
-        for each in sightings
+        for each, _ in kept
     }
     news = defaultdict(list)
-    for each in sightings:
-        news[places[each.serial]].append(
-            (replace(each, walk=None), each.walk.recording if each.walk else None)
-        )
+    for pair in kept:
+        news[places[pair[0].serial]].append(pair)
     return [Passage(entry, tuple(news[place])) for place in range(len(spans))]

@@ -1,8 +1,9 @@
 """What each stage made of one recording, kept for a person to look at."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from weakref import WeakKeyDictionary
 
 import cv2
@@ -10,11 +11,14 @@ import numpy as np
 
 from edgegait.capture.frame import Frame
 from edgegait.gait.finder import WalkFinder
-from edgegait.gait.walk import Sighting
+from edgegait.gait.normalise import to_walk
+from edgegait.gait.walk import Sighting, Walk
+from edgegait.gallery import codec, replica
+from edgegait.gallery.store import Gallery
 from edgegait.match import dtw
 from edgegait.match.features import PHASES
 from edgegait.match.judge import Decision, Judge
-from edgegait.match.recogniser import Index
+from edgegait.match.recogniser import Index, Recogniser
 from edgegait.match.search import BAND, from_either_foot
 from edgegait.match.template import TEMPLATE
 from edgegait.types import I32
@@ -98,6 +102,33 @@ def inspect(frames: Iterable[Frame], finder: WalkFinder, judge: Judge, index: In
     hear(finder.finish())
     found.stills, found.tracks = _spread(found.stills or recent, SCENE_STILLS), painter.tracks
     return found
+
+
+def warping(
+    gallery: Gallery, default: Recogniser, names: Mapping[str, str]
+) -> Callable[[Walk, str], Warp | None]:
+    """Lays a walk onto a person's nearest; None if they have been erased meanwhile.
+
+    Only their walks are read, and nothing is cached in the gallery: a node there may use another method.
+    """
+
+    @cache
+    def enrolled(name: str) -> list[bytes]:  # by name, since a person whom two nodes enrolled has two ids
+        enrolments = (each.id for person in gallery.people(name) for each in person.enrolments)
+        bundles = filter(None, (replica.bundle(gallery, each) for each in enrolments))
+        return [
+            each.template
+            if each.key == default.key
+            else default.template(to_walk(codec.decode(each.recording)))
+            for bundle in bundles
+            for each in bundle.samples
+        ]
+
+    def warp(walk: Walk, person: str) -> Warp | None:
+        templates = enrolled(names[person]) if person in names else []
+        return nearest_warp(default.template(walk), templates) if templates else None
+
+    return warp
 
 
 def nearest_warp(template: bytes, enrolled: Sequence[bytes]) -> Warp:

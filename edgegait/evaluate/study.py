@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from edgegait import __version__
-from edgegait.evaluate.baseline import EnergyImageRecogniser
+from edgegait.evaluate.baseline import EnergyImageRecogniser, energy_image
 from edgegait.evaluate.entry import DatasetError
 from edgegait.evaluate.extraction import Passage, labelled_walks
 from edgegait.evaluate.metrics import Figures, figures
@@ -99,8 +99,8 @@ def caveat(settings: MatchSettings, folds: int) -> str:
 
 
 def _baseline(passages: Sequence[Passage]) -> Recogniser:
-    if not (walks := [(entry.who, walk) for entry, walk in labelled_walks(passages)]):
+    if not (examples := [(entry.who, energy_image(walk)) for entry, walk in labelled_walks(passages)]):
         raise DatasetError(
             "none of the recordings to enrol holds a usable walk: `edgegait inspect` shows why"
         )
-    return EnergyImageRecogniser(walks)
+    return EnergyImageRecogniser(examples)

@@ -1,9 +1,10 @@
 """Enrols one split's gallery, and notes what a recogniser makes of each probe."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 from edgegait.evaluate.entry import Entry
 from edgegait.evaluate.extraction import Passage
@@ -56,9 +57,12 @@ def outcomes(
         for passage in offered
         for walk in passage.walks(alone=True)
     ]
-    everyone = recogniser.index(gallery)
-    alone = {person: recogniser.index(p for p in gallery if p[0] == person) for person in dict(gallery)}
-    without = cache(lambda person: recogniser.index(pair for pair in gallery if pair[0] != person))
+    everyone, own = recogniser.index(gallery), defaultdict(list)
+    for pair in gallery:
+        own[pair[0]].append(pair)
+    alone = {person: recogniser.index(pairs) for person, pairs in own.items()}
+    # One at a time, since each is as large as the gallery.
+    without = lru_cache(1)(lambda person: recogniser.index(pair for pair in gallery if pair[0] != person))
 
     for passage in passages:
         entry = passage.entry

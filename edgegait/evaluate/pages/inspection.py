@@ -28,7 +28,7 @@ def inspection_page(
     config: Config,
     threshold: float,
     names: Mapping[str, str],
-    warp: Callable[[Walk, str], Warp],
+    warp: Callable[[Walk, str], Warp | None],
 ) -> str:
     """`names` are by person id, and `warp` lays a walk onto a person's nearest."""
     return render(
@@ -44,7 +44,7 @@ def inspection_page(
         strip=_strip,
         widths=_widths,
         joints=joints,
-        warping=lambda walk, person: _warping(warp(walk, person)),
+        warping=lambda walk, person: (laid := warp(walk, person)) and _warping(laid),
     )
 
 
