@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from msgspec.structs import asdict
@@ -17,9 +17,10 @@ from edgegait.gallery.names import new_id
 from edgegait.gallery.report import Report
 from edgegait.gallery.store import Gallery, Sample
 from edgegait.match.judge import Decision
-from edgegait.match.recogniser import Index, Recogniser
+from edgegait.match.recogniser import Candidate, Index, Recogniser
 
 _SCORE_DIGITS = 4
+SLICE_S = 1.0  # of deriving templates for another recogniser, before the caller gets to its other work
 
 
 def new_report(decision: Decision, *, node: str, source: str) -> Report:
@@ -87,6 +88,17 @@ def sample_of(walk: Walk, recogniser: Recogniser, camera: str) -> Sample:
     return Sample(camera, codec.encode(walk.recording), recogniser.key, recogniser.template(walk))
 
 
+@dataclass(frozen=True, slots=True)
+class _Among:
+    """An index, less the people who have been suspended or erased since it was built."""
+
+    whole: Index
+    people: Container[str]
+
+    def rank(self, template: bytes) -> list[Candidate]:
+        return [each for each in self.whole.rank(template) if each.person in self.people]
+
+
 class Roster:
     """Keeps a `Lineup` in step with a gallery, and prepares walks for that gallery."""
 
@@ -96,7 +108,9 @@ class Roster:
         self.on_names: Callable[[Mapping[str, str]], None] = lambda _: None
         self._latest: Lineup | None = None
         self._revision: object = None
-        self._next_expiry_s = math.inf
+        self._span_s = -math.inf, math.inf  # of wall time, in which the same people are suspended
+        self._index: tuple[object, Index] | None = None  # behind what it was built from
+        self._change: tuple[Recogniser, Iterator[object]] | None = None  # with the templates still to derive
         self._heeded = -1
         gallery.on_erasure = self._heed
 
@@ -109,32 +123,73 @@ class Roster:
         """The newest lineup. Once `lineup` has been called, this does no I/O and suits any thread."""
         return self._latest or self.lineup()
 
+    @property
+    def changing(self) -> bool:
+        """Whether `use` has left work, which each call of `lineup` takes further."""
+        return self._change is not None
+
     def lineup(self) -> Lineup:
         """Who is enrolled now. It is the same object until someone expires or any process makes a change."""
-        if self._latest and self.gallery.revision() == self._revision and time.time() < self._next_expiry_s:
+        if self._change is not None:
+            recogniser, templates = self._change
+            pause_s = time.monotonic() + SLICE_S
+            if all(time.monotonic() < pause_s for _ in templates):
+                lineup, self._change = self._build(recogniser), None
+                return lineup
+        since_s, until_s = self._span_s
+        if self._latest and self.gallery.revision() == self._revision and since_s <= time.time() < until_s:
             return self._latest
-        return self.use(self.recogniser)
+        return self._build(self.recogniser)
 
     def use(self, recogniser: Recogniser) -> Lineup:
-        """Build a recogniser's lineup, from the stored walks if need be. The old one serves meanwhile."""
+        """Change to a recogniser, whose templates can take minutes to derive in a large gallery.
 
+        Until they are all there the old index serves, without anyone who is enrolled meanwhile.
+        """
+        before, self._change = self._change, (recogniser, self._templates(recogniser))
+        try:
+            return self.lineup()
+        except BaseException:
+            self._change = before
+            raise
+
+    def _templates(self, recogniser: Recogniser) -> Iterator[tuple[str, bytes]]:
         def derive(recording: Recording) -> bytes:
-            self._heed()  # a large gallery takes minutes, and an erasure cannot wait for that
+            self._heed()  # an erasure cannot wait for a large gallery
             return recogniser.template(to_walk(recording))
 
+        return self.gallery.templates(recogniser.key, derive)
+
+    def _build(self, recogniser: Recogniser) -> Lineup:
         revision = self.gallery.revision()  # read first, so that a change during the build brings another
         self._heed()
-        people = [person for person in self.gallery.people() if not person.suspended]
-        first_id = {id_: person.id for person in people for id_ in person.ids}
-        templates = self.gallery.templates(recogniser.key, derive)
-        index = recogniser.index((first_id[id_], template) for id_, template in templates if id_ in first_id)
-        tags = {person.id: person.tags for person in people if person.tags}
+        first_id, tags, enrolments, span_s = self._survey()
+        basis = recogniser, self.gallery.database.openings, self._heeded, enrolments
+        index: Index
+        if self._index and self._change and self._change[0] is not recogniser:
+            index = _Among(self._index[1], first_id)  # the gallery keeps one template a walk: the new one
+        elif self._index and self._index[0] == basis:
+            index = self._index[1]
+        else:
+            templates = self._templates(recogniser)
+            index = recogniser.index((first_id[id_], each) for id_, each in templates if id_ in first_id)
+            self._index = basis, index
         self._latest = Lineup(recogniser, index, self.gallery.names(), tags)
-        self.recogniser, self._revision = recogniser, revision
-        self._next_expiry_s = min(
-            (each.expires.timestamp() for each in people if each.expires), default=math.inf
-        )
+        self.recogniser, self._revision, self._span_s = recogniser, revision, span_s
         return self._latest
+
+    def _survey(self) -> tuple[dict[str, str], dict[str, tuple[str, ...]], int, tuple[float, float]]:
+        """Of those who are not suspended: each id's first id, the tags, and a hash of their enrolments."""
+        everyone, now_s = self.gallery.people(), time.time()
+        people = [person for person in everyone if not person.suspended]
+        ended = (each.expires.timestamp() for each in everyone if each.expires and each.suspended)
+        ending = (each.expires.timestamp() for each in people if each.expires)
+        return (
+            {id_: person.id for person in people for id_ in person.ids},
+            {person.id: person.tags for person in people if person.tags},
+            hash(frozenset((person.id, each.id) for person in people for each in person.enrolments)),
+            (max((at for at in ended if at <= now_s), default=-math.inf), min(ending, default=math.inf)),
+        )
 
     def _heed(self) -> None:
         """Stop naming whoever has been erased, ahead of the slower building of an index without them."""

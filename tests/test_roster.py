@@ -1,0 +1,70 @@
+"""The lineup follows the gallery, and does no more work for a change than it must."""
+
+import pytest
+
+from edgegait import sim
+from edgegait.evaluate.rendered import walks_in
+from edgegait.gallery.store import Gallery
+from edgegait.match import load_recogniser
+from edgegait.match.settings import MatchSettings
+from edgegait.node import roster as module
+from edgegait.node.roster import Roster
+
+NAMES = "Ada", "Bob", "Cy"
+
+
+@pytest.fixture(scope="module")
+def walks():
+    scenes = (sim.crossing(sim.Person.from_seed(seed), size=(240, 180)) for seed in (1, 2, 3))
+    return {name: walks_in(scene.masks())[0] for name, scene in zip(NAMES, scenes, strict=True)}
+
+
+@pytest.fixture
+def roster(tmp_path, walks):
+    with Gallery(tmp_path / "gallery.db") as gallery:
+        roster = Roster(gallery, load_recogniser(MatchSettings()))
+        for name in NAMES[:2]:
+            gallery.enrol(name, [roster.sample(walks[name], camera="gate")] * 4)
+        roster.lineup()
+        yield roster
+
+
+def ranked(lineup, walk):
+    return [lineup.names[each.person] for each in lineup.index.rank(lineup.recogniser.template(walk))]
+
+
+def test_a_new_name_keeps_the_index_and_a_change_of_walks_does_not(roster, walks):
+    index = roster.latest.index
+    roster.gallery.relabel("Ada", to="Grace", tags=("staff",))
+    assert roster.lineup().index is index
+    assert ranked(roster.latest, walks["Ada"]) == ["Grace", "Bob"]
+
+    roster.gallery.enrol("Bob", [roster.sample(walks["Cy"], camera="gate")])
+    assert roster.lineup().index.rank(roster.recogniser.template(walks["Cy"]))[0].score > 0.99
+    roster.gallery.undo("Bob")
+    assert roster.lineup().index.rank(roster.recogniser.template(walks["Cy"]))[0].score < 0.9
+
+
+def test_a_change_of_method_goes_in_slices_between_which_people_come_and_go(roster, walks, monkeypatch):
+    monkeypatch.setattr(module, "SLICE_S", 0.0)
+    old, new = roster.recogniser, load_recogniser(MatchSettings("width"))
+    assert roster.use(new).recogniser is old
+    roster.gallery.forget("Ada")
+    roster.gallery.enrol("Cy", [roster.sample(walks["Cy"], camera="gate")])
+    assert ranked(roster.lineup(), walks["Ada"]) == ["Bob"]
+    assert roster.changing
+
+    for _ in range(20):
+        lineup = roster.lineup()
+    assert lineup.recogniser is new
+    assert not roster.changing
+    assert ranked(lineup, walks["Cy"]) == ["Cy", "Bob"]
+
+
+def test_a_recogniser_that_fails_leaves_the_old_one(roster, walks, monkeypatch):
+    broken = load_recogniser(MatchSettings("width"))
+    monkeypatch.setattr(broken, "template", lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        roster.use(broken)
+    assert not roster.changing
+    assert ranked(roster.lineup(), walks["Bob"]) == ["Bob", "Ada"]
