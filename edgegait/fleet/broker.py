@@ -70,8 +70,8 @@ def is_this_host(host: str) -> bool:
 def _tls_context(settings: MqttSettings) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=_path(settings.ca_file), cadata=settings.ca)
-    except (OSError, TypeError) as error:  # the second is for text that is not ASCII
-        if isinstance(error, TypeError) or not settings.ca_file:
+    except (OSError, TypeError, ValueError) as error:  # the last two are for text that is not plain ASCII
+        if not isinstance(error, OSError) or not settings.ca_file:
             raise BrokerError("mqtt.ca must be a certificate in PEM text") from error
         raise BrokerError(f"cannot use mqtt.ca_file {settings.ca_file}: {_cause(error)}") from error
     if certificate := _path(settings.cert_file):
