@@ -6,6 +6,7 @@ from edgegait import sim
 from edgegait.gait.finder import WalkFinder
 from edgegait.node.config import Config
 
+HEADINGS = "An empty rendered scene, 320x240", "Times the MOG2 chain", "Target"
 SCENES = {
     "grey": (sim.Conditions(grey=True), "20x"),
     "colour": (sim.Conditions(), "20x"),
@@ -14,10 +15,10 @@ SCENES = {
 }
 
 
-def run(quick, _videos):
+def run(inputs):
     for name, (conditions, target) in SCENES.items():
-        frames = list(sim.Scene([], conditions=conditions, duration_s=4 if quick else 20).frames())
-        yield f"An empty rendered scene, 320x240, {name}", _beside_mog2(frames), target
+        frames = list(sim.Scene([], conditions=conditions, duration_s=4 if inputs.quick else 20).frames())
+        yield name.capitalize(), _beside_mog2(frames), target
 
 
 def _beside_mog2(frames):

@@ -6,84 +6,76 @@ as threads of a few child processes, which obey lines on their standard input an
 
 import json
 import os
-import shutil
-import socket
+import signal
 import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 import numpy as np
-from benchmarks.timing import peak_mib
+from benchmarks.rig import PATIENCE_S, Rig, until
 from paho.mqtt.client import Client as Paho
 from paho.mqtt.enums import CallbackAPIVersion
 
 from edgegait import native
 from edgegait.capture.frame import Frame
-from edgegait.fleet.access import OPERATOR
 from edgegait.fleet.broker import broker_from
-from edgegait.fleet.console import Console
-from edgegait.fleet.estate import Estate
 from edgegait.fleet.messages import Desired, Layer
-from edgegait.fleet.settings import MqttSettings
-from edgegait.gait.finder import WalkFinder
 from edgegait.gallery.store import Gallery
-from edgegait.match import load_recogniser
 from edgegait.match.judge import Decision
 from edgegait.node import daemon
-from edgegait.node.config import Config, load_config
+from edgegait.node.config import load_config
 from edgegait.node.daemon import Node
-from edgegait.node.roster import new_report, sample_of
+from edgegait.node.roster import new_report
 
+HEADINGS = "", "Measured", "Target"
 NODES_A_PROCESS = 100  # paho uses select(), which takes no descriptor above 1023
 EVENTS = 10  # from each node, one a second, around the broker's restart
 OUTAGE_S = 2.0
 ALERT_INTERVAL_S = 0.01
-WALKS = 4
 # Hundreds of boards share a few cores here, so they idle more quietly than one would. A message still
 # wakes a node at once; an enrolment by another process waits for the tick, which counts against us.
 FRAME_INTERVAL_S = 1.5
 CROWDED_TICK_S = 2.0
 CROWDED_SWITCH_S = 1.0  # each thread that waits for the interpreter's lock wakes this often
-PATIENCE_S = 120.0  # for any one step
 LEAN = "vision.refiner=none"
-QUIET = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 
 
-def run(quick, _videos):
-    count, alerts, people = (20, 200, 20) if quick else (500, 1000, 100)
-    native.load(allow_jit=False)
-    with TemporaryDirectory(prefix="edgegait-fleet-") as name:
-        folder = Path(name)
-        samples = _film(folder / "walk.avi")
-        with _Fleet(folder / "many", [f"n{number}" for number in range(count)]) as fleet:
-            yield from _scale(fleet, samples)
-        with _Fleet(folder / "one", ["gate", "hall", "yard"]) as fleet:
-            yield from _one_node(fleet, samples, folder / "walk.avi", alerts, people)
+def run(inputs):
+    count, alerts = (20, 200) if inputs.quick else (500, 1000)
+    with _Fleet([f"n{number}" for number in range(count)]) as fleet:
+        yield from _scale(fleet, inputs.samples[0])
+    with _Fleet(["gate"]) as fleet, fleet.console() as console:
+        inputs.gallery(fleet.gallery("gate"), inputs.people[0])
+        worker = fleet.worker(["gate"])
+        until(console, ["gate"], lambda _: len(console.others) == inputs.people[0])
+        with fleet.subscriber("alert") as heard:
+            _tell(worker, "alert", alerts, ALERT_INTERVAL_S)
+            heard.wait_for(alerts)
+    late_ms = 1000 * np.percentile([at_s - float(event["source"]) for at_s, event in heard.values()], 99)
+    yield f"Decision to subscriber, 99th percentile of {len(heard):,} alerts", f"{late_ms:.1f} ms", "50 ms"
 
 
 def _scale(fleet, samples):
     nodes = fleet.nodes
     workers = [fleet.worker(nodes[at : at + NODES_A_PROCESS]) for at in range(0, len(nodes), NODES_A_PROCESS)]
     with fleet.console() as console:
-        if (took := _until(console, nodes, lambda view: view.status.sharing == "synced")).startswith("only"):
-            yield f"{len(nodes)} nodes start", took, "all"
-            return
+        until(console, nodes, lambda view: view.status.sharing == "synced")
         desired = Desired(1, {"enroll": {"walks": 3}, "gait": {"min_height": 40}})
         console.client.publish(
             Layer("all").topic(console.prefix), msgspec.json.encode(desired), retained=True
         )
-        took = _until(console, nodes, lambda view: view.config.versions == {"all": 1})
-        yield f"{len(nodes)} nodes take a pushed config", took, "5 s"
-        _until(console, nodes, lambda view: view.config.state == "applied")
+        took_s = until(console, nodes, lambda view: view.config.versions == {"all": 1})
+        yield f"{len(nodes)} nodes take a pushed config", f"{took_s:.1f} s", "5 s"
+        until(console, nodes, lambda view: view.config.state == "applied")
 
-        fleet.enrol(nodes[0], ["Ada"], samples)
-        took = _until(console, nodes, lambda view: view.status.people == 1)
-        yield f"A new person reaches {len(nodes)} nodes", took, "10 s"
+        with Gallery(fleet.gallery(nodes[0])) as gallery:
+            gallery.enrol("Ada", samples)
+        took_s = until(console, nodes, lambda view: view.status.people == 1)
+        yield f"A new person reaches {len(nodes)} nodes", f"{took_s:.1f} s", "10 s"
 
     with fleet.subscriber("event") as heard:
         for worker in workers:
@@ -93,62 +85,12 @@ def _scale(fleet, samples):
         began_s = time.monotonic()
         with fleet.console() as console:
             # What was retained before the restart says online too, so each node must have spoken since.
-            took = _until(
+            took_s = until(
                 console, nodes, lambda view: view.online and heard.since(view.node, began_s), began_s
             )
-        yield f"{len(nodes)} nodes return after a broker restart", took, "all"
-        heard.wait_for(EVENTS * len(nodes))
-        yield (
-            "Events missed over that restart",
-            f"{EVENTS * len(nodes) - len(heard)} of {EVENTS * len(nodes)}",
-            "0",
-        )
-
-
-def _one_node(fleet, samples, video, alerts, people):
-    names = [f"Person {number}" for number in range(people)]
-    fleet.enrol("gate", names, samples)
-    worker = fleet.worker(["gate"])
-    with fleet.console() as console:
-        _until(console, ["gate"], lambda view: view.status.sharing == "synced")
-        with fleet.subscriber("alert") as heard:
-            _tell(worker, "alert", alerts, ALERT_INTERVAL_S)
-            heard.wait_for(alerts)
-        late_ms = 1000 * np.percentile([at_s - float(event["source"]) for at_s, event in heard.values()], 99)
-        yield f"Decision to subscriber, 99th percentile of {len(heard)} alerts", f"{late_ms:.1f} ms", "50 ms"
-
-        for name, refiner, target in ("hall", "none", "84 MiB"), ("yard", "builtin", "112 MiB"):
-            words = [f"--set=vision.refiner={refiner}", f"--set=gallery.path={fleet.gallery(name)}"]
-            command = [sys.executable, "-m", "edgegait", "--config", fleet.config(name), *words]
-            node = fleet.start([*command, "run", "--loop", "--source", video])
-            _until(console, [name], lambda view: view.status.people == people)
-            with fleet.subscriber("event") as heard:
-                heard.wait_for(2)
-            what = f"Peak memory of `run` with TLS, {people} shared people, refiner {refiner}"
-            yield what, f"{peak_mib(node.pid):.1f} MiB", target
-            node.terminate()
-
-
-def _film(video):
-    """Write a rendered walk as a video, and return it as an enrolment's samples."""
-    from edgegait.sim import Person, crossing, write_video  # the children have no use for the renderer
-
-    scene, config = crossing(Person.from_seed(1)), load_config(None, [LEAN])
-    write_video(video, scene.frames())
-    finder = WalkFinder(config.vision, config.gait)
-    sightings = [each for frame in scene.frames() for each in finder.feed(frame)] + finder.finish()
-    walk = next(each.walk for each in sightings if each.ended and each.walk)
-    return [sample_of(walk, load_recogniser(Config().match), "bench")] * WALKS
-
-
-def _until(console, nodes, condition, began_s=None):
-    """How long it took until the condition held for every node, or for how many it did."""
-    began_s, waiting = began_s or time.monotonic(), set(nodes)
-    while waiting and time.monotonic() - began_s < PATIENCE_S:
-        console.listen()
-        views = (console.nodes.get(node) for node in waiting)
-        waiting -= {view.node for view in views if view and view.status and view.config and condition(view)}
-    return f"only {len(nodes) - len(waiting)}" if waiting else f"{time.monotonic() - began_s:.1f} s"
+        yield f"{len(nodes)} nodes return after a broker restart", f"{took_s:.1f} s", "all"
+        heard.wait_for(sent := EVENTS * len(nodes))
+        yield "Events missed over that restart", f"{sent - len(heard)} of {sent:,}", "0"
 
 
 def _tell(worker, *order):
@@ -177,39 +119,7 @@ class _Heard(dict):
             time.sleep(0.1)
 
 
-class _Fleet(ExitStack):
-    """A broker on the loopback interface, and the processes that use it."""
-
-    def __init__(self, folder, nodes):
-        super().__init__()
-        self.folder, self.nodes = folder, nodes
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._address = probe.getsockname()
-        estate = Estate.found("new", MqttSettings("mqtts://{}:{}".format(*self._address)), "homeassistant")
-        estate.add(nodes)
-        estate.save(folder)
-        self._operator = estate.login(OPERATOR)
-        self._start_broker()
-
-    def config(self, node):
-        return self.folder / "nodes" / f"{node}.toml"
-
-    def gallery(self, node):
-        return _gallery_of(self.config(node))
-
-    def console(self):
-        return Console(self._operator)
-
-    def enrol(self, node, names, samples):
-        with Gallery(self.gallery(node)) as gallery, gallery.database.writing():
-            for name in names:
-                gallery.enrol(name, samples)
-
-    def start(self, command, **more):
-        process = self.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL, env=QUIET, **more))
-        self.callback(process.kill)
-        return process
-
+class _Fleet(Rig):
     def worker(self, nodes):
         return self.start(
             [sys.executable, "-c", _CHILD, Path(__file__).parents[1], *map(self.config, nodes)],
@@ -217,22 +127,22 @@ class _Fleet(ExitStack):
         )
 
     def restart(self):
-        self._broker.terminate()
-        self._broker.wait()
+        self.broker.signal(signal.SIGTERM)  # it saves its sessions, and ends
         time.sleep(OUTAGE_S)
-        self._start_broker()
+        self.broker.stop()
+        self.start_broker()
 
     @contextmanager
     def subscriber(self, leaf):
         """A plain paho client with a persistent session."""
-        broker, heard, subscribed = broker_from(self._operator), _Heard(), threading.Event()
+        broker, heard, subscribed = broker_from(self.operator), _Heard(), threading.Event()
         client = Paho(CallbackAPIVersion.VERSION2, f"bench-{leaf}", clean_session=False)
         client.username_pw_set(broker.username, broker.password)
         client.tls_set_context(broker.tls)
         client.on_message, client.on_subscribe = heard.take, lambda *_: subscribed.set()
         client.reconnect_delay_set(1, 1)  # its own back-off would be counted against the nodes
         client.connect(broker.host, broker.port)
-        client.subscribe(f"{self._operator.prefix}/node/+/{leaf}", qos=1)
+        client.subscribe(f"{self.operator.prefix}/node/+/{leaf}", qos=1)
         client.loop_start()
         try:
             subscribed.wait(PATIENCE_S)
@@ -240,20 +150,6 @@ class _Fleet(ExitStack):
         finally:
             client.disconnect()
             client.loop_stop()
-
-    def _start_broker(self):
-        program = shutil.which("mosquitto", path=f"{os.environ.get('PATH', '')}{os.pathsep}/usr/sbin")
-        self._broker = self.start([program or "mosquitto", "-c", self.folder / "broker" / "mosquitto.conf"])
-        while self._broker.poll() is None:
-            with socket.socket() as probe:
-                if probe.connect_ex(self._address) == 0:
-                    return
-            time.sleep(0.02)
-        raise RuntimeError("Mosquitto did not start")
-
-
-def _gallery_of(config):
-    return config.with_suffix(".db")
 
 
 # The rest runs in the child processes.
@@ -300,12 +196,13 @@ def _serve(configs):
     if len(configs) > 1:
         daemon.TICK_S = CROWDED_TICK_S
         sys.setswitchinterval(CROWDED_SWITCH_S)
-    for each in configs:  # a node in service has its file already
-        with Gallery(_gallery_of(Path(each))) as gallery, gallery.database.writing():
+    galleries = [Path(each).with_suffix(".db") for each in configs]
+    for path in galleries:  # a node in service has its file already
+        with Gallery(path) as gallery, gallery.database.writing():
             pass
     nodes = [
-        _Puppet(load_config(each, [LEAN, f"gallery.path={_gallery_of(Path(each))}"]), _Blank())
-        for each in configs
+        _Puppet(load_config(each, [LEAN, f"gallery.path={path}"]), _Blank())
+        for each, path in zip(configs, galleries, strict=True)
     ]
     for node in nodes:
         threading.Thread(target=node.run, daemon=True).start()

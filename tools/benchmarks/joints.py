@@ -8,10 +8,12 @@ from edgegait.evaluate.rendered import walks_in
 from edgegait.gait.joints.stride import find_stride
 from edgegait.gait.view.geometry import glance
 
+HEADINGS = "", "Measured", "Target"
 
-def run(quick, _videos):
+
+def run(inputs):
     cv2.setNumThreads(1)
-    for azimuth_deg in (0,) if quick else (0, 45):
+    for azimuth_deg in (0,) if inputs.quick else (0, 45):
         scene = sim.crossing(sim.Person.from_seed(1), azimuth_deg=azimuth_deg)
         images = [cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY) for frame in scene.frames()]
         (walk,) = walks_in(scene.masks())
@@ -19,7 +21,7 @@ def run(quick, _videos):
             lambda walk=walk: find_stride(walk),
             lambda images=images: mog2_chain(images),
             lambda walk=walk: glance(walk),
-            rounds=3 if quick else 7,
+            rounds=3 if inputs.quick else 7,
         )
         ours_ms, peer_ms = 1000 * joints_s / len(walk.silhouettes), 1000 * peer_s / len(images)
         yield (

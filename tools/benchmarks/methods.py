@@ -1,72 +1,58 @@
-"""The thesis's recognisers beside the default, and their HMM scoring beside hmmlearn, on rendered walkers."""
+"""Each recognition method in a small and a large gallery, and the HMMs' scoring beside hmmlearn."""
 
-import time
 import tracemalloc
-from collections.abc import Callable
+from itertools import chain
 
 import numpy as np
+from benchmarks.inputs import WALKS_EACH
+from benchmarks.timing import least_seconds
 from hmmlearn.hmm import GaussianHMM
 
-from edgegait import sim
 from edgegait.evaluate.measures import OPTIONS
-from edgegait.gait.finder import WalkFinder
-from edgegait.gait.walk import Walk
+from edgegait.gait.normalise import to_walk
+from edgegait.gallery import codec
 from edgegait.match import load_recogniser
 from edgegait.match.methods import hmm
 from edgegait.match.methods.hmm_indirect import FLOOR, frame_to_exemplar, log_densities
-from edgegait.match.settings import MatchSettings
-from edgegait.node.config import Config
+from edgegait.match.settings import INVARIANT, MatchSettings
 
-PEOPLE, WALKS_EACH = 100, 4
-MOST_TIMES_DEFAULT, LEAST_TIMES_HMMLEARN = 20, 10
+HEADINGS = "Method", "Deriving a stored walk", "A decision", "In ten times the gallery", "Memory", "Ten times"
+MODELS = 100
 
 
-def run(quick, _videos):
-    """A quick run enrols ten rendered people ten times over."""
-    rendered, repeats = (10, 5) if quick else (PEOPLE, 25)
-    walks = [_walk(seed, take) for seed in range(rendered) for take in range(WALKS_EACH)]
-    probes = [_walk(seed, WALKS_EACH) for seed in range(5)]
-    default = _decider(MatchSettings(), walks, probes)[0]
-    for method in OPTIONS:
-        decide, mib = _decider(MatchSettings(method), walks, probes)
-        ours_s, default_s = (each / len(probes) for each in _times(repeats, decide, default))
-        measured = (
-            f"{1000 * ours_s:.2f} ms, {ours_s / default_s:.1f}x the default; index and search {mib:.1f} MiB"
+def run(inputs):
+    walks = inputs.walks(3 if inputs.quick else 10)
+    enrolled, probes = walks[:-WALKS_EACH], walks[-WALKS_EACH:]
+    for method in ("default", *OPTIONS, *INVARIANT):
+        recogniser = load_recogniser(MatchSettings(method))
+        # Only the default's search prunes, so only its cost depends on the people all being different.
+        if method == "default":
+            templates = [each.template for each in chain(*inputs.samples)]
+        else:
+            templates = [recogniser.template(walk) for walk in enrolled]
+        stored = [codec.encode(probe.recording) for probe in probes]
+        (small, small_mib), (large, large_mib) = (
+            _decider(recogniser, templates, people, probes) for people in inputs.people
         )
-        yield f"{method}: a decision among {PEOPLE} people", measured, f"at most {MOST_TIMES_DEFAULT}x"
-    yield _beside_hmmlearn(walks, probes[0], repeats)
+        times = least_seconds(
+            lambda r=recogniser, stored=stored: [r.template(to_walk(codec.decode(each))) for each in stored],
+            small,
+            large,
+            rounds=3,
+        )
+        cells = (f"{1000 * seconds / len(probes):.1f} ms" for seconds in times)
+        yield f"`{method}`", *cells, f"{small_mib:.1f} MiB", f"{large_mib:.1f} MiB"
+    yield f"Scoring {MODELS} Gaussian HMMs", "", _beside_hmmlearn(enrolled, probes[0]), "", "", ""
 
 
-def _walk(seed: int, take: int) -> Walk:
-    finder = WalkFinder(Config().vision, Config().gait, masks=True)
-    frames = sim.crossing(sim.Person.from_seed(seed), take=take).masks()
-    sightings = [each for frame in frames for each in finder.feed(frame)] + finder.finish()
-    return next(each.walk for each in sightings if each.ended and each.walk)
-
-
-def _times(repeats: int, *works: Callable[[], object]) -> list[float]:
-    """The median of each, taken in turns so that a busy machine slows them alike."""
-    times = np.empty((repeats, len(works)))
-    for row in times:
-        for place, work in enumerate(works):
-            began_s = time.thread_time()
-            work()
-            row[place] = time.thread_time() - began_s
-    return np.median(times, axis=0).tolist()
-
-
-def _decider(
-    settings: MatchSettings, walks: list[Walk], probes: list[Walk]
-) -> tuple[Callable[[], object], float]:
+def _decider(recogniser, templates, people, probes):
     """What a node does with each probe, and the most memory that its index and that work take."""
-    recogniser = load_recogniser(settings)
-    templates = [recogniser.template(walk) for walk in walks]
     tracemalloc.start()
     index = recogniser.index(
-        (str(n // WALKS_EACH), templates[n % len(templates)]) for n in range(PEOPLE * WALKS_EACH)
+        (str(n // WALKS_EACH), templates[n % len(templates)]) for n in range(people * WALKS_EACH)
     )
 
-    def decide() -> object:
+    def decide():
         return [index.rank(recogniser.template(probe)) for probe in probes]
 
     decide()
@@ -75,11 +61,11 @@ def _decider(
     return decide, peak / 2**20
 
 
-def _beside_hmmlearn(walks: list[Walk], probe: Walk, repeats: int) -> tuple[str, str, str]:
+def _beside_hmmlearn(walks, probe):
     """Both get each model's observations, and work out the densities and the forward pass."""
     recogniser = load_recogniser(MatchSettings("hmm-indirect"))
     models = recogniser.index(
-        ("", recogniser.template(walks[n % len(walks)])) for n in range(PEOPLE)
+        ("", recogniser.template(walks[n % len(walks)])) for n in range(MODELS)
     ).enrolled
     observed = frame_to_exemplar(recogniser.measure.describe(probe)["frames"], models["exemplars"])
     _, states, frames = observed.shape
@@ -91,15 +77,14 @@ def _beside_hmmlearn(walks: list[Walk], probe: Walk, repeats: int) -> tuple[str,
         peer.startprob_, peer.transmat_ = np.full(states, 1 / states), transitions
         peer.means_, peer.covars_ = -(roots @ forms[..., -1:])[..., 0], roots @ roots.swapaxes(1, 2)
 
-    def ours() -> np.ndarray:
+    def ours():
         return hmm.score(log_densities(observed, models["whitening"], models["peaks"]), models["transitions"])
 
-    def theirs() -> list[float]:
+    def theirs():
         return [peer.score(each.T) for peer, each in zip(peers, observed, strict=True)]
 
     best = ours().argmax()
     expected = ours()[best] - frames * states * np.log(FLOOR * np.sqrt(2 * np.pi))
     np.testing.assert_allclose(theirs()[best], expected, rtol=1e-3, atol=0.1)
-    ours_s, theirs_s = _times(repeats, ours, theirs)
-    measured = f"{1000 * ours_s:.2f} ms, {theirs_s / ours_s:.0f}x hmmlearn"
-    return f"HMM scoring of {PEOPLE} models", measured, f"at least {LEAST_TIMES_HMMLEARN}x"
+    ours_s, theirs_s = least_seconds(ours, theirs)
+    return f"{1000 * ours_s:.2f} ms, {theirs_s / ours_s:.0f}x hmmlearn's speed"

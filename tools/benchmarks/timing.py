@@ -1,12 +1,50 @@
-"""What the benchmarks share."""
+"""How the benchmarks measure."""
 
+import subprocess
+import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 KERNEL = np.ones((3, 3), np.uint8)
+EDGEGAIT = sys.executable, "-m", "edgegait"
+SIZES = ("", "Usual size", "Ten times that", "Time grows", "Memory grows")
+
+# A child's peak starts at its parent's size, so a small process stands between them.
+_LAUNCHER = """
+import os, sys
+_, status, used = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+sys.exit(status != 0)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float  # of CPU time
+    mib: float  # the process's peak
+
+    def __str__(self):
+        time = f"{self.seconds:.1f} s" if self.seconds >= 1 else f"{1000 * self.seconds:.0f} ms"
+        return f"{time}, {self.mib:.0f} MiB"
+
+
+def compared(name, usual, large=None):
+    """A row under `SIZES`."""
+    if large is None:
+        return name, str(usual), "", "", ""
+    return name, str(usual), str(large), *(f"{b / a:.1f}x" for a, b in zip(usual, large, strict=True))
+
+
+def finished(*command, **options):
+    """Run it, and return its cost and the lines that it printed."""
+    words = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    done = subprocess.run(words, capture_output=True, text=True, **options)
+    assert done.returncode == 0, f"{command} failed: {done.stdout[-2000:]}{done.stderr}"
+    *lines, last = done.stdout.splitlines()
+    return Cost(*map(float, last.split())), lines
 
 
 def least_seconds(*jobs, rounds=5):
@@ -22,8 +60,17 @@ def least_seconds(*jobs, rounds=5):
 
 def peak_mib(pid):
     """The most that a process has had resident."""
-    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return int(status["VmHWM"].split()[0]) / 1024
+    return int(status_of(Path(f"/proc/{pid}"))["VmHWM"].split()[0]) / 1024
+
+
+def status_of(task):
+    return dict(line.split(":\t", 1) for line in (task / "status").read_text().splitlines())
+
+
+def cpu_s(pid, main_thread=True):
+    """What a running process has used, by the scheduler's count for each of its threads."""
+    tasks = (each for each in Path(f"/proc/{pid}/task").iterdir() if main_thread or each.name != str(pid))
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
 
 
 def mog2_chain(images):

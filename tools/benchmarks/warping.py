@@ -11,6 +11,7 @@ from edgegait.match import dtw, search
 from edgegait.match.parameters import load_parameters
 from edgegait.match.template import make_templates
 
+HEADINGS = "", "Measured", "Target"
 FRAMES, VALUES, BAND = 50, 42, 5
 WALKS_EACH, STRANGERS = 4, 10
 UNSEEN = 1000  # the first rendered person whom no parameters were fitted on
@@ -24,7 +25,7 @@ def peer(series, probes, band, **options):
     )
 
 
-def run(quick, _videos):
+def run(inputs):
     rng = np.random.default_rng(0)
     series = rng.integers(0, 256, (2001, FRAMES, VALUES), np.uint8)
     padded, doubles = np.pad(series, [(0, 0), (0, 0), (0, -VALUES % dtw.LANES)]), series.astype(float)
@@ -34,8 +35,8 @@ def run(quick, _videos):
     measured = f"{theirs / ours:.1f}x ({2000 / ours:,.0f} against {2000 / theirs:,.0f} pairs a second)"
     yield f"DTW, {FRAMES} frames of {VALUES} values, band {BAND}, no pruning", measured, "8x"
 
-    count = 1000 if quick else 10_000
-    templates = _population(rng, count + STRANGERS * WALKS_EACH, 4 if quick else 40)
+    count = 1000 if inputs.quick else 10_000
+    templates = _population(rng, count + STRANGERS * WALKS_EACH, 4 if inputs.quick else 40)
     enrolled, owners = templates[:count], np.arange(count, dtype=np.int32) // WALKS_EACH
     stranger, *_ = strangers = templates[count::WALKS_EACH]
     searcher = search.Searcher(enrolled, owners)

@@ -1,0 +1,109 @@
+"""Each command that needs no node, and each call of the Python interface, in a process of its own."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.inputs import FULL_HD, WALKS_EACH, name_of
+from benchmarks.timing import EDGEGAIT, SIZES, Cost, compared, finished
+
+HEADINGS = SIZES
+FILM_COMMANDS = {
+    "identify": [],
+    "enroll": ["Ada"],
+    "segment": ["--out", "masks"],
+    "inspect": [],
+    "render": ["--out", "turned.mp4"],
+    "lens": [],
+}
+# In this order, each on the gallery that the last one left. FILM is two walks.
+GALLERY_COMMANDS = (
+    ["people"],
+    ["identify", "FILM"],
+    ["inspect", "FILM"],
+    ["calibrate", "--out", "site.npz"],
+    ["enroll", "Ada", "FILM"],
+    ["rename", "Ada", "Grace"],
+    ["label", "Grace", "--tags", "staff"],
+    ["forget", "Grace"],
+    ["export", "backup"],
+    ["import", "backup", "--db", "new.db"],
+)
+CALLS = {
+    "open_gallery": "open_gallery(db).close()",
+    "people": "engine.people()",
+    "identify": "assert list(engine.identify(film))",
+    "enroll": "engine.enroll('Ada', film)",
+    "forget": "engine.forget('Ada')",
+}
+_CALLER = """
+import sys, time
+from edgegait.api import open_gallery
+db, film, call = sys.argv[1:]
+with open_gallery(db) as engine:
+    began_s = time.process_time()
+    exec(call)
+    print(time.process_time() - began_s)
+"""
+
+
+def run(inputs):
+    with TemporaryDirectory(prefix="edgegait-commands-") as name:
+        folder = Path(name)
+        yield compared("`--help`", _edgegait(folder, "--help"))
+        yield compared(
+            "`prepare kernels`, the first time", _edgegait(folder, "prepare", "kernels", EDGEGAIT_CACHE=name)
+        )
+        yield compared("`demo`", _edgegait(folder, "demo"))
+        yield compared("`doctor`", _edgegait(folder, "doctor", "--source", inputs.walk()))
+        yield from _galleries(inputs, folder)
+        yield from _evaluations(inputs, folder)
+        yield from _films(inputs, folder)
+
+
+def _edgegait(folder, *words, **variables):
+    environment = os.environ | {"EDGEGAIT_PASSPHRASE": "only a benchmark"} | variables
+    return finished(*EDGEGAIT, "--set=gallery.path=gallery.db", *words, cwd=folder, env=environment)[0]
+
+
+def _galleries(inputs, parent):
+    folders = [parent / str(people) for people in inputs.people]
+    for folder, people in zip(folders, inputs.people, strict=True):
+        inputs.gallery(folder / "gallery.db", people)
+    sizes = "{:,} and {:,} people".format(*inputs.people)
+    for words in GALLERY_COMMANDS:
+        words = [inputs.walk() if word == "FILM" else word for word in words]
+        yield compared(f"`{words[0]}`, {sizes}", *(_edgegait(folder, *words) for folder in folders))
+    for name, call in CALLS.items():
+        runs = (
+            finished(sys.executable, "-c", _CALLER, each / "gallery.db", inputs.walk(), call)
+            for each in folders
+        )
+        yield compared(
+            f"Python's `{name}`, {sizes}", *(Cost(float(lines[0]), cost.mib) for cost, lines in runs)
+        )
+
+
+def _evaluations(inputs, folder):
+    counts = (4, 10) if inputs.quick else (10, 100)
+    for people in counts:
+        rows = [f"{name_of(n)},{inputs.masks(n, take)}" for n in range(people) for take in range(WALKS_EACH)]
+        (folder / f"{people}.csv").write_text("\n".join(["person,path", *rows]))
+    costs = (_edgegait(folder, "eval", f"{people}.csv") for people in counts)
+    yield compared("`eval`, {} and {} people".format(*counts), *costs)
+
+
+def _films(inputs, parent):
+    pairs = {"{:g} and {:g} minutes".format(*inputs.minutes): [inputs.long(each) for each in inputs.minutes]}
+    if not inputs.quick:
+        pairs["640x360 and 1080p"] = [inputs.walk(size) for size in ((640, 360), FULL_HD)]
+    for sizes, films in pairs.items():
+        for command, words in FILM_COMMANDS.items():
+            costs = []
+            for film in films:
+                inputs.gallery((folder := parent / "film") / "gallery.db", inputs.people[0])
+                costs.append(_edgegait(folder, command, *words, film))
+                shutil.rmtree(folder)
+            yield compared(f"`{command}`, {sizes}", *costs)

@@ -1,0 +1,76 @@
+"""A broker on the loopback interface, and the processes that use it."""
+
+import subprocess
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.timing import EDGEGAIT
+from local_broker import Mosquitto
+
+from edgegait.fleet.access import OPERATOR
+from edgegait.fleet.console import Console
+from edgegait.fleet.estate import Estate
+from edgegait.fleet.messages import PEOPLE
+from edgegait.fleet.settings import MqttSettings
+
+PATIENCE_S = 300.0  # for any one step
+
+
+class Rig(ExitStack):
+    """With `nodes`, it has the TLS, logins, rules and shared gallery that `fleet init` sets up."""
+
+    def __init__(self, nodes=()):
+        super().__init__()
+        scratch = Path(self.enter_context(TemporaryDirectory(prefix="edgegait-rig-")))
+        self.folder, self.nodes = scratch / "fleet", nodes
+        self.broker = self.enter_context(Mosquitto(scratch))
+        if nodes:
+            address = MqttSettings(self.broker.url.replace("mqtt:", "mqtts:"))
+            estate = Estate.found("new", address, "homeassistant")
+            estate.add(nodes)
+            estate.save(self.folder)
+            self.operator = estate.login(OPERATOR)
+            self.start_broker()
+        else:
+            (self.folder / "nodes").mkdir(parents=True)
+            self.operator = MqttSettings(self.broker.url)
+            self.broker.start()
+
+    def start_broker(self):
+        self.broker.start_from(self.folder / "broker" / "mosquitto.conf")
+
+    def config(self, node):
+        return self.folder / "nodes" / f"{node}.toml"
+
+    def gallery(self, node):
+        return self.config(node).with_suffix(".db")
+
+    def console(self):
+        """Its `others` are the listings of the people on the broker."""
+        return Console(self.operator, [f"{self.operator.prefix}/gallery/{PEOPLE}/+"])
+
+    def start(self, command, **more):
+        process = self.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL, **more))
+        self.callback(process.kill)
+        return process
+
+    def run(self, node, video, *settings):
+        """`edgegait run` on a video that loops."""
+        login = ["--config", self.config(node)] if self.nodes else [f"--set=mqtt.broker={self.broker.url}"]
+        words = ["--source", video, "--loop", "--db", self.gallery(node), "--node", node]
+        return self.start([*EDGEGAIT, *login, *(f"--set={each}" for each in settings), "run", *words])
+
+
+def until(console, nodes, condition, began_s=None):
+    """The seconds until the condition had held for every node."""
+    began_s, waiting = began_s or time.monotonic(), set(nodes)
+    while waiting:
+        assert time.monotonic() - began_s < PATIENCE_S, (
+            f"{len(waiting)} of {len(nodes)} nodes never got there"
+        )
+        console.listen()
+        views = (console.nodes.get(node) for node in waiting)
+        waiting -= {view.node for view in views if view and view.status and view.config and condition(view)}
+    return time.monotonic() - began_s
