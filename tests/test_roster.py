@@ -68,3 +68,15 @@ def test_a_recogniser_that_fails_leaves_the_old_one(roster, walks, monkeypatch):
         roster.use(broken)
     assert not roster.changing
     assert ranked(roster.lineup(), walks["Bob"]) == ["Bob", "Ada"]
+
+
+def test_a_poll_rests_between_builds_but_not_from_an_erasure(roster, walks, monkeypatch):
+    monkeypatch.setattr(module, "REST", 1e9)
+    monkeypatch.setattr(module, "MAX_REST_S", 1e9)
+    for name in "Cy", "Di":
+        roster.gallery.enrol(name, [roster.sample(walks["Cy"], camera="gate")])
+        roster.follow()
+    assert sorted(roster.latest.names.values()) == ["Ada", "Bob", "Cy"]
+    roster.gallery.forget("Ada")
+    roster.follow()
+    assert sorted(ranked(roster.latest, walks["Ada"])) == ["Bob", "Cy", "Di"]

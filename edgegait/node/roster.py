@@ -20,6 +20,7 @@ from edgegait.match.judge import Decision
 from edgegait.match.recogniser import Candidate, Index, Recogniser
 
 _SCORE_DIGITS = 4
+REST, MAX_REST_S = 10, 5.0  # in a stream of changes, after each build: times its length, and at most
 SLICE_S = 1.0  # of deriving templates for another recogniser, before the caller gets to its other work
 
 
@@ -111,6 +112,7 @@ class Roster:
         self._span_s = -math.inf, math.inf  # of wall time, in which the same people are suspended
         self._index: tuple[object, Index] | None = None  # behind what it was built from
         self._change: tuple[Recogniser, Iterator[object]] | None = None  # with the templates still to derive
+        self._rest: tuple[float, object] = -math.inf, None  # until when, unless these erasures change
         self._heeded = -1
         gallery.on_erasure = self._heed
 
@@ -140,6 +142,17 @@ class Roster:
         if self._latest and self.gallery.revision() == self._revision and since_s <= time.time() < until_s:
             return self._latest
         return self._build(self.recogniser)
+
+    def follow(self) -> None:
+        """As `lineup`, for a poll. A thousand people who come one by one do not each cost a build.
+
+        Neither an erasure nor a change of recogniser waits.
+        """
+        erased, (rested_s, known) = (self.gallery.erasures(), self.gallery.withheld), self._rest
+        if self.changing or erased != known or time.monotonic() >= rested_s:
+            before, began_s = self._latest, time.thread_time()
+            if self.lineup() is not before:
+                self._rest = time.monotonic() + min(REST * (time.thread_time() - began_s), MAX_REST_S), erased
 
     def use(self, recogniser: Recogniser) -> Lineup:
         """Change to a recogniser, whose templates can take minutes to derive in a large gallery.
