@@ -5,16 +5,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from edgegait.gait.walk import Walk
-from edgegait.match.columns import Fields, columns
+from edgegait.match.columns import columns
 from edgegait.match.features import describe
+from edgegait.match.likeness import MOST_PEOPLE, among_enrolled
 from edgegait.match.parameters import Parameters
 from edgegait.match.recogniser import CANDIDATES, Candidate
 from edgegait.match.scoring import probabilities
 from edgegait.match.search import Searcher
 from edgegait.match.template import TEMPLATE, make_templates
-
-FEWEST_SAMPLED, MOST_SAMPLED = 5, 32  # people who are compared with each other
-ASSUMED_LIKENESS = 0.11  # where there are too few to show it: that of a camera unlike the fitted ones
 
 
 class DefaultRecogniser:
@@ -35,21 +33,13 @@ class DefaultIndex:
         self._people, self._owners, enrolled = columns(templates, TEMPLATE)
         self._searcher = Searcher(enrolled, self._owners)
         self._scale = parameters.scale
-        self._likeness = (
-            self._sample_likeness(enrolled) if len(self._people) >= FEWEST_SAMPLED else ASSUMED_LIKENESS
-        )
-
-    def _sample_likeness(self, enrolled: Fields) -> float:
-        sampled = self._owners < MOST_SAMPLED
-        owners = self._owners[sampled]
-        templates = np.empty(len(owners), TEMPLATE)
+        sampled = self._owners < MOST_PEOPLE
+        sample = np.empty(sampled.sum(), TEMPLATE)
         for name, column in enrolled.items():
-            templates[name] = column[sampled]
-        searcher, people, among = Searcher(templates, owners), int(owners.max()) + 1, []
-        for owner in range(people):
-            nearest, distances = searcher.nearest(templates[np.argmax(owners == owner)], people)
-            among.append(distances[owners[nearest] != owner])
-        return self._scale.likeness(np.concatenate(among), people)
+            sample[name] = column[sampled]
+        self._likeness = self._scale.likeness(
+            among_enrolled(sample, self._owners[sampled]), len(self._people)
+        )
 
     def rank(self, template: bytes) -> list[Candidate]:
         if not self._people:
