@@ -1,12 +1,14 @@
 """The lineup follows the gallery, and does no more work for a change than it must."""
 
+from typing import get_args
+
 import pytest
 
 from edgegait import sim
 from edgegait.evaluate.rendered import walks_in
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
-from edgegait.match.settings import MatchSettings
+from edgegait.match.settings import MatchSettings, Method
 from edgegait.node import roster as module
 from edgegait.node.roster import Roster
 
@@ -80,3 +82,18 @@ def test_a_poll_rests_between_builds_but_not_from_an_erasure(roster, walks, monk
     roster.gallery.forget("Ada")
     roster.follow()
     assert sorted(ranked(roster.latest, walks["Ada"])) == ["Bob", "Cy", "Di"]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # of arithmetic on NaN
+@pytest.mark.parametrize(
+    "settings",
+    [*map(MatchSettings, get_args(Method)), MatchSettings("width", fuse=("default",))],
+    ids=lambda each: "+".join(each.methods),
+)
+def test_spoilt_templates_of_one_person_cost_nobody_else_their_place(settings, walks):
+    recogniser = load_recogniser(settings)
+    ada, bob = (recogniser.template(walks[name]) for name in NAMES[:2])
+    for spoilt in b"", bob[:-1], bob + b"0", b"\xff" * len(bob), b"\0" + b"\xff" * (len(bob) - 1):
+        candidates = recogniser.index([("Cy", spoilt), ("Ada", ada), ("Bob", bob)]).rank(ada)
+        assert candidates[0].person == "Ada"
+        assert all(0 <= each.score <= 1 for each in candidates)

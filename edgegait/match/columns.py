@@ -14,7 +14,10 @@ Fields = Mapping[str, NDArray[Any]]
 def columns(
     templates: Iterable[tuple[str, bytes]], layout: np.dtype[np.void], skipped: Collection[str] = ()
 ) -> tuple[list[str], I32, Fields]:
-    """The people, each template's place among them, and the fields. No second copy is ever in memory."""
+    """The people, each template's place among them, and the fields. No second copy is ever in memory.
+
+    A template of the wrong length, which another node or a backup may send, is passed over.
+    """
     fields = {name: field for name, field in (layout.fields or {}).items() if name not in skipped}
     packed = {name: bytearray() for name in fields}
     spans = [(packed[name], slice(at, at + kind.itemsize)) for name, (kind, at, *_) in fields.items()]
@@ -22,7 +25,7 @@ def columns(
     owners = []
     for person, template in templates:
         if len(template) != layout.itemsize:
-            raise ValueError(f"a template has {layout.itemsize} bytes, not {len(template)}")
+            continue
         owners.append(numbers.setdefault(person, len(numbers)))
         for column, span in spans:
             column += template[span]

@@ -1,5 +1,6 @@
 """The default recogniser: warped width vectors and a signature, both behind fitted projections."""
 
+import struct
 from collections.abc import Iterable
 
 import numpy as np
@@ -13,6 +14,9 @@ from edgegait.match.recogniser import CANDIDATES, Candidate
 from edgegait.match.scoring import probabilities
 from edgegait.match.search import Searcher
 from edgegait.match.template import TEMPLATE, make_templates
+
+MAX_DOUBT = 2.0  # no walk comes near it
+_DOUBT = struct.Struct("<f")  # the end of a template
 
 
 class DefaultRecogniser:
@@ -28,9 +32,14 @@ class DefaultRecogniser:
         return DefaultIndex(templates, self.parameters)
 
 
+def _is_sound(pair: tuple[str, bytes]) -> bool:
+    """One doubt that is no number, or is far out, would spoil everyone's score."""
+    return len(pair[1]) >= _DOUBT.size and abs(_DOUBT.unpack_from(pair[1], -_DOUBT.size)[0]) < MAX_DOUBT
+
+
 class DefaultIndex:
     def __init__(self, templates: Iterable[tuple[str, bytes]], parameters: Parameters) -> None:
-        self._people, self._owners, enrolled = columns(templates, TEMPLATE)
+        self._people, self._owners, enrolled = columns(filter(_is_sound, templates), TEMPLATE)
         self._searcher = Searcher(enrolled, self._owners)
         self._scale = parameters.scale
         sampled = self._owners < MOST_PEOPLE

@@ -30,6 +30,11 @@ class Calibration(msgspec.Struct, frozen=True):
     weights: tuple[float, ...]  # of `evidence`, which give a log-likelihood ratio
     threshold: float
 
+    def log_ratios(self, terms: F64) -> F64:
+        """A person whose template is spoilt gets no score, and does not spoil the others'."""
+        ratios = terms @ self.weights
+        return np.where(np.isfinite(ratios), ratios, -np.inf)
+
 
 UNCALIBRATED = Calibration((-1.0, 0.0, *[0.0] * QUALITIES), 1.0)  # it ranks, and names nobody
 
@@ -97,12 +102,13 @@ class CalibratedIndex:
             return []
         probe = self._recogniser.fields(template)
         distances = self._recogniser.measure.distances(probe, self.enrolled)
+        distances = np.where(distances >= 0, distances, np.inf)  # NaN, from a spoilt template
         least = np.full(len(self.people), np.inf)
         np.minimum.at(least, self.owners, distances)
         best = np.argsort(least, kind="stable")[:CANDIDATES]
         # The nearest walk's quality serves for everyone, so that the thesis's order of people holds.
         terms = evidence(least[best], probe["quality"], self.enrolled["quality"][distances.argmin()])
-        scores = probabilities(terms @ self._recogniser.calibration.weights, len(self.people))
+        scores = probabilities(self._recogniser.calibration.log_ratios(terms), len(self.people))
         return [
             Candidate(self.people[owner], score) for owner, score in zip(best, scores.tolist(), strict=True)
         ]

@@ -86,7 +86,8 @@ class FusedRecogniser:
         return msgspec.msgpack.encode([member.template(walk) for member in self._members])
 
     def index(self, templates: Iterable[tuple[str, bytes]]) -> "FusedIndex":
-        walks = ((person, _parts(template)) for person, template in templates)
+        split = ((person, _parts(template)) for person, template in templates)
+        walks = (each for each in split if len(each[1]) == len(self._members))
         first = next(walks, None)
         # A gallery can be read only once. The largest parts pass straight through, and the others wait.
         largest = int(np.argmax([len(part) for part in first[1]])) if first else 0
@@ -121,4 +122,8 @@ class FusedIndex:
 
 
 def _parts(template: bytes) -> list[bytes]:
-    return msgspec.msgpack.decode(template, type=list[bytes])
+    """Of a spoilt template there are none."""
+    try:
+        return msgspec.msgpack.decode(template, type=list[bytes])
+    except msgspec.DecodeError:
+        return []

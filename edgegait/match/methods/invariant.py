@@ -127,7 +127,7 @@ class InvariantIndex:
         owners, records = [], bytearray()
 
         def split(person: str, template: bytes) -> tuple[str, bytes]:
-            if not template[self._outcome]:
+            if len(template) > self._size and not template[self._outcome]:
                 owners.append(self._people.setdefault(person, len(self._people)))
                 records.extend(template[: self._size])
             return person, template[self._size :]
@@ -146,7 +146,7 @@ class InvariantIndex:
         probe = {name: one[0] for name, one in fields_of(template[: self._size], recogniser.layout).items()}
         distances = recogniser.measure.distances(probe, self._enrolled)
         terms = weigh(recogniser.measure, probe, self._enrolled, distances, self._owners)
-        log_ratios, people = terms @ recogniser.calibration.weights, list(self._people)
+        log_ratios, people = recogniser.calibration.log_ratios(terms), list(self._people)
         scores = probabilities(log_ratios, len(people))
         return [Candidate(people[n], float(scores[n])) for n in np.argsort(-log_ratios)[:CANDIDATES]]
 
