@@ -81,6 +81,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, text):
         ("mqtt.password= two words ", " two words "),
         ("mqtt.broker=", None),
         ("camera.width=320", 320),
+        ("mqtt.password=\ufeff from a file\r", " from a file"),
     ],
 )
 def test_an_override_is_read_by_its_setting_s_type(word, value):
@@ -109,6 +110,9 @@ def test_an_override_is_read_by_its_setting_s_type(word, value):
         ("[node]\nid = 'a/b'", "node.id must be text that matches"),
         ("[node]\nid = 'a'\nID = 'b'", "node.id is set twice"),
         ("[node]\nid = gate", "line 2"),
+        ('[camera]\nsource = "clips\\test.mp4"', "backslash in single quotes"),
+        ('[camera]\nsource = "C:\\Users"', "backslash in single quotes"),
+        ("[gallery]\npath = '~no such user/a.db'", "write ~/"),
     ],
 )
 def test_a_mistake_is_named_with_its_file_and_its_cure(load, text, advice):

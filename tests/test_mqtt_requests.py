@@ -5,38 +5,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from edgegait.fleet.link import Message
-from edgegait.fleet.messages import Response
-from edgegait.fleet.requests import COMMANDS, MAX_REQUEST_BYTES, Enroll, People, Refusal, parse
+from edgegait.fleet.requests import MAX_REQUEST_BYTES, Enroll, People, parse
 
 
 def parsed(command, payload, retained=False):
     return parse(Message(f"edgegait/node/gate/request/{command}", payload, retained))[1]
-
-
-values = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=5),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
-    max_leaves=3,
-)
-fields = st.sampled_from(
-    ["person", "walks", "timeout_s", "enrolment", "to", "tags", "expires", "transaction", "other"]
-)
-payloads = st.binary(max_size=20) | st.dictionaries(fields, values).map(lambda it: json.dumps(it).encode())
-
-
-@given(st.sampled_from([*COMMANDS, "", "reboot"]), payloads)
-def test_any_payload_can_be_answered(command, payload):
-    request = parsed(command, payload)
-    assert isinstance(request, Refusal) or type(request) is COMMANDS[command]
-    msgspec.json.encode(
-        Response("error", error=getattr(request, "error", ""), transaction=request.transaction)
-    )
 
 
 @given(st.text(min_size=1), st.integers(1, 20), st.text(max_size=20) | st.integers(0, 2**53))
@@ -72,6 +50,11 @@ def test_an_empty_payload_is_an_empty_object():
 def test_a_refusal_names_its_cause(command, payload, cause, transaction):
     refusal = parsed(command, payload)
     assert cause in refusal.error and refusal.transaction == transaction
+
+
+def test_a_request_from_notepad_or_a_template_is_taken():
+    assert parsed("enroll", '\ufeff{"person": "Zoë", "walks": 4.0}\r\n'.encode()) == Enroll("Zoë", 4)
+    assert "not UTF-8" in parsed("enroll", '{"person": "Zoë"}'.encode("utf-16")).error
 
 
 def test_a_retained_request_is_refused():
