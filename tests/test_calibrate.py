@@ -11,7 +11,7 @@ from walking import walk_of
 from edgegait.evaluate.calibration import fit_weights, threshold_for
 from edgegait.evaluate.comparisons import held_out
 from edgegait.evaluate.example import Example
-from edgegait.evaluate.site import calibrate
+from edgegait.evaluate.site import calibrate, examples_in
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
 from edgegait.match.parameters import load_parameters
@@ -92,3 +92,15 @@ def test_the_command_writes_parameters_that_recognise_the_gallery(tmp_path, site
     best = lineup.index.rank(recogniser.template(walk_of(7, take=9)))[0]
     assert lineup.names[best.person] == "7"
     assert best.score > recogniser.threshold == threshold_for(0.005)
+
+
+def test_a_large_gallery_is_sampled_and_people_with_several_walks_come_first(site, tmp_path, monkeypatch):
+    monkeypatch.setattr("edgegait.evaluate.site.MOST_PEOPLE", 3)
+    with Gallery(tmp_path / "gallery.db") as gallery:
+        roster = Roster(gallery, load_recogniser(MatchSettings()))
+        for person, walks in site.items():
+            gallery.enrol(
+                person, [roster.sample(walk, camera="gate") for walk in walks[: 1 + (int(person) < 2)]]
+            )
+        people = [example.person for example in examples_in(gallery)]
+    assert (len(people), people.count("0"), people.count("1")) == (5, 2, 2)

@@ -8,9 +8,7 @@ import click
 from edgegait.cli import options, output
 from edgegait.errors import ConfigError
 from edgegait.evaluate.calibration import FALSE_NAMES
-from edgegait.evaluate.example import Example
-from edgegait.evaluate.site import calibrate
-from edgegait.gait.normalise import to_walk
+from edgegait.evaluate.site import calibrate, examples_in
 from edgegait.match.parameters import load_parameters
 
 
@@ -37,12 +35,7 @@ def command(out: Path, false_names: float) -> None:
     # An earlier calibration has seen these people, so it cannot be judged on them.
     start = load_parameters(load_parameters(config.match.parameters).origin or "builtin")
     with options.gallery_to_read(config) as gallery:
-        names = gallery.names()
-        examples = [
-            Example.of(names[id_], "site", to_walk(walk))
-            for id_, walk in gallery.recordings()
-            if id_ in names
-        ]
+        examples = examples_in(gallery)
     result = calibrate(examples, start, false_names / 100)
     output.write(out, result.parameters.to_bytes())
 

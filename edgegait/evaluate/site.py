@@ -10,12 +10,15 @@ from edgegait.evaluate.comparisons import Comparison
 from edgegait.evaluate.entry import DatasetError
 from edgegait.evaluate.example import Example
 from edgegait.evaluate.fit import calibrated, centre_of, spread
+from edgegait.gait.normalise import to_walk
+from edgegait.gallery.store import Gallery
 from edgegait.match.parameters import Parameters, Projection
 from edgegait.match.scale import Scale
 from edgegait.match.scoring import SMALL_GALLERY
 
 MIN_PEOPLE = 8
 TRUSTED_PEOPLE = 30  # fewer may well hold no two who look alike, so they can only make a node stricter
+MOST_PEOPLE = 300  # more change the fit little, and would take a small board's memory
 ROUNDS = 4
 CENTRE_PEOPLE = 4  # the old centre counts as this many of the site's people
 NOISE_WALKS = 200  # and the old idea of what varies, as this many of its walks
@@ -29,6 +32,15 @@ class Calibrated:
     people: int
     named_before: float  # the share of walks named, in cross-validation, at the chosen rate of false names
     named_refitted: float
+
+
+def examples_in(gallery: Gallery) -> list[Example]:
+    """The walks of up to `MOST_PEOPLE`, chosen by their random ids, but first those who have several."""
+    people = sorted(gallery.people(), key=lambda person: (person.walks < 2, person.id))[:MOST_PEOPLE]
+    names = {id_: person.name for person in people for id_ in person.ids}
+    return [
+        Example.of(names[id_], "site", to_walk(each)) for id_, each in gallery.recordings() if id_ in names
+    ]
 
 
 def calibrate(examples: Sequence[Example], start: Parameters, false_names: float) -> Calibrated:
