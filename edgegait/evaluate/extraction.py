@@ -66,8 +66,8 @@ def labelled_walks(passages: Iterable[Passage]) -> Iterator[tuple[Entry, Walk]]:
 
 def _two_toned(clip: Clip) -> bool:
     for frame in clip.frames():
-        if (tones := len(np.unique(frame.image))) > 1:
-            return tones == 2
+        if (low := frame.image.min()) < (high := frame.image.max()):
+            return bool(((frame.image == low) | (frame.image == high)).all())
     return False
 
 

@@ -91,7 +91,7 @@ def _evaluations(inputs, folder):
     for people in counts:
         rows = [f"{name_of(n)},{inputs.masks(n, take)}" for n in range(people) for take in range(WALKS_EACH)]
         (folder / f"{people}.csv").write_text("\n".join(["person,path", *rows]))
-    costs = (_edgegait(folder, "eval", f"{people}.csv") for people in counts)
+    costs = (_edgegait(folder, "eval", f"{people}.csv", "--masks") for people in counts)
     yield compared("`eval`, {} and {} people".format(*counts), *costs)
 
 

@@ -52,7 +52,7 @@ class Inputs:
     def masks(self, person, take):
         """A film of one rendered walk's silhouettes."""
         scene = _crossing(person, take)
-        return self._kept(f"masks-{person}-{take}.mkv", lambda path: sim.write_video(path, scene.masks()))
+        return self._kept(f"masks-{person}-{take}.mp4", lambda path: sim.write_video(path, scene.masks()))
 
     @cached_property
     def samples(self):
