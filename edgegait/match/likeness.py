@@ -14,7 +14,7 @@ def among_enrolled(templates: Templates, owners: I32) -> F64:
     sampled = owners < MOST_PEOPLE
     templates, owners = templates[sampled], owners[sampled]
     searcher, found = Searcher(templates, owners), [np.empty(0)]
-    for walk in np.linspace(0, len(owners) - 1, min(len(owners), MOST_WALKS)).round().astype(int):
+    for walk in np.linspace(0, len(owners) - 1, min(len(owners), MOST_WALKS)).round().astype(int).tolist():
         nearest, distances = searcher.nearest(templates[walk], int(owners.max()) + 1)
         found.append(distances[owners[nearest] != owners[walk]])
     return np.concatenate(found)

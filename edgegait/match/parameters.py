@@ -2,8 +2,6 @@
 
 import hashlib
 import io
-import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +16,8 @@ from edgegait.types import F32, F64, I8, I16
 
 CYCLE_LANES, PART_LANES = 32, 96  # values that come out for each frame of a cycle, and for each part
 SHIPPED = {"builtin": "builtin.npz", "rendered": "rendered.npz"}
+MAX_UNPACKED_BYTES = 16 * 2**20
+MAX_SCALE = 1e6  # far above any that a fit gives, and far below an overflow
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +85,8 @@ def load_parameters(name: str) -> Parameters:
     path = Path(__file__).with_name(SHIPPED[name]) if name in SHIPPED else Path(name).expanduser()
     try:
         with np.load(path) as file:
+            if sum(each.file_size for each in file.zip.infolist()) > MAX_UNPACKED_BYTES:
+                raise ValueError("too large")
             if file["version"] != features.VERSION:
                 raise ModelError(f"{name} was fitted for another release of edgegait: calibrate again")
             cycle, *parts = (
@@ -98,8 +100,14 @@ def load_parameters(name: str) -> Parameters:
             ] != _SHAPES:
                 raise ValueError("wrong shapes")
             scale, origin = Scale(*file["scale"].tolist()), name if name in SHIPPED else str(file["origin"])
-            return Parameters(cycle, tuple(parts), scale, float(file["threshold"]), origin)
+            threshold = float(file["threshold"])
+            scales = np.hstack([scale, *(each.scales for each in (cycle, *parts))])
+            if not (0 < threshold < 1 and np.abs(scales).max() < MAX_SCALE):
+                raise ValueError("wrong values")
+            return Parameters(cycle, tuple(parts), scale, threshold, origin)
+    except ModelError:
+        raise
     except OSError as error:
         raise ModelError(f"cannot read match.parameters {name}: {error.strerror}") from error
-    except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # zipfile and numpy raise a dozen kinds for a damaged archive
         raise ModelError(f"{name} is not a file of edgegait's parameters") from error
