@@ -1,6 +1,5 @@
 """A node under test, with a camera and an operator that the test controls."""
 
-import json
 import queue
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from functools import cache
 
 import numpy as np
 from click.testing import CliRunner
+from local_operator import Operator
 
 from edgegait.capture.frame import Frame
 from edgegait.cli import edgegait
@@ -90,48 +90,6 @@ class Stage:
 
     def close(self):
         self._acts.put(None)
-
-
-class Operator:
-    """Hears all that the node publishes, and reads each topic in order."""
-
-    def __init__(self, client, node):
-        self._client = client
-        self._root = f"edgegait/node/{node}"
-        self.unread = []
-
-    def next(self, leaf, wanted=lambda _: True):
-        arrivals = self._client.messages(PATIENCE_S)
-        while True:
-            for message in [each for each in self.unread if each.topic == f"{self._root}/{leaf}"]:
-                self.unread.remove(message)
-                value = message.payload.decode() if leaf == "availability" else json.loads(message.payload)
-                if wanted(value):
-                    return value
-            self.unread.append(next(arrivals))
-
-    def online(self):
-        self.next("availability", lambda value: value == "online")
-
-    def send(self, command, payload):
-        self._client.publish(f"{self._root}/request/{command}", payload)
-
-    def ask(self, command, **request):
-        self.send(command, json.dumps(request).encode())
-        return self.next(f"response/{command}")
-
-    def push(self, layer, version, config, **more):
-        desired = json.dumps({"version": version, "config": config, **more})
-        self._client.publish(f"edgegait/config/{layer}", desired.encode(), retained=True)
-
-    def config(self, state, **versions):
-        """The next report in that state, and with those versions if any are given."""
-        return self.next(
-            "config", lambda it: it["state"] == state and versions.items() <= it["versions"].items()
-        )
-
-    def has(self, leaf):
-        return any(message.topic.endswith(f"/{leaf}") for message in self.unread)
 
 
 class Site:

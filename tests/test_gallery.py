@@ -42,14 +42,14 @@ def gallery(path):
 silhouettes = st.builds(
     Silhouette,
     frame=st.integers(0, 2**40),
-    time_s=st.floats(allow_nan=False),
+    time_s=st.floats(-1e12, 1e12),
     left=st.integers(-10, 4000),
     top=st.integers(-10, 4000),
     mask=arrays(np.uint8, st.tuples(st.integers(1, 9), st.integers(1, 19)), elements=st.integers(0, 1)),
 )
 
 
-@given(st.tuples(st.integers(1, 4000), st.integers(1, 4000)), st.lists(silhouettes, max_size=4))
+@given(st.tuples(st.integers(1, 4000), st.integers(1, 4000)), st.lists(silhouettes, min_size=1, max_size=4))
 def test_a_recording_comes_back_exactly(size, originals):
     decoded = codec.decode(codec.encode(Recording(size, tuple(originals))))
     assert decoded.frame_size == size

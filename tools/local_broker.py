@@ -60,6 +60,9 @@ class Mosquitto:
     def signal(self, number):
         self._process.send_signal(number)
 
+    def wait(self):
+        self._process.wait(PATIENCE_S)
+
     def stop(self):
         if self._process is not None:
             self._process.kill()

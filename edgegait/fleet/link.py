@@ -28,6 +28,7 @@ FIRST_RETRY_S = 0.25
 LAST_RETRY_S = 10.0
 STEADY_S = 10.0  # only a connection this long resets the delay: two nodes with one id evict each other
 CLOSE_TIMEOUT_S = 1.0
+NAP_S = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -240,5 +241,11 @@ class Link:
             problem = connection.problem
             self.on_change()
             # Jitter keeps a fleet from returning to a restarted broker all at once.
-            self.closing.wait(retry_s * random.uniform(0.5, 1.0))
+            self._pause(retry_s * random.uniform(0.5, 1.0))
             retry_s = min(2 * retry_s, LAST_RETRY_S)
+
+    def _pause(self, duration_s: float) -> None:
+        """Not `closing.wait`, which Python 3.10 prolongs by as much as the wall clock jumps back."""
+        until_s = time.monotonic() + duration_s
+        while not self.closing.is_set() and (left_s := until_s - time.monotonic()) > 0:
+            time.sleep(min(left_s, NAP_S))

@@ -10,11 +10,10 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta
 
-from edgegait.errors import GalleryError
 from edgegait.fleet.link import Message
 from edgegait.fleet.messages import PEOPLE, key_topic
 from edgegait.fleet.settings import Secret
-from edgegait.gallery.names import clean_name, clean_tags
+from edgegait.gallery.names import check_clean
 from edgegait.gallery.records import Erasure, Id, Label
 from edgegait.gallery.seal import Seal
 
@@ -41,11 +40,7 @@ class Listing(msgspec.Struct, frozen=True):
     enrolments: tuple[Id, ...]  # in the order of their ids
 
     def __post_init__(self) -> None:
-        try:
-            clean_name(self.label.name)
-            clean_tags(self.label.tags)
-        except GalleryError as error:
-            raise ValueError(str(error)) from None
+        check_clean(self.label.name, self.label.tags)
 
 
 class Shelf:

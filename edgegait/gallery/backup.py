@@ -15,6 +15,7 @@ import msgspec
 
 from edgegait.errors import GalleryError
 from edgegait.gallery import replica
+from edgegait.gallery.names import check_clean
 from edgegait.gallery.records import MAX_ENROLMENT_BYTES, Bundle, Erasure, Label
 from edgegait.gallery.seal import Seal
 from edgegait.gallery.store import Gallery
@@ -73,7 +74,13 @@ def restore(gallery: Gallery, path: Path, passphrase: str) -> tuple[int, int]:
             damaged = f"{path} is damaged or cut short, so nothing was imported"
             bundles = (_read(file, seal, Bundle, damaged) for _ in range(contents.enrolments))
             labels = {label.person: label for label in contents.labels}
-            return replica.merge(gallery, contents.erasures, labels, bundles, "backup"), contents.enrolments
+            try:
+                for label in contents.labels:
+                    check_clean(label.name, label.tags)
+                added = replica.merge(gallery, contents.erasures, labels, bundles, "backup")
+            except (ValueError, KeyError):  # the second is for an enrolment with no label
+                raise GalleryError(damaged) from None
+            return added, contents.enrolments
     except OSError as error:
         raise GalleryError(f"cannot read {path}: {error.strerror}") from error
 

@@ -28,21 +28,11 @@ class Claim:
     """Held until it is closed or its process ends, however that happens."""
 
     def __init__(self, gallery: Path) -> None:
-        self._word = self._written = last_word(gallery)
-        self._warned = False
+        self._gallery = gallery
         self._descriptor: int | None = None
-        try:
-            gallery.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._descriptor = os.open(_lock_of(gallery), os.O_RDWR | os.O_CREAT, 0o600)
-        except OSError as error:  # a read-only card must not stop recognition
-            log.warning("cannot lock the gallery %s against a second node: %s", gallery, error.strerror)
-            return
-        deadline_s = time.monotonic() + CLAIM_WAIT_S
-        while not _take(self._descriptor, fcntl.LOCK_EX):
-            if time.monotonic() > deadline_s:
-                self.close()
-                raise GalleryError(f"another node is running on the gallery {gallery}: give each its own")
-            time.sleep(POLL_S)
+        self._warned = False
+        self._written = last_word(gallery)
+        self._say(self._written)
 
     def heed(self, erasures: int) -> None:
         """Say that the daemon names nobody whom the first so many erasures took."""
@@ -54,14 +44,29 @@ class Claim:
 
     def _say(self, word: Word) -> None:
         self._word = word
-        if self._descriptor is not None and word != self._written:
-            try:
+        try:
+            if self._descriptor is None:
+                self._descriptor = self._locked()
+            if word != self._written:
                 os.pwrite(self._descriptor, b"%*d %*d" % (_DIGITS, word.erasures, _DIGITS, word.inode), 0)
-                self._written, self._warned = word, False
-            except OSError as error:
-                if not self._warned:
-                    log.warning("cannot write to the gallery's lock: %s", error.strerror)
-                self._warned = True
+            self._written, self._warned = word, False
+        except OSError as error:  # a full or read-only card must not stop recognition
+            if not self._warned:
+                log.warning("cannot keep the lock of the gallery %s: %s", self._gallery, error.strerror)
+            self._warned = True
+
+    def _locked(self) -> int:
+        self._gallery.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(_lock_of(self._gallery), os.O_RDWR | os.O_CREAT, 0o600)
+        deadline_s = time.monotonic() + CLAIM_WAIT_S
+        while not _take(descriptor, fcntl.LOCK_EX):
+            if time.monotonic() > deadline_s:
+                os.close(descriptor)
+                raise GalleryError(
+                    f"another node is running on the gallery {self._gallery}: give each its own"
+                )
+            time.sleep(POLL_S)
+        return descriptor
 
     def close(self) -> None:
         if self._descriptor is not None:

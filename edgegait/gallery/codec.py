@@ -1,9 +1,12 @@
 """A `Recording` as bytes, without loss: a version byte, then deflated MessagePack."""
 
+import math
 import zlib
+from typing import Annotated
 
 import msgspec
 import numpy as np
+from msgspec import Meta
 
 from edgegait.errors import GalleryError
 from edgegait.gait.view.optics import Optics
@@ -11,22 +14,35 @@ from edgegait.gait.walk import Recording
 from edgegait.vision.silhouette import Silhouette
 
 _VERSION = b"\x01"
+# Far above any walk that a node keeps. They bound what a small damaged record can cost to read.
+_MAX_INFLATED_BYTES = 32 * 2**20
+_MAX_MASKS, _MAX_MASK_PIXELS = 4096, 2**22
+
+_Place = Annotated[int, Meta(ge=-(2**15), le=2**15)]
+_Side = Annotated[int, Meta(ge=1, le=2**15)]
 
 
 class _Mask(msgspec.Struct, array_like=True):
     frame: int
-    time_s: float
-    left: int
-    top: int
-    height: int
-    width: int
+    time_s: Annotated[float, Meta(ge=-1e12, le=1e12)]
+    left: _Place
+    top: _Place
+    height: _Side
+    width: _Side
     bits: bytes  # each row starts on a byte, so that deflate finds the rows that repeat
 
 
 class _Stored(msgspec.Struct, array_like=True):
-    frame_size: tuple[int, int]
-    masks: list[_Mask]
+    frame_size: tuple[_Side, _Side]
+    masks: Annotated[list[_Mask], Meta(min_length=1, max_length=_MAX_MASKS)]
     optics: Optics = msgspec.field(default_factory=Optics)
+
+    def __post_init__(self) -> None:
+        focal, doubt, homography = self.optics.focal, self.optics.doubt, self.optics.homography
+        if min(focal, doubt) <= 0 or len(homography) not in (0, 9):
+            raise ValueError("its optics are no camera's")
+        if not math.isfinite(focal + doubt + sum(homography)):
+            raise ValueError("its optics are not finite")
 
 
 def encode(recording: Recording) -> bytes:
@@ -41,9 +57,13 @@ def decode(data: bytes) -> Recording:
     if not data.startswith(_VERSION):
         raise GalleryError("a stored walk is damaged, or was written by a newer edgegait")
     try:
-        stored = msgspec.msgpack.decode(zlib.decompress(data[len(_VERSION) :]), type=_Stored)
+        inflater = zlib.decompressobj()
+        plain = inflater.decompress(data[len(_VERSION) :], _MAX_INFLATED_BYTES)
+        if not inflater.eof:
+            raise ValueError("it is cut short, or too large")
+        stored = msgspec.msgpack.decode(plain, type=_Stored)
         return Recording(stored.frame_size, tuple(map(_unpack, stored.masks)), stored.optics)
-    except (zlib.error, msgspec.DecodeError, ValueError) as error:
+    except (zlib.error, msgspec.DecodeError, ValueError, RecursionError) as error:
         raise GalleryError(f"a stored walk is damaged: {error}") from error
 
 
@@ -54,6 +74,8 @@ def _pack(each: Silhouette) -> _Mask:
 
 
 def _unpack(mask: _Mask) -> Silhouette:
+    if mask.height * mask.width > _MAX_MASK_PIXELS:
+        raise ValueError("a mask is too large")
     rows = np.frombuffer(mask.bits, np.uint8).reshape(mask.height, (mask.width + 7) // 8)
     pixels = np.unpackbits(rows, axis=1, count=mask.width)
     return Silhouette(mask.frame, mask.time_s, mask.left, mask.top, pixels)

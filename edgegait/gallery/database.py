@@ -58,6 +58,7 @@ class Database:
         self.path = Path(path).expanduser()
         self._db: sqlite_utils.Database | None = None
         self.inode: int | None = None  # None while an empty database in memory stands in
+        self._read_only = False
         self.openings = 0  # rises when the file appears, vanishes or is replaced
         self.losses = 0  # only when it vanishes or is replaced, and what was written may be gone
         self.failing = False  # from an error until a write succeeds
@@ -120,11 +121,12 @@ class Database:
         if self._db is not None and self._db.conn.in_transaction:
             return self._db
         inode = self._find(create=create)
-        if self._db is None or inode != self.inode:
+        # SQLite keeps a file read-only that was so when it opened it, although the card may have recovered.
+        if self._db is None or inode != self.inode or (self._read_only and os.access(self.path, os.W_OK)):
             self.close()
             self._db = self._open(":memory:" if inode is None else f"{self.path.absolute().as_uri()}?mode=rw")
             self.losses += self.inode not in (None, inode)
-            self.inode = inode
+            self.inode, self._read_only = inode, inode is not None and not os.access(self.path, os.W_OK)
             self.openings += 1
         return self._db
 

@@ -31,5 +31,5 @@ class Seal:
         try:
             plain = self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], place)
             return msgspec.msgpack.decode(plain, type=kind)
-        except (InvalidTag, ValueError, msgspec.DecodeError):
+        except (InvalidTag, ValueError, msgspec.DecodeError, RecursionError):
             return None

@@ -66,7 +66,7 @@ class Node:
         self._frames_ended = threading.Event()
         self._failure: BaseException | None = None  # the keeper's
         self._complaints = Cooldowns()
-        self._expiry_due_s = 0.0
+        self._expiry_due_s = self._rests_until_s = 0.0
 
     def stop(self) -> None:
         """Make `run` return. Safe from any thread, from a signal handler, and before `run`."""
@@ -114,6 +114,8 @@ class Node:
             for frame in self._source.frames():
                 self._supervisor.alive()
                 self._pace.count(frame.index)
+                if self._pace.latest_s > self._rests_until_s:
+                    self._wake.set()  # Python 3.10 times a wait by the wall clock, which may have jumped back
                 on_trial = rollout.on_trial
                 try:
                     lookout.see(frame)
@@ -156,7 +158,7 @@ class Node:
             last = self._frames_ended.is_set()  # read first, so that the last round sees every report
             self._pace.measure()
             lookout.mind_camera()
-            self._do([roster.lineup, *chores])
+            self._do([roster.follow, *chores])
             if last:
                 return
             self._rest()
@@ -174,6 +176,7 @@ class Node:
             roster.gallery.expire(self._config.gallery.expiry_grace_days * DAY_S)
 
     def _rest(self) -> None:
+        self._rests_until_s = time.monotonic() + 2 * TICK_S
         self._wake.wait(TICK_S)
         self._wake.clear()
 

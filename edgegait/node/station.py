@@ -155,7 +155,7 @@ class Station:
             try:
                 self._sharing.work(self._link.connection)
             finally:
-                self._roster.lineup()  # before any event leaves
+                self._roster.follow()  # before any event leaves
 
     def _fuse(self) -> None:
         if self._fuser is not None:
