@@ -167,6 +167,40 @@ def test_two_people_are_never_one_walk(second):
     assert [(people, mixed) for people, mixed, _ in whose(scene) if len(people) > 1 or mixed > 0.25] == []
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_two_who_hide_each_other_out_of_step_are_not_one_stranger(seed):
+    near = sim.Walker(sim.Person.from_seed(100 + seed), (-1.6, 0), (1.6, 0))
+    far = sim.Walker(sim.Person.from_seed(300 + seed), (-1.76, 0.6), (1.76, 0.6))
+    far = replace(far, speed=far.end_s / near.end_s)
+    scene = sim.Scene([replace(each, start_s=0.3) for each in (near, far)], duration_s=near.end_s)
+    assert reasons(scene.masks()) == [Reason.SEVERAL_PEOPLE]
+    assert [sighting.reason for sighting in endings(scene.frames())] == [Reason.SEVERAL_PEOPLE]
+
+
+def test_a_stick_is_no_third_leg():
+    def stick(image, _):
+        rows, columns = np.nonzero(image)
+        if len(rows):
+            hand = round(columns.mean()) + 4, round(rows.mean())
+            cv2.line(image, hand, (hand[0] + 28, int(rows.max())), 255, 1)
+        return image
+
+    assert reasons(altered(crossing().masks(), stick)) == [None]
+
+
+def test_a_tree_in_gusts_gives_no_event():
+    rng = np.random.default_rng(0)
+    leaves = cv2.resize(rng.integers(20, 110, (30, 20, 3), np.uint8), (80, 120))
+    rows, columns = np.nonzero(cv2.resize(rng.random((12, 8)), (80, 120)) > 0.4)
+
+    def tree(image, t):
+        sway = 9 * max(0, np.sin(0.6 * t)) ** 2 * np.sin(4 * t + rows / 40) * (1 - rows / 140)
+        image[40 + rows, 120 + columns + np.rint(sway).astype(int)] = leaves[rows, columns]
+        return image
+
+    assert endings(altered(sim.Scene([], duration_s=16).frames(), tree)) == []
+
+
 def test_a_long_walk_away_is_kept_from_where_it_was_near():
     away = sim.Walker(sim.Person.from_seed(1), (0, -2), (0, 22))
     (walk,) = walks(sim.Scene([away], fps=12).masks(), masks=True)

@@ -7,6 +7,7 @@ from itertools import compress
 
 import numpy as np
 
+from edgegait.gait.company import shows_two
 from edgegait.gait.course import Course, fit_course, median
 from edgegait.gait.normalise import normalise
 from edgegait.gait.outline import Outlines
@@ -68,7 +69,10 @@ def screen(
     fault = _fault(outlines, course, rhythm, settings)
     if not fault and rhythm.steps < settings.min_steps - STEP_SLACK:
         fault = Reason.TOO_SHORT
-    return fault or normalise(recording, outlines, course, rhythm)
+    if fault:
+        return fault
+    walk = normalise(recording, outlines, course, rhythm)
+    return Reason.SEVERAL_PEOPLE if shows_two(walk.silhouettes) else walk
 
 
 def _too_few(measures: Sequence[tuple[float, ...]]) -> bool:

@@ -30,6 +30,8 @@ TURN_GROWTH, TURN_SHRINK = 0.2, 0.1  # in log height, along the line of sight
 # What gave no walk is reported only if it lasted and went somewhere.
 NOTABLE_S = 0.5
 NOTABLE_TRAVEL = 0.35  # in heights
+DIRECTNESS = 0.5  # of the way that its feet went; a tree's mask, or that of someone who fidgets, jumps about
+FAR_TRAVEL = 1.2  # in its greatest height; that needs no directness
 UPRIGHT = 1.3  # height over width
 
 _serials = itertools.count()
@@ -48,7 +50,8 @@ class Stretch:
         self._settings = settings
         self._silhouettes: list[Silhouette] = []  # those in full view
         self._measures: list[tuple[float, ...]] = []
-        self._seen = self._cropped = self._upright = 0
+        self._seen = self._cropped = self._upright = self._tallest = 0
+        self._way = self._leap = 0.0  # pixels from frame to frame: in all, and at most
         self._review_s = first.time_s + REVIEW_S
         self._step_s = first.time_s + 2 * STEP_S
         self._swing: float | None = None  # of the legs, once the walk has been reported
@@ -56,6 +59,9 @@ class Stretch:
         self.add(first)
 
     def add(self, silhouette: Silhouette) -> None:
+        move = math.dist(_feet(self.last), _feet(silhouette))
+        self._way, self._leap = self._way + move, max(self._leap, move)
+        self._tallest = max(self._tallest, silhouette.height)
         self.last = silhouette
         self._seen += 1
         self._upright += silhouette.height > UPRIGHT * silhouette.width
@@ -84,6 +90,11 @@ class Stretch:
         down = abs(last.top + last.height - first.top - first.height)
         moved = math.hypot(across, down) / max(first.height, last.height)
         return last.time_s - first.time_s >= NOTABLE_S and moved > NOTABLE_TRAVEL
+
+    @property
+    def _purposeful(self) -> bool:
+        gained = math.dist(_feet(self.first), _feet(self.last)) - self._leap
+        return gained > min(DIRECTNESS * self._way, FAR_TRAVEL * self._tallest)
 
     @property
     def like_a_person(self) -> bool:
@@ -137,7 +148,7 @@ class Stretch:
         elif outcome is Reason.TOO_SHORT and self._cropped > len(self._silhouettes):
             outcome = Reason.CUT_OFF
         if isinstance(outcome, Reason):
-            if self._swing is None and not self.notable:
+            if self._swing is None and not (self.notable and self._purposeful):
                 return None
             if not self._upright:
                 outcome = Reason.NOT_A_WALKER
@@ -153,11 +164,13 @@ class Stretch:
     def _sighting(self, outcome: Walk | Reason, ended: bool) -> Sighting:
         walk, reason = (None, outcome) if isinstance(outcome, Reason) else (outcome, None)
         width, height = self._frame_size
-        path = tuple(
-            ((each.left + each.width / 2) / width, (each.top + each.height) / height)
-            for each in (self.first, *self._silhouettes, self.last)
-        )
+        feet = map(_feet, (self.first, *self._silhouettes, self.last))
+        path = tuple((x / width, y / height) for x, y in feet)
         return Sighting(self.serial, self.first.frame, self.last.frame, ended, walk, reason, self.alone, path)
+
+
+def _feet(silhouette: Silhouette) -> tuple[float, float]:
+    return silhouette.left + silhouette.width / 2, silhouette.top + silhouette.height
 
 
 def _stop(outlines: Outlines, still_s: float, still_legs: float) -> int:
