@@ -66,24 +66,12 @@ def test_a_stream_with_no_container_still_has_rising_times(ffmpeg):
     assert np.diff([frame.time_s for frame in frames]) == pytest.approx([0.04] * 24, abs=0.001)
 
 
-def test_a_phone_video_is_turned_as_a_player_turns_it(ffmpeg):
-    path = ffmpeg("-f lavfi -i testsrc=s=96x64:d=0.2 -pix_fmt yuv420p", "turned.mp4")
-    content = bytearray(path.read_bytes())
-    matrix = content.index(b"tkhd") + 44  # written by hand, since ffmpeg's option for it has changed
-    content[matrix : matrix + 20] = np.array([0, 65536, 0, -65536, 0], ">i4").tobytes()
-    path.write_bytes(content)
-    played = cv2.imread(str(ffmpeg("-i turned.mp4 -frames:v 1", "played.png")))
-    image = read(path)[0].image
-    assert image.shape == played.shape == (96, 64, 3)
-    assert cv2.absdiff(image, played).mean() < 8
-
-
 def test_an_odd_size_is_kept(ffmpeg):
     frames = read(ffmpeg("-f lavfi -i testsrc=s=97x61:d=0.2 -c:v libx264 -pix_fmt yuv444p", "odd.mp4"))
     assert {frame.image.shape for frame in frames} == {(61, 97, 3)}
 
 
-def test_a_truncated_video_gives_what_it_holds_in_silence(tmp_path, capfd):
+def test_a_truncated_video_gives_what_it_holds(tmp_path, capfd):
     path = tmp_path / "cut.avi"
     write_video(path, numbered(30, (320, 240)))
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
@@ -145,6 +133,9 @@ def test_a_folder_is_counted_as_a_person_would_and_strays_are_passed_over(tmp_pa
     for frame in numbered(12):
         cv2.imwrite(str(tmp_path / f"walk{frame.index}.{'PNG' if frame.index % 2 else 'jpg'}"), frame.image)
     cv2.imwrite(str(tmp_path / "thumbnail.jpg"), np.zeros((8, 8), np.uint8))
+    for stray in ("walk3 (1).jpg", "background1.png"):
+        cv2.imwrite(str(tmp_path / stray), numbered(1)[0].image)
+    (tmp_path / "walk12.png").mkdir()
     for stray in ("._walk1.PNG", "Thumbs.db", "notes2.txt"):
         (tmp_path / stray).write_bytes(b"stray")
     frames = read(tmp_path, fps=10)

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
@@ -10,12 +11,14 @@ import cv2
 import numpy as np
 
 from edgegait.capture.frame import Frame
+from edgegait.capture.quiet import image_libraries_silenced
 from edgegait.errors import SourceError
 from edgegait.types import U8
 
 PHOTO_ENDINGS = {".jpg", ".jpeg"}
 IMAGE_ENDINGS = PHOTO_ENDINGS | {".png", ".bmp", ".pbm", ".pgm", ".ppm", ".tif", ".tiff", ".webp"}
 LEVELS_16_PER_8 = 257
+STRAY_SHARE = 0.1  # of the images that are named alike
 
 _NUMBER = re.compile(r"([0-9]+)")
 
@@ -31,10 +34,9 @@ class Folder:
         images = [
             path
             for path in Path(name).iterdir()
-            if path.suffix.lower() in IMAGE_ENDINGS and not path.name.startswith(".")
+            if path.suffix.lower() in IMAGE_ENDINGS and not path.name.startswith(".") and path.is_file()
         ]
-        # Among numbered frames, an image with no number is a thumbnail or a background plate.
-        self._paths = sorted([path for path in images if _NUMBER.search(path.stem)] or images, key=_counted)
+        self._paths = sorted(_without_strays(images), key=_counted)
         self.length_hint = len(self._paths)
         if all(_read(path) is None for path in self._paths):
             raise SourceError(f"{name} holds no readable images; name each video or image folder itself")
@@ -48,6 +50,15 @@ class Folder:
                 yield Frame(index, index * self.interval_s, image)
 
 
+def _without_strays(images: list[Path]) -> list[Path]:
+    """Among numbered frames, the few that are named otherwise are thumbnails, copies or background plates."""
+    images = [path for path in images if _NUMBER.search(path.stem)] or images
+    forms = [_NUMBER.sub("0", path.stem.lower()) for path in images]
+    counts = Counter(forms)
+    few = STRAY_SHARE * max(counts.values(), default=0)
+    return [path for path, form in zip(images, forms, strict=True) if counts[form] > few]
+
+
 def _counted(path: Path) -> tuple[list[int | str], str]:
     """A sort key that puts 2 before 10."""
     parts = _NUMBER.split(path.stem.lower())
@@ -59,7 +70,9 @@ def _read(path: Path) -> U8 | None:
     # Only one of these modes turns a photo upright, and only the other keeps transparency.
     mode = cv2.IMREAD_ANYCOLOR if path.suffix.lower() in PHOTO_ENDINGS else cv2.IMREAD_UNCHANGED
     try:
-        image = cv2.imdecode(np.frombuffer(path.read_bytes(), np.uint8), mode)
+        content = np.frombuffer(path.read_bytes(), np.uint8)
+        with image_libraries_silenced():
+            image = cv2.imdecode(content, mode)
     except (OSError, cv2.error):
         return None
     if image is None or image.dtype not in (np.uint8, np.uint16):

@@ -1,13 +1,14 @@
 """Video files, with the times that their container records."""
 
-import os
+import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import cv2
 
 from edgegait.capture.frame import Frame
+from edgegait.capture.quiet import silence_opencv
 from edgegait.errors import SourceError
 from edgegait.types import U8
 
@@ -16,13 +17,13 @@ ONE_THREAD = (cv2.CAP_PROP_N_THREADS, 1)
 # OpenCV reports a damaged packet as it reports the end. So many failures in a row are the end.
 MAX_FAILED_READS = 64
 PLAUSIBLE_FPS = (1, 1000)
+INVENTED_FPS = 25  # what FFmpeg says of a stream with no container
+MAX_PAUSE_S = 5.0  # a longer one between two frames is shortened to this, which still ends the scene
+MAX_JITTER_S = 1.0  # times that go back by more than this have started anew
+WHOLE_SHARE = 0.9  # of its stated length
 
-# FFmpeg and OpenCV write straight to the terminal, stream addresses and their passwords included.
-# Whoever wants that sets these two variables.
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-if "OPENCV_LOG_LEVEL" not in os.environ:
-    _logging: Any = getattr(cv2.utils, "logging", cv2)  # it moved after OpenCV 4.10
-    _logging.setLogLevel(0)
+log = logging.getLogger(__name__)
+silence_opencv()
 
 
 def has_codec(capture: cv2.VideoCapture, code: str) -> bool:
@@ -38,25 +39,38 @@ class Video:
         capture = self._open()
         try:
             # FFmpeg would play a text file, as a picture of a terminal.
-            if has_codec(capture, "ansi") or next(_decode(capture), None) is None:
+            if has_codec(capture, "ansi") or not any(capture.grab() for _ in range(MAX_FAILED_READS)):
                 raise _not_a_video(name)
             stated_fps, count = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
+            raw = count < 0 and stated_fps == INVENTED_FPS
+            self._stamped = not (raw and has_codec(capture, "MJPG"))
         finally:
             capture.release()
-        self.interval_s = 1 / (stated_fps if PLAUSIBLE_FPS[0] <= stated_fps < PLAUSIBLE_FPS[1] else fps)
+        believed = PLAUSIBLE_FPS[0] <= stated_fps < PLAUSIBLE_FPS[1] and not raw
+        self.interval_s = 1 / (stated_fps if believed else fps)
         self.length_hint = int(count) if count > 0 else None
+        self._stated_s = max(count, 0) * self.interval_s
 
     def frames(self) -> Iterator[Frame]:
         capture = self._open()
         try:
-            time_s = -self.interval_s
+            time_s, offset_s, reached_s = -self.interval_s, 0.0, 0.0
             for index, image in enumerate(_decode(capture)):
-                stamp_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                stamp_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 if self._stamped else 0
+                step_s = stamp_s + offset_s - time_s
                 # Raw streams have no times, and some containers have none for their last frames.
-                time_s = stamp_s if stamp_s > time_s else time_s + self.interval_s
+                time_s += min(step_s, MAX_PAUSE_S) if stamp_s and step_s > 0 else self.interval_s
+                if stamp_s and not -MAX_JITTER_S < step_s < MAX_PAUSE_S:
+                    offset_s = time_s - stamp_s
+                reached_s = max(reached_s, stamp_s, time_s)
                 yield Frame(index, time_s, image)
         finally:
             capture.release()
+        if reached_s + 2 * self.interval_s < WHOLE_SHARE * self._stated_s:
+            log.warning(
+                "%s ends after %.1f of its %.1f s: it may be cut short", self.name, reached_s, self._stated_s
+            )
+            self._stated_s = 0  # said once, though it may be played in a loop
 
     def _open(self) -> cv2.VideoCapture:
         # Without "file:", FFmpeg would take the start of "08:15.mp4" for a protocol.

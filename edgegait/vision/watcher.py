@@ -81,9 +81,11 @@ def _kind(frame: Frame) -> tuple[tuple[int, ...], bool]:
 
 
 def _binary(image: U8) -> U8:
-    """A silhouette as 0 and 255, whether it was saved as 0 and 1 or with a codec's noise."""
+    """A silhouette as 0 and 255, whether saved with a codec's noise, or as a label such as 1 or red."""
     grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-    return np.asarray(cv2.threshold(grey, 127 if grey.max() > 1 else 0, 255, cv2.THRESH_BINARY)[1])
+    most = grey.max()
+    label = most < 128 and np.count_nonzero(grey == most) == np.count_nonzero(grey)
+    return np.asarray(cv2.threshold(grey, 0 if label else 127, 255, cv2.THRESH_BINARY)[1])
 
 
 def _outside(polygons: tuple[Polygon, ...], view: Box) -> U8:
