@@ -86,7 +86,7 @@ class Lookout:
         self._glimpse_takers.append(take)
 
     def apply(self, config: Config) -> None:
-        """All that is slow or can fail happens here. A new finder or camera waits for the view to empty."""
+        """What can fail happens here. A new finder or camera waits for the view to empty."""
         old = self.config
         differs = (config.vision, config.gait) != (old.vision, old.gait)
         finders = [WalkFinder(config.vision, config.gait)] if differs else []
@@ -99,7 +99,7 @@ class Lookout:
 
     @property
     def changing(self) -> bool:
-        return bool(self._next_finder) or self.config.camera != self.feed.settings
+        return bool(self._next_finder) or self.config.camera != self.feed.settings or self.roster.changing
 
     @property
     def frame_s(self) -> float:
