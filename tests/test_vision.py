@@ -1,7 +1,7 @@
 """Masks and tracks, on rendered scenes with known truth."""
 
 from dataclasses import replace
-from itertools import islice
+from itertools import count, islice
 
 import cv2
 import numpy as np
@@ -23,6 +23,7 @@ from edgegait.vision.tamper import Tamper
 from edgegait.vision.watcher import Watcher
 
 either_path = pytest.mark.parametrize("refiner", ["none", "builtin"])
+_seeds = count()
 
 
 def f_measure(scene, refiner, frames=None, after_s=0.0):
@@ -191,12 +192,13 @@ def test_a_change_of_size_or_a_tiny_picture_does_no_harm():
         (lambda image: np.roll(image, (8, 12), (0, 1)), "ok"),
         (lambda image: cv2.rectangle(image.copy(), (120, 20), (190, 230), (0, 0, 0), -1), "ok"),
         (lambda image: np.full_like(image, 30), "covered"),
+        (lambda image: np.random.default_rng(next(_seeds)).poisson(2, image.shape).astype("u1"), "covered"),
         (lambda image: np.roll(image, (45, 90), (0, 1)), "moved"),
     ],
 )
 def test_tampering_is_told_from_a_change_of_light(change, expected):
     tamper, picture = Tamper(), next(empty(1).frames()).image
-    pictures = [picture] * 5 + [change(picture)] * 8 + [picture] * 8
+    pictures = [picture] * 5 + [change(picture) for _ in range(8)] + [picture] * 8
     states = [tamper.check(Frame(second, second, image)) for second, image in enumerate(pictures)]
     assert (states[8], states[12], states[-1]) == ("ok", expected, "ok")
 

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,12 +17,13 @@ from edgegait.errors import SourceError
 from edgegait.types import U8
 
 BACKLOG = 3  # frames that may wait for the reader; enough for a network's bursts
-FIRST_RETRY_S, LAST_RETRY_S = 0.25, 15.0
+RETRY_S = 0.25, 15.0  # the first pause before a camera is opened again, and the longest
 STEADY_S = 10.0  # a connection that lasted this long starts the back-off afresh
 MAX_STAMP_ERROR_S = 1.0  # a camera's clock that gains this much on ours in one frame has jumped
 MIN_INTERVAL_S = 0.001
 CLOSE_WAIT_S = 2.0
 WAITING_TICK_S = 1.0
+FROZEN_S = 120.0  # for a picture to stay the same to the last bit; longer than a codec's key frames are apart
 STUCK_S = 30.0  # beyond a camera's own time-outs; a driver that takes this much longer will never return
 
 _TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
@@ -54,6 +56,22 @@ class Camera(Protocol):
         """Let go of the camera."""
 
 
+class _Freeze:
+    """Notices a camera that has hung, and goes on sending its last picture."""
+
+    def __init__(self) -> None:
+        self._checksum: int | None = None
+        self._since_s = 0.0
+
+    def holds(self, image: U8, time_s: float) -> bool:
+        """A picture of one level, as in the pitch dark, is no sign of it."""
+        sample = np.ascontiguousarray(image[:: len(image) // 16 + 1])
+        checksum = zlib.crc32(sample.data)
+        if checksum != self._checksum:
+            self._checksum, self._since_s = checksum, time_s
+        return time_s - self._since_s > FROZEN_S and bool((sample != sample[0, 0]).any())
+
+
 class LiveSource:
     """A thread drains the camera, so that a slow reader loses the oldest frames and never lags.
 
@@ -69,18 +87,21 @@ class LiveSource:
         rotation: int = 0,
         timeout_s: float = 0.0,
         on_waiting: Callable[[], None] = lambda: None,
+        retry_s: tuple[float, float] = RETRY_S,
     ) -> None:
         self.name = name
         self.state: State = "opening"
         self._connect = connect
         self._turn = _TURNS.get(rotation)
         self._on_waiting = on_waiting
+        self._first_retry_s, self._last_retry_s = retry_s
         self._stuck_s = 2 * timeout_s + STUCK_S  # opening and reading may each time out
         self._changed = threading.Condition()  # guards the next three; re-entrant, for signal handlers
         self._waiting: deque[Frame] = deque()
         self._spare: list[U8] = []
         self._closed = False
-        self._index = 0  # these four belong to the camera's thread
+        self._freeze = _Freeze()  # the rest belong to the camera's thread
+        self._index = 0
         self._time_s = 0.0
         self._arrival_s = self._attempt_s = time.monotonic()
 
@@ -110,7 +131,7 @@ class LiveSource:
             self._changed.notify_all()
 
     def _keep_reading(self) -> None:
-        retry_s = FIRST_RETRY_S
+        retry_s = self._first_retry_s
         while not self._closed:
             opened_s = self._attempt_s = time.monotonic()
             camera = None
@@ -121,7 +142,7 @@ class LiveSource:
                 if self._closed:
                     return
                 if self.state == "streaming" and time.monotonic() - opened_s > STEADY_S:
-                    retry_s = FIRST_RETRY_S
+                    retry_s = self._first_retry_s
                 if self.state != "lost":
                     cause = error if isinstance(error, SourceError) else type(error).__name__
                     log.warning("camera %s: %s; trying again until it answers", self.name, cause)
@@ -134,7 +155,7 @@ class LiveSource:
             self._attempt_s = time.monotonic()
             with self._changed:
                 self._changed.wait_for(lambda: self._closed, retry_s)
-            retry_s = min(2 * retry_s, LAST_RETRY_S)
+            retry_s = min(2 * retry_s, self._last_retry_s)
 
     def _read(self, camera: Camera) -> None:
         """Queue frames until the camera fails, spaced by its own clock while that is believable."""
@@ -150,6 +171,8 @@ class LiveSource:
                 step_s = stamped_s if MIN_INTERVAL_S <= stamped_s < step_s + MAX_STAMP_ERROR_S else step_s
             last_stamp_s, self._arrival_s = stamp_s, arrival_s
             self._time_s += step_s
+            if self._freeze.holds(image, self._time_s):
+                raise SourceError(f"its picture has not changed for {FROZEN_S:g} s")
             if self._turn is not None:
                 image = cast(U8, cv2.rotate(image, self._turn))
                 if chroma is not None:

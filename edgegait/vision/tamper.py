@@ -20,6 +20,7 @@ MAX_DETAIL = 0.04  # so that one dark walker does not outweigh a plain scene
 DRIFT = 3  # pixels of the thumbnail by which a camera may sway
 COVERED_DETAIL = 0.3  # of the usual detail
 MOVED_CORRELATION = 0.25
+CLEAR_CORRELATION = 0.5  # between two looks in a row; below this, the detail is mostly noise
 
 
 class Tamper:
@@ -30,20 +31,27 @@ class Tamper:
         self._seen: View = "ok"
         self._since_s = self._checked_s = -float("inf")
         self._usual: F32 | None = None
+        self._last = np.zeros(THUMBNAIL[::-1], np.float32)
+        self._clarity = 0.0  # the usual correlation between two looks in a row
 
     def check(self, frame: Frame) -> View:
         """What has held for some seconds. Most frames are passed over."""
         if 0 <= frame.time_s - self._checked_s < INTERVAL_S:
             return self._state
+        rate = min(abs(frame.time_s - self._checked_s), PATIENCE_S) / MEMORY_S
         self._checked_s = frame.time_s
         detail = _detail(frame.image)
+        clarity, self._last = _correlation(detail, self._last), detail
         if self._usual is None or (self._seen == "moved" and frame.time_s - self._since_s > SETTLED_S):
             self._usual = detail
-        seen = _compare(detail, self._usual)
+        seen: View = "ok"
+        if _size(self._usual) < MIN_DETAIL or self._clarity < CLEAR_CORRELATION:
+            rate = 1  # too plain or too dark to show a cover or a turn
+        else:
+            seen = _compare(detail, self._usual, clarity)
         if seen == "ok":
-            self._usual += (detail - self._usual) * (
-                1 if _size(self._usual) < MIN_DETAIL else INTERVAL_S / MEMORY_S
-            )
+            self._usual = self._usual + (detail - self._usual) * np.float32(rate)
+            self._clarity += (clarity - self._clarity) * rate
         if seen != self._seen:
             self._seen, self._since_s = seen, frame.time_s
         if frame.time_s - self._since_s >= PATIENCE_S:
@@ -63,13 +71,14 @@ def _size(detail: F32) -> float:
     return float(detail.std())
 
 
-def _compare(detail: F32, usual: F32) -> View:
-    if _size(usual) < MIN_DETAIL:
-        return "ok"
+def _correlation(detail: F32, other: F32) -> float:
+    return float(cv2.matchTemplate(detail, other[DRIFT:-DRIFT, DRIFT:-DRIFT], cv2.TM_CCORR_NORMED).max())
+
+
+def _compare(detail: F32, usual: F32, clarity: float) -> View:
     if _size(detail) < COVERED_DETAIL * _size(usual):
         return "covered"
-    shifts = cv2.matchTemplate(detail, usual[DRIFT:-DRIFT, DRIFT:-DRIFT], cv2.TM_CCORR_NORMED)
-    added = max(
-        _size(detail) / _size(usual), 1
-    )  # something new in view takes nothing from what is still there
-    return "moved" if shifts.max() * added < MOVED_CORRELATION else "ok"
+    added = max(_size(detail) / _size(usual), 1)  # something new takes nothing from what is still there
+    if _correlation(detail, usual) * added >= MOVED_CORRELATION:
+        return "ok"
+    return "moved" if clarity >= MOVED_CORRELATION else "covered"  # under a cover, a camera shows its noise

@@ -43,7 +43,7 @@ def five_million_frames(folder, seed, quick):
     with Mosquitto(folder) as broker:
         config = site(folder, f"mqtt.broker={broker.start().url}")
         with Client(config.mqtt, ["edgegait/node/gate/#"]) as client:
-            gauge = Gauge()
+            gauge = Gauge(quick)
             Node(config, Reel(pictures())).run()
             listen(client.catch_up(whole=True))
     assert heard == walked, f"{walked} walked, and {heard} were heard of"
