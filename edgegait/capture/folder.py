@@ -34,7 +34,7 @@ class Folder:
         images = [
             path
             for path in Path(name).iterdir()
-            if path.suffix.lower() in IMAGE_ENDINGS and not path.name.startswith(".") and path.is_file()
+            if path.suffix.lower() in IMAGE_ENDINGS and not path.name.startswith(".") and not path.is_dir()
         ]
         self._paths = sorted(_without_strays(images), key=_counted)
         self.length_hint = len(self._paths)
