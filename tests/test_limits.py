@@ -5,22 +5,23 @@ import re
 from pathlib import Path
 
 import pytest
-from node_rig import ADA, BOB, KEY, Site
+from node_rig import ADA, BOB, KEY, Site, cli, retained
 
 from edgegait.errors import ConfigError, EdgegaitError
 from edgegait.fleet import alerts, estate, fusion, messages, requests, settings, sharing, wire
 from edgegait.fleet.requests import MAX_REQUESTS, MAX_WAITING_REQUESTS, RATE_WINDOW_S, Gate, People
+from edgegait.gait import stretch
 from edgegait.gallery import backup, names, records, replica, store
 from edgegait.gallery.store import Gallery
-from edgegait.node import config, fuser
-from edgegait.vision import tracker
+from edgegait.node import config, fuser, toml
+from edgegait.vision import blobs, tracker
 
 STATED = {
     "Size of a request": requests.MAX_REQUEST_BYTES,
     "Size of a pushed config": messages.MAX_DESIRED_BYTES,
     "Size of a face's or a peer's message": fuser.MAX_MESSAGE_BYTES,
     "Names in such a message": fusion.MAX_LISTED,
-    "Size of a config file": config.MAX_FILE_BYTES,
+    "Size of a config file": toml.MAX_FILE_BYTES,
     "Nesting of lists and tables": wire.MAX_DEPTH,
     "Size of any message, on a broker from `fleet init`": estate.MAX_PACKET_BYTES,
     f"Requests to a node in any {RATE_WINDOW_S} s": MAX_REQUESTS,
@@ -32,6 +33,8 @@ STATED = {
     "Tags of a person": records.MAX_TAGS,
     "Size of one enrolment's walks": records.MAX_ENROLMENT_BYTES,
     "Tracks at one time": tracker.MAX_TRACKS,
+    "Blobs in a frame": blobs.MAX_BLOBS,
+    "Seconds of one walk": stretch.KEPT_S,
     "Alert rules": alerts.MAX_RULES,
     "Zones": alerts.MAX_ZONES,
 }
@@ -61,7 +64,7 @@ def test_nesting_is_counted_exactly_and_not_inside_text():
         (f"a = {nested(40)}", "at most 32 deep"),
         (f"a = {nested(100_000)}", "at most 32 deep"),
         ("a." * 100_000 + "a = 1", "at most 32 deep"),
-        ("#" * (config.MAX_FILE_BYTES + 1), "at most 1048576 bytes"),
+        ("#" * (toml.MAX_FILE_BYTES + 1), "at most 1048576 bytes"),
     ],
     ids=["deep", "very deep", "dotted", "large"],
 )
@@ -93,6 +96,15 @@ def test_a_node_names_the_limit_that_a_message_is_past(tmp_path, mosquitto, monk
         replies = [operator.ask("people") for _ in range(3)]
     assert [each["status"] for each in replies] == ["ok", "ok", "error"]
     assert "at most 2 in 3600 s" in replies[2]["error"]
+
+
+def test_a_push_that_nodes_would_refuse_for_its_size_is_not_sent(tmp_path, mosquitto):
+    rules = (f"[[alerts.rules]]\nname = '{number}'\ntags = {['x' * 128] * 30}\n" for number in range(100))
+    (tmp_path / "a.toml").write_text("".join(rules))
+    assert "at most 262144 bytes" in cli(
+        "fleet", "push", tmp_path / "a.toml", "--broker", mosquitto.url, code=1
+    )
+    assert retained(settings.MqttSettings(mosquitto.url), "edgegait/config/#") == {}
 
 
 def test_a_full_gallery_takes_new_walks_but_no_new_person(tmp_path, monkeypatch):

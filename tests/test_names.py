@@ -101,6 +101,15 @@ def test_through_a_node_home_assistant_and_the_commands(tmp_path, mosquitto):
     assert site.people() == {}
 
 
+def test_a_passphrase_from_a_notepad_file_is_the_one_that_can_be_typed(tmp_path, monkeypatch):
+    old, new = Site(tmp_path / "old.db", None), Site(tmp_path / "new.db", None)
+    old.enrol(ALL, ADA)
+    for site, command, passphrase in [(old, "export", "\ufeffopen sesame\r"), (new, "import", "open sesame")]:
+        monkeypatch.setenv("EDGEGAIT_PASSPHRASE", passphrase)
+        cli(command, tmp_path / "backup", "--db", site.path)
+    assert new.people() == {ALL: 2}
+
+
 def test_no_rule_leaves_a_name_on_the_broker_or_in_the_gallery(tmp_path, mosquitto):
     site = Site(tmp_path / "node" / "gallery.db", mosquitto)
     site.enrol("Lovelace", ADA)

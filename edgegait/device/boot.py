@@ -21,8 +21,9 @@ from edgegait.errors import ConfigError, EdgegaitError
 from edgegait.fleet.broker import broker_from
 from edgegait.gait.view.lens import homography_of
 from edgegait.match.parameters import load_parameters
-from edgegait.node.config import as_tables, flatten, from_tables, read_tables, read_values
+from edgegait.node.config import as_tables, flatten, from_tables, read_values
 from edgegait.node.policy import BUILT_IN_MODELS
+from edgegait.node.toml import read_tables
 
 GALLERY = "/var/lib/edgegait/gallery.db"
 HIDDEN = ("/boot", "/home")  # from the node, by its sandbox

@@ -9,7 +9,8 @@ import tomlkit
 
 from edgegait.device import files
 from edgegait.errors import ConfigError
-from edgegait.node.config import SETTINGS, check_tables, flatten, read_tables, tidy_key
+from edgegait.node.config import SETTINGS, check_tables, flatten, tidy_key
+from edgegait.node.toml import read_tables
 
 BOOT_FOLDER = Path("/boot/firmware")
 NAME = "edgegait.toml"

@@ -1,6 +1,7 @@
 """Where the broker is, and whether it may be used that way. Nothing here opens a connection."""
 
 import ipaddress
+import re
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,10 +36,13 @@ def broker_from(settings: MqttSettings) -> Broker:
     try:
         url = urlsplit(settings.broker)
         host, port = url.hostname or "", url.port
-        host.encode("idna")  # as the resolver will
+        if ":" in host:
+            ipaddress.ip_address(host)
+        elif not re.fullmatch(rb"[\w.-]+", host.encode("idna")):  # as the resolver will spell it
+            raise malformed
     except ValueError:
         raise malformed from None
-    if url.scheme not in _PORTS or not host or port == 0 or url.path.strip("/") or url.query or url.fragment:
+    if url.scheme not in _PORTS or port == 0 or url.path.strip("/") or url.query or url.fragment:
         raise malformed
 
     username = settings.username or (url.username and unquote(url.username)) or None

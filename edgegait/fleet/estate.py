@@ -48,6 +48,8 @@ class Estate(msgspec.Struct):
     def __post_init__(self) -> None:
         if missing := {*access.ROLES, *self.node_keys} - self.passwords.keys():
             raise ValueError(f"{min(missing)} has no password")
+        if self.mqtt.ca_file or self.mqtt.cert_file or self.mqtt.key_file:
+            raise ValueError("what logins have in common names no file")
 
     @classmethod
     def found(cls, kind: Kind, mqtt: MqttSettings, discovery_prefix: str) -> "Estate":

@@ -7,7 +7,7 @@ import msgspec
 
 from edgegait.errors import FleetError
 from edgegait.fleet.console import Console, NodeView, decoded
-from edgegait.fleet.messages import Desired, Layer, LayerHistory, Tables
+from edgegait.fleet.messages import MAX_DESIRED_BYTES, Desired, Layer, LayerHistory, Tables
 from edgegait.fleet.requests import Layers
 
 SLACK_S = 60.0  # beyond two trials: to wait for a walk to end, or to restart after a crash
@@ -40,6 +40,13 @@ class Push:
         if canaries and not trial:
             raise FleetError("no node of this layer is online to be a canary, so nothing was pushed")
         self._version += 1
+        if (
+            len(msgspec.json.encode(Desired(self._version, tables, tuple(trial), self.current)))
+            > MAX_DESIRED_BYTES
+        ):
+            raise FleetError(
+                f"a layer with its earlier values has at most {MAX_DESIRED_BYTES} bytes: nothing was pushed"
+            )
         if trial:
             self._say(f"Trying version {self._version} on {listed(trial)}.")
             try:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 from msgspec import field, inspect
@@ -17,12 +17,12 @@ from edgegait.errors import ConfigError
 from edgegait.fleet.alerts import AlertSettings
 from edgegait.fleet.fusion import FusionSettings
 from edgegait.fleet.settings import FleetSettings, HomeAssistantSettings, MqttSettings
-from edgegait.fleet.wire import MAX_DEPTH, TOO_DEEP, is_too_deep
 from edgegait.gait.settings import GaitSettings
 from edgegait.gallery.names import trimmed
 from edgegait.gallery.settings import GallerySettings
 from edgegait.match.settings import MatchSettings
 from edgegait.node.settings import EnrollSettings, NodeSettings, PrivacySettings
+from edgegait.node.toml import BACKSLASH_ADVICE, decode_toml, read_tables
 from edgegait.types import Section
 from edgegait.vision.settings import VisionSettings
 
@@ -31,14 +31,10 @@ PATHS = {"camera.source", "gallery.path", "vision.refiner", "match.parameters"} 
     f"mqtt.{name}_file" for name in ("ca", "cert", "key")
 }
 LEAST_LIKENESS = 0.7  # of a mistyped key to the one suggested
-MAX_FILE_BYTES = 2**20
 MAX_KEY_LENGTH = 64  # as an error repeats it
 
-_BACKSLASH = "put text that has a backslash in single quotes"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _UNDECODED = re.compile("[\ud800-\udfff]")  # how Python passes on the bytes of an argument that is not UTF-8
-# The TOML reader takes memory by the square of a dotted key's parts, so these are found before it runs.
-_DEEP_KEY = re.compile(rf"(?:^|[{{,])[^#=,.{{\n]*(?:\.[^#=,.{{\n]+){{{MAX_DEPTH}}}", re.MULTILINE)
 
 
 class Config(Section, frozen=True):
@@ -126,7 +122,7 @@ class Setting:
     def _check_text(self, text: str) -> None:
         has_lines = self.key == "mqtt.ca" or pipeline(text) is not None or not self.is_text
         if _CONTROL.search("".join(text.split()) if has_lines else text):  # such as the tab in "C:\temp"
-            raise ConfigError(f"{self.key} holds a control character: {_BACKSLASH}")
+            raise ConfigError(f"{self.key} holds a control character: {BACKSLASH_ADVICE}")
         if self.key in PATHS:
             try:
                 Path(text).expanduser()
@@ -189,30 +185,6 @@ def read_values(file: Path) -> dict[str, object]:
         raise ConfigError(f"{file}: {error}") from None
 
 
-def read_tables(file: Path) -> dict[str, Any]:
-    """A TOML file as it is written."""
-    try:
-        with file.open("rb") as opened:
-            content = opened.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise ConfigError(f"{file} is no config: one has at most {MAX_FILE_BYTES} bytes")
-        return _decode(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise ConfigError(f"cannot read the config {file}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{file} is not UTF-8 text: save it again with that encoding") from None
-    except (msgspec.DecodeError, ValueError) as error:
-        advice = f"use straight quotes, plain spaces, and true and false in lower case; {_BACKSLASH}"
-        raise ConfigError(f"{file} is not valid TOML: {error}; {advice}") from None
-
-
-def _decode(text: str) -> dict[str, Any]:
-    with suppress(RecursionError):
-        if not _DEEP_KEY.search(text) and not is_too_deep(tables := msgspec.toml.decode(text)):
-            return cast(dict[str, Any], tables)
-    raise msgspec.DecodeError(TOO_DEEP)
-
-
 def as_typed(secret: str) -> str:
     """Without the byte order mark and the line end that it has from a file, and that nobody can type."""
     return secret.removeprefix("\ufeff").rstrip("\r\n")
@@ -230,7 +202,7 @@ def override(word: str) -> tuple[str, object]:
     except ConfigError:
         # Plain text first, so that a node called 007 needs no quotes; lists are written as in the file.
         with suppress(msgspec.DecodeError, ValueError, ConfigError):
-            return setting.key, setting.check(_decode(f"value = {text}")["value"])
+            return setting.key, setting.check(decode_toml(f"value = {text}")["value"])
         raise
 
 
