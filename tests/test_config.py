@@ -58,13 +58,14 @@ def test_later_values_win_and_leave_the_rest(load):
     [
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
         CLEAN.replace("[node]", "  [ Node ]  ").replace("id =", "\tID="),
         CLEAN.replace('"gate"', '" gate "').replace('"default"', '"Default "'),
         CLEAN.replace("0.95", '"0.95"').replace("true", '"True"'),
         CLEAN.replace("timeout_s", "timeout-s"),
         CLEAN.replace("[node]\nid", "node.id"),
     ],
-    ids=["bom", "crlf", "keys", "values", "quoted", "hyphen", "dotted"],
+    ids=["bom", "crlf", "cr", "keys", "values", "quoted", "hyphen", "dotted"],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(load, text):
     assert load(text) == load(CLEAN)

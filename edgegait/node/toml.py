@@ -19,11 +19,11 @@ _DEEP_KEY = re.compile(rf"(?:^|[{{,])[^#=,.{{\n]*(?:\.[^#=,.{{\n]+){{{MAX_DEPTH}
 def read_tables(file: Path) -> dict[str, Any]:
     """A TOML file as it is written."""
     try:
-        with file.open("rb") as opened:
-            content = opened.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
+        with file.open(encoding="utf-8-sig") as opened:
+            text = opened.read(MAX_FILE_BYTES + 1)
+        if len(text) > MAX_FILE_BYTES:
             raise ConfigError(f"{file} is no config: one has at most {MAX_FILE_BYTES} bytes")
-        return decode_toml(content.decode("utf-8-sig"))
+        return decode_toml(text)
     except OSError as error:
         raise ConfigError(f"cannot read the config {file}: {error.strerror}") from None
     except UnicodeDecodeError:
