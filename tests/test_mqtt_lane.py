@@ -13,6 +13,7 @@ from edgegait.fleet.client import Client
 from edgegait.fleet.lane import Lane
 from edgegait.fleet.link import Link
 from edgegait.fleet.settings import MqttSettings
+from edgegait.gallery import retry
 from edgegait.gallery.clock import Moment
 from edgegait.gallery.outbox import Outbox
 from edgegait.gallery.report import Report
@@ -131,17 +132,21 @@ def test_a_full_outbox_drops_the_oldest_and_says_so_once(gallery, mosquitto, dra
         assert heard(client) == [5, 6, 7]
 
 
-def test_reports_wait_in_memory_when_the_card_fails_too(gallery, mosquitto, drain, monkeypatch):
+def test_reports_wait_in_memory_when_the_card_fails_too(gallery, mosquitto, drain, monkeypatch, caplog):
     monkeypatch.setattr(lanes, "MAX_HELD", 4)
     monkeypatch.setattr(lanes, "STORE_AFTER_S", 3600)
     gallery.enrol("Ada", [Sample("gate", b"", "key", b"")])
     with gallery.database.reading() as db:
         db.execute("PRAGMA query_only = ON")
     lane = new_lane(gallery)
-    for number in range(6):
+    monkeypatch.setattr(retry, "FIRST_PAUSE_S", 3600)
+    lane.post(report(0))
+    with pytest.raises(GalleryError, match="readonly"):
+        lane.pump(None)
+    for number in range(1, 6):
         lane.post(report(number))
-        with pytest.raises(GalleryError, match="readonly"):
-            lane.pump(None)
+        lane.pump(None)  # which spares the card another attempt
+    assert caplog.text.count("the oldest are being dropped") == 1
     with listener(mosquitto) as client:
         drain(lane)
         assert (heard(client), lane.dropped) == ([2, 3, 4, 5], 2)

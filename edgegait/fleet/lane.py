@@ -15,6 +15,7 @@ from edgegait.fleet.link import Connection, Message
 from edgegait.gallery.clock import Moment
 from edgegait.gallery.outbox import Outbox
 from edgegait.gallery.report import Report
+from edgegait.gallery.retry import Retry
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ class Lane:
         self._render = render
         self._removed_s = time.monotonic()
         self._overflowing = False
+        self._retry = Retry()
 
         self._lock = threading.Lock()  # guards the rest, and is never held over the card's I/O
         self._connection: Connection | None = None
@@ -91,10 +93,12 @@ class Lane:
             overdue = bool(self._held) and (
                 connection is None or self._held[0][1].moment.age_s(Moment.now()) > STORE_AFTER_S
             )
+        if len(self._held) == MAX_HELD and not self._fleeting:
+            self._note_overflow("the queue in memory", MAX_HELD)
         if overdue and not self._fleeting:
-            self.store()
+            self._retry.attempt(self.store)
         elif self._delivered >= self._stored or time.monotonic() - self._removed_s > REMOVE_EVERY_S:
-            self._remove_delivered()
+            self._retry.attempt(self._remove_delivered)
 
     def store(self) -> None:
         """Bring the outbox up to date, so that a restart neither loses nor repeats a report."""
@@ -109,18 +113,19 @@ class Lane:
             self._stored = held[-1][0]
             self._release_through(self._stored)
             self.dropped += dropped
-        if dropped and not self._overflowing:
-            log.warning(
-                "the outbox is full at %d %ss: the oldest are being dropped",
-                self._outbox.limit,
-                self._outbox.lane,
-            )
+        if dropped:
+            self._note_overflow("the outbox", self._outbox.limit)
         self._overflowing = bool(dropped)
 
     def keep_only(self, enrolled: Container[str]) -> None:
         """Do in memory what an erasure has done in the outbox."""
         with self._lock:
             self._held = deque((seq, kept) for seq, report in self._held if (kept := report.among(enrolled)))
+
+    def _note_overflow(self, place: str, limit: int) -> None:
+        if not self._overflowing:
+            log.warning("%s is full at %d %ss: the oldest are being dropped", place, limit, self._outbox.lane)
+        self._overflowing = True
 
     def _send_stored(self) -> None:
         # `post` sends nothing while `_sent` trails `_stored`, so the rows cannot be overtaken.

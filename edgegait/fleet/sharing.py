@@ -13,7 +13,6 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
-from edgegait.errors import GalleryError
 from edgegait.fleet.link import Connection, Message
 from edgegait.fleet.messages import SharingState, Topics, key_topic
 from edgegait.fleet.settings import FleetSettings
@@ -22,13 +21,13 @@ from edgegait.gallery import replica
 from edgegait.gallery.names import new_id
 from edgegait.gallery.notes import Note
 from edgegait.gallery.records import MAX_ENROLMENT_BYTES, MAX_PEOPLE, Bundle, Erasure, Label
+from edgegait.gallery.retry import Retry
 from edgegait.gallery.store import Gallery
 
 log = logging.getLogger(__name__)
 
 WINDOW = 8  # enrolments on their way in or out; no more walks than theirs are ever in memory
 MARKER_RETRY_S = 10.0
-CARD_RETRY_S = 10.0
 REPAIR_WITHIN_S = 3.0
 REPAIR_SKEW = 6.0  # about the log of the largest fleet
 MAX_INDEX_BYTES = 64 * 1024
@@ -50,7 +49,9 @@ class Sharing:
         self._use_key(self._envelope)
         self._unread: deque[Message] = deque(maxlen=MAX_UNREAD)
         self._erasures: dict[str, Erasure] = {}  # heard, and not yet stored
-        self._repair_s, self._retry_s = math.inf, -math.inf
+        self._repair_s = math.inf
+        # Apart, so that walks for which the card has no room cannot hold up an erasure.
+        self._erasing, self._adding = Retry(), Retry()
         self._refresh()
         self._begin(None)
 
@@ -114,9 +115,9 @@ class Sharing:
             log.warning("sharing waits for the broker to return a message on %s", self._topics["sync"])
             self._send_marker(connection, self._marker)
         if self._news:
-            if time.monotonic() < self._retry_s:
-                return
-            self._store(connection)
+            if not self._store():
+                return  # nor is the broker put right from a gallery that lags it
+            self._end_round(connection)
             self._fetch(connection)
         if self._indexed:
             self._repair(connection)
@@ -174,16 +175,21 @@ class Sharing:
         self._shelf = Shelf(self._topics.prefix, key)
         return True
 
-    def _store(self, connection: Connection) -> None:
+    def _store(self) -> bool:
+        """False while the card is being spared after an error."""
         labels = {each.label.person: each.label for each in self._listings.values()}
         answered = self._marker is None
-        if self._erasures:  # on their own, so that walks for which the card has no room cannot hold them up
-            self._merge(list(self._erasures.values()), {}, [])
+        erasures = list(self._erasures.values())
+        if erasures and not self._erasing.attempt(lambda: self._merge(erasures, {}, [])):
+            return False
         fetched = (each for each in self._fetched.values() if answered and each.person in labels)
         bundles = [each for each in fetched if self._held.lacks(each.id, each.person)]
         if bundles or any(map(self._held.trails, labels.values())):
-            self._merge([], labels, bundles)
-        if answered and self._fetching:
+            return self._adding.attempt(lambda: self._merge([], labels, bundles))
+        return True
+
+    def _end_round(self, connection: Connection) -> None:
+        if self._marker is None and self._fetching:
             connection.unsubscribe(list(self._fetching))
             self._lost.update(pair[0] for topic, pair in self._fetching.items() if topic not in self._fetched)
             self._fetching, self._fetched = {}, {}
@@ -191,11 +197,7 @@ class Sharing:
         self._repair_s = min(self._repair_s, time.monotonic() + _repair_delay_s())
 
     def _merge(self, erasures: list[Erasure], labels: Mapping[str, Label], bundles: list[Bundle]) -> None:
-        try:
-            replica.merge(self._gallery, erasures, labels, bundles, "fleet")
-        except GalleryError:
-            self._retry_s = time.monotonic() + CARD_RETRY_S
-            raise
+        replica.merge(self._gallery, erasures, labels, bundles, "fleet")
         self._refresh()
 
     def _refresh(self) -> None:

@@ -7,6 +7,7 @@ import msgspec
 from sqlite_utils import Database as Tables
 
 from edgegait.gallery.database import DamageError, Database
+from edgegait.gallery.retry import Retry
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,7 @@ class Note(Generic[T]):
         self._name = name
         self._blank = self._on_card = blank
         self._losses = database.losses
+        self._retry = Retry()
 
     def read(self) -> T:
         with self._database.reading() as db:
@@ -38,9 +40,12 @@ class Note(Generic[T]):
         if self._losses != self._database.losses:
             self._on_card, self._losses = self._blank, self._database.losses
         if value != self._on_card:
-            with self._database.writing() as db:
-                db.execute("REPLACE INTO notes VALUES (?, ?)", [self._name, msgspec.json.encode(value)])
-            self._on_card = value
+            self._retry.attempt(lambda: self._write(value))
+
+    def _write(self, value: T) -> None:
+        with self._database.writing() as db:
+            db.execute("REPLACE INTO notes VALUES (?, ?)", [self._name, msgspec.json.encode(value)])
+        self._on_card = value
 
 
 def is_sound(note: bytes) -> bool:

@@ -8,8 +8,9 @@ from edgegait.gallery.store import Gallery
 
 FIRST_LOOK_S = 60.0  # a large gallery is not examined as it opens, which would slow the start
 LOOK_EVERY_S = 86_400.0
-SECOND_LOOK_S = 60.0  # the least time between two looks that mend nothing
+SECOND_LOOK_S = 60.0  # after a look that mended nothing, and twice as long after each further one
 COUNT_EVERY_S = 1.0
+_MAX_DOUBLINGS = 6
 
 
 class Patrol:
@@ -19,7 +20,7 @@ class Patrol:
         self._gallery = gallery
         self._due_s = time.monotonic() + FIRST_LOOK_S
         self._rested_s = self._count_s = -math.inf
-        self._copies = 0
+        self._copies = self._vain_looks = 0
 
     @property
     def damaged_copies(self) -> int:
@@ -37,7 +38,8 @@ class Patrol:
         if gallery.claim is not None:
             gallery.claim.vouch(gallery.database.inode)
         if now_s >= self._due_s or (gallery.database.suspect and now_s >= self._rested_s):
-            self._due_s, self._rested_s = now_s + LOOK_EVERY_S, now_s + SECOND_LOOK_S
+            self._due_s, self._rested_s = now_s + LOOK_EVERY_S, now_s + SECOND_LOOK_S * 2**self._vain_looks
+            self._vain_looks = min(self._vain_looks + 1, _MAX_DOUBLINGS) if gallery.database.suspect else 0
             if gallery.mend():
-                self._rested_s = self._count_s = now_s
+                self._rested_s, self._count_s, self._vain_looks = now_s, now_s, 0
             gallery.scrub()

@@ -347,7 +347,9 @@ def kernel_cache_damaged(folder, seed, quick):
     assert done.returncode == 0 and "building the kernels" in done.stderr and cache.is_whole(library), (
         done.stderr
     )
-    return f"A flipped bit was seen; the node rebuilt them and ran, in {time.monotonic() - began_s:.0f} s"
+    return (
+        f"A flipped bit was seen; the node rebuilt its kernels and ran, in {time.monotonic() - began_s:.0f} s"
+    )
 
 
 def gallery_in_use(folder, seed, quick):
