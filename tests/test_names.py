@@ -8,7 +8,7 @@ import jinja2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from node_rig import ADA, BLANK, Site, cli, pictures, retained
+from node_rig import ADA, Site, cli, pictures, retained
 
 from edgegait.errors import GalleryError
 from edgegait.evaluate.layouts import read_entries
@@ -111,20 +111,26 @@ def test_a_passphrase_from_a_notepad_file_is_the_one_that_can_be_typed(tmp_path,
 
 
 def test_no_rule_leaves_a_name_on_the_broker_or_in_the_gallery(tmp_path, mosquitto):
-    site = Site(tmp_path / "node" / "gallery.db", mosquitto)
+    site = Site(tmp_path / "node" / "gallery.db", mosquitto, "fleet.trial_s=0.5")
     site.enrol("Lovelace", ADA)
-    (file := tmp_path / "push.toml").write_text("[[alerts.rules]]\nname = 'r'\npeople = ['Lovelace']")
+    (file := tmp_path / "push.toml").write_text("[[alerts.rules]]\nname = 'r'\npeople = ['LOVELACE']")
     local = (
         "alerts.zones=[{name = 'door', polygon = [[0, 0], [1, 0], [1, 1]]}]",
         "alerts.rules=[{name = 'Lovelace is home', people = ['Lovelace'], zones = ['door']}]",
     )
-    with site.online(*local, idle=BLANK) as (_, operator):
-        assert "write `tags`" in cli("fleet", "push", file, "--broker", mosquitto.url, code=1)
+    with site.online(*local, idle=pictures(ADA)[0]) as (stage, operator):
         operator.push("node/gate", 1, {"alerts": {"zones": []}})
         assert "alert rule 1 needs a zone" in operator.config("rejected")["error"]
-        assert b"Lovelace" not in b"".join(retained(MqttSettings(mosquitto.url), "#").values())
-        operator.push("all", 1, {"alerts": {"rules": [{"name": "r", "people": ["Lovelace"]}]}})
-        operator.next("config", lambda report: "write `tags`" in str(report["error"]))
+        operator.push("node/gate", 2, {})
+        cli("fleet", "push", file, "--broker", mosquitto.url)
+        assert b"lovelace" not in b"".join(retained(MqttSettings(mosquitto.url), "#").values()).lower()
+        stage.show(pictures(ADA))
+        assert operator.next("alert")["rules"] == ["r"]
+
+        operator.push("node/gate", 3, {"alerts": {"rules": [{"name": "by hand", "people": ["Lovelace"]}]}})
+        operator.config("applied", node=3)
+        stage.show(pictures(ADA))
+        assert operator.next("alert")["rules"] == ["by hand"]
         said = cli("fleet", "forget", "Lovelace", "--broker", mosquitto.url)
-    assert "edgegait/config/all holds the name" in said
-    assert b"Lovelace" not in site.on_disk()
+    assert "edgegait/config/node/gate holds the name" in said
+    assert b"lovelace" not in site.on_disk().lower()

@@ -1,5 +1,6 @@
 """The `[alerts]` table, and which of its rules a walk meets."""
 
+import hashlib
 import re
 import time
 from collections.abc import Collection, Sequence
@@ -18,6 +19,7 @@ from edgegait.vision.settings import Point, Polygon
 
 MIN_TRAVEL = 0.05  # of the picture; a shorter path has no direction
 MAX_RULES, MAX_ZONES = 100, 32
+_DIGEST = re.compile("#[0-9a-f]{32}")
 _HOURS = re.compile(r"([0-9]{1,2}):([0-5][0-9]) ?[-\N{EN DASH}] ?([0-9]{1,2}):([0-5][0-9])")
 
 Walker = Literal["match", "unknown", "unidentifiable"]
@@ -90,6 +92,13 @@ class AlertSettings(Section, frozen=True):
                     raise ValueError(f"alert rule {number} needs a zone {zone!r} in alerts.zones")
 
 
+def digest_of(name: str) -> str:
+    """What stands for a name in a pushed rule, which outlives a `forget`. A digest stays as it is."""
+    if _DIGEST.fullmatch(name):
+        return name
+    return f"#{hashlib.sha256(f'edgegait rule {folded(name)}'.encode()).hexdigest()[:32]}"
+
+
 def zones_on(path: Sequence[Point], zones: Sequence[Zone]) -> tuple[str, ...]:
     return tuple(zone.name for zone in zones if any(map(zone.holds, path)))
 
@@ -143,7 +152,7 @@ def _is_wanted(rule: Rule, report: Report, name: str | None, tags: Collection[st
         return False
     if report.result == "unknown" or not (rule.people or rule.tags):
         return True
-    return _has_any(rule.people, [name or ""]) or _has_any(rule.tags, tags)
+    return _has_any(rule.people, [name, digest_of(name)] if name else []) or _has_any(rule.tags, tags)
 
 
 def _has_any(listed: tuple[str, ...], texts: Collection[str]) -> bool:

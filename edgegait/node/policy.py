@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from functools import cache
-from typing import cast
+from typing import Any
 
 import msgspec
 
 from edgegait.errors import ConfigError
-from edgegait.fleet.alerts import Rule
+from edgegait.fleet.alerts import digest_of
 from edgegait.fleet.messages import Tables
 from edgegait.node.config import SETTINGS, Config, as_tables, check_tables, from_tables
 
@@ -39,13 +39,19 @@ def pushed_values(tables: Tables) -> dict[str, object]:
             values[key] = str(values[key]).lower()
             if values[key] not in names:
                 raise ConfigError(f"{key} may be pushed only as {' or '.join(names)}: a file is local only")
-    if any(rule.people for rule in cast(Iterable[Rule], values.get("alerts.rules", ()))):
-        raise ConfigError(
-            "a pushed alert rule cannot have `people`, since the broker and every node would keep the names "
-            "after a `forget`: give those people a tag, and write `tags`"
-        )
-    plain: dict[str, object] = msgspec.json.decode(msgspec.json.encode(values))
+    plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(values))
+    for rule in plain.get("alerts.rules", ()):
+        if "people" in rule:
+            rule["people"] = list(map(digest_of, rule["people"]))
     return plain
+
+
+def storable(tables: Tables) -> Tables:
+    """A layer with no names in its rules. One that is not valid is left, since it is never stored."""
+    try:
+        return as_tables(pushed_values(tables))
+    except ConfigError:
+        return tables
 
 
 def overlay(local: Config, layers: Iterable[Tables]) -> Config:
