@@ -17,7 +17,7 @@ from edgegait.fleet.wire import MessageError, decode
 from edgegait.gallery.database import Database
 from edgegait.gallery.notes import Note
 from edgegait.node.config import Config
-from edgegait.node.policy import overlay, reportable
+from edgegait.node.policy import overlay, reportable, storable
 
 log = logging.getLogger(__name__)
 
@@ -140,7 +140,7 @@ class Rollout:
             return None
         if desired.targets is not None and self._local.node.id not in desired.targets:
             return None
-        self._waiting[name] = desired
+        self._waiting[name] = replace(desired, config=storable(desired.config))
         return name
 
     @property

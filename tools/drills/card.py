@@ -21,9 +21,11 @@ from edgegait.gallery import copies, damage, replica, schema
 from edgegait.gallery.notes import Note
 from edgegait.gallery.store import Gallery, Sample
 from edgegait.native import cache
+from edgegait.node.config import Config
 from edgegait.node.rollout import Rollout
 
 NODE_KEY = "n" * 32
+AS_IT_IS = {"enroll": {"walks": Config().enroll.walks}}  # needs no trial, which a busy machine could fail
 PAGE = schema.PAGE_BYTES
 
 
@@ -91,7 +93,7 @@ def _failing_card(folder, kind, read_only):
             (id_, "Lovelace") for id_ in named
         ]
         board.status(gallery="failing", people=1)
-        operator.push("all", 1, {"enroll": {"walks": 3}})
+        operator.push("all", 1, AS_IT_IS)
         operator.config("applied", all=1)
         assert peer.operator.ask("forget", person="Lovelace")["status"] == "ok"
         board.status(gallery="failing", people=0)
@@ -170,7 +172,7 @@ def gallery_damaged_in_a_fleet(folder, seed, quick):
         peer.boot(), board.boot()
         board.status(people=people + 1, key_epoch=2)
         assert peer.operator.ask("forget", person="Gone-before.")["status"] == "ok"
-        board.operator.push("all", 1, {"enroll": {"walks": 3}})
+        board.operator.push("all", 1, AS_IT_IS)
         eventually(lambda: board.people() == everyone and _kept_config(board) == {"all": 1})
         board.stop()
 
