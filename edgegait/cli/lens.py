@@ -31,19 +31,20 @@ def command(paths: tuple[str, ...], azimuth: float | None, masks: bool) -> None:
     """Find the field of view of the camera that took each PATH, from walks that come nearer or go away."""
     config = options.config()
     clips = [open_clip(path, config.camera.fps) for path in paths]
+    lens, focals, count = Lens(replace(config.gait, fov_deg=None)), [], 0
     with progress.reading(clips) as frames:
-        walks = [walk for clip in clips for walk in usable_walks(clip, frames(clip), config, masks=masks)]
-    if not (walks := list(filter(is_telling, walks))):
+        walks = (walk for clip in clips for walk in usable_walks(clip, frames(clip), config, masks=masks))
+        for walk in filter(is_telling, walks):
+            count += 1
+            if azimuth is None:
+                lens.learn(walk)
+            else:
+                focals.append(calibrated_optics(walk, azimuth).focal)
+    if not count:
         raise EdgegaitError(
             f"no walk shows the lens: it takes {TELLING_STEPS:.0f} steps in a straight line, "
             f"at least {TELLING_DEG:.0f} degrees from a side view"
         )
-    if azimuth is None:
-        lens = Lens(replace(config.gait, fov_deg=None))
-        for walk in walks:
-            lens.learn(walk)
-        optics = lens.optics
-        within = f", the focal length is known to about {100 * math.expm1(optics.doubt):.0f}%"
-    else:
-        optics, within = Optics(geometric_mean(calibrated_optics(walk, azimuth).focal for walk in walks)), ""
-    print(f"# From {counted(len(walks), 'walk')}{within}.\n[gait]\nfov_deg = {optics.fov_deg:.1f}")
+    optics = Optics(geometric_mean(focals)) if focals else lens.optics
+    within = "" if focals else f", the focal length is known to about {100 * math.expm1(optics.doubt):.0f}%"
+    print(f"# From {counted(count, 'walk')}{within}.\n[gait]\nfov_deg = {optics.fov_deg:.1f}")

@@ -19,6 +19,7 @@ from edgegait.node.config import Config
 
 # A normalised walk is several times the size of its recording, too much to keep for a large data set.
 _walk_of = lru_cache(maxsize=2048)(to_walk)
+_part_of = lru_cache(maxsize=64)(to_walk)  # a walk that has not ended is needed only while it is judged
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,8 @@ class Passage:
     def sightings(self) -> Iterator[Sighting]:
         """As a `Judge` would have heard them."""
         for sighting, recording in self.news:
-            yield replace(sighting, walk=_walk_of(recording) if recording else None)
+            normalised = _walk_of if sighting.ended else _part_of
+            yield replace(sighting, walk=normalised(recording) if recording else None)
 
     def walks(self, *, alone: bool = False) -> list[Walk]:
         """The usable walks, longest first. With `alone`, those that `edgegait enroll` would take."""
