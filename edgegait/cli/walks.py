@@ -1,6 +1,6 @@
 """The walks in a recording."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from edgegait.capture.frame import Clip, Frame
 from edgegait.errors import EdgegaitError
@@ -9,10 +9,14 @@ from edgegait.gait.walk import Walk
 from edgegait.node.config import Config
 
 
-def usable_walks(clip: Clip, frames: Iterable[Frame], config: Config, *, masks: bool) -> list[Walk]:
-    """Each whole walk in a clip's frames. There must be one."""
-    ended = [each for each in scan(frames, config.vision, config.gait, masks=masks) if each.ended]
-    if walks := [each.walk for each in ended if each.walk]:
-        return walks
-    cause = next((each.reason.advice for each in ended if each.reason), "no walker was seen")
-    raise EdgegaitError(f"{clip.name} holds no usable walk, as {cause}")
+def usable_walks(clip: Clip, frames: Iterable[Frame], config: Config, *, masks: bool) -> Iterator[Walk]:
+    """Each whole walk in a clip's frames, as it ends. There must be one."""
+    found, reason = False, None
+    for each in scan(frames, config.vision, config.gait, masks=masks):
+        reason = reason or each.reason
+        if each.ended and each.walk:
+            found = True
+            yield each.walk
+    if not found:
+        cause = reason.advice if reason else "no walker was seen"
+        raise EdgegaitError(f"{clip.name} holds no usable walk, as {cause}")
