@@ -3,7 +3,6 @@
 Two nodes that enrol one name at once give it two ids. All the ids of a name are one person here.
 """
 
-import logging
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
@@ -16,7 +15,7 @@ from msgspec import UNSET, UnsetType
 
 from edgegait.errors import EnrolmentError, GalleryError
 from edgegait.gait.walk import Recording
-from edgegait.gallery import codec, copies, damage, rows
+from edgegait.gallery import copies, damage, rows, walks
 from edgegait.gallery.claim import Claim, await_daemon
 from edgegait.gallery.clock import Moment
 from edgegait.gallery.database import DamageError, Database, explained
@@ -24,9 +23,6 @@ from edgegait.gallery.names import clean_name, clean_tags, new_id, next_enrolmen
 from edgegait.gallery.records import LAST_EXPIRY_S, MAX_ENROLMENT_BYTES, MAX_PEOPLE, Bundle, Erasure, Label
 from edgegait.gallery.records import Sample as Sample
 
-log = logging.getLogger(__name__)
-
-_TEMPLATE_BATCH = 16  # two batches are in memory at once, and a fused template can be 37 kB
 _PAST_EXPIRY_S = 86_400
 EXAMINED_BYTES = 4 * 2**20  # a file up to this size is read whole as it opens
 # A damaged value of the wrong type surfaces as one of the last three.
@@ -301,61 +297,10 @@ class Gallery:
                     db.execute("UPDATE counters SET scrubbed = max(scrubbed, ?)", [erasures])
 
     def templates(self, key: str, derive: Callable[[Recording], bytes]) -> Iterator[tuple[str, bytes]]:
-        """(person id, template) for each walk. Those not cached under `key` are derived, one at a time."""
-        seq = 0
-        while batch := self._cached_after(seq, key):
-            derived = {}
-            for _, walk, person, template in batch:
-                if template is None and (recording := self._recording(walk)) is not None:
-                    template = derived[walk] = derive(recording)
-                if template is not None:
-                    yield person, template
-            if derived:
-                self._keep(key, derived)
-            seq = batch[-1][0]
+        return walks.templates(self.database, key, derive)
 
     def recordings(self) -> Iterator[tuple[str, Recording]]:
-        """(person id, recording) for each walk, one at a time."""
-        seq = 0
-        while batch := self._cached_after(seq, ""):
-            for _, walk, person, _ in batch:
-                if (recording := self._recording(walk)) is not None:
-                    yield person, recording
-            seq = batch[-1][0]
-
-    def _cached_after(self, seq: int, key: str) -> list[tuple[int, str, str, bytes | None]]:
-        # In batches, so that no lock is held while the caller computes.
-        with self.database.reading() as db:
-            found = db.execute(
-                """SELECT walks.seq, walks.id, enrolments.person, template, templates.checksum FROM walks
-                JOIN enrolments ON enrolments.id = walks.enrolment
-                LEFT JOIN templates ON templates.walk = walks.id AND templates.key = ?
-                WHERE walks.seq > ? ORDER BY walks.seq LIMIT ?""",
-                [key, seq, _TEMPLATE_BATCH],
-            ).fetchall()
-        return [
-            (at, walk, person, kept if rows.is_sound(key, kept, sum_) else None)
-            for at, walk, person, kept, sum_ in found
-        ]
-
-    def _recording(self, walk: str) -> Recording | None:
-        """None if another process has erased the walk meanwhile, or if it is damaged."""
-        with self.database.reading() as db:
-            row = db.execute("SELECT recording FROM walks WHERE id = ?", [walk]).fetchone()
-        try:
-            return None if row is None else codec.decode(row[0])
-        except GalleryError as error:  # one bad walk must not cost everyone else their recognition
-            log.warning("%s", error)
-            self.database.suspect = True
-            return None
-
-    def _keep(self, key: str, templates: dict[str, bytes]) -> None:
-        try:
-            with self.database.writing() as db:
-                for walk, template in templates.items():
-                    rows.put_template(db, walk, key, template)
-        except GalleryError as error:  # a read-only or full card must not stop recognition
-            log.warning("templates were not cached: %s", error)
+        return walks.recordings(self.database)
 
 
 def _people(db: sqlite_utils.Database, name: str | None, withheld: Set[str]) -> list[Person]:

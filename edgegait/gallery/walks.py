@@ -1,0 +1,77 @@
+"""Reads every stored walk in turn, or the template that is cached for it."""
+
+import logging
+from collections.abc import Callable, Iterator
+
+from edgegait.errors import GalleryError
+from edgegait.gait.walk import Recording
+from edgegait.gallery import codec, rows
+from edgegait.gallery.database import Database
+
+log = logging.getLogger(__name__)
+
+_TEMPLATE_BATCH = 16  # two batches are in memory at once, and a fused template can be 37 kB
+
+
+def templates(
+    database: Database, key: str, derive: Callable[[Recording], bytes]
+) -> Iterator[tuple[str, bytes]]:
+    """(person id, template) for each walk. Those not cached under `key` are derived, one at a time."""
+    seq = 0
+    while batch := _cached_after(database, seq, key):
+        derived = {}
+        for _, walk, person, template in batch:
+            if template is None and (recording := _recording(database, walk)) is not None:
+                template = derived[walk] = derive(recording)
+            if template is not None:
+                yield person, template
+        if derived:
+            _keep(database, key, derived)
+        seq = batch[-1][0]
+
+
+def recordings(database: Database) -> Iterator[tuple[str, Recording]]:
+    """(person id, recording) for each walk, one at a time."""
+    seq = 0
+    while batch := _cached_after(database, seq, ""):
+        for _, walk, person, _ in batch:
+            if (recording := _recording(database, walk)) is not None:
+                yield person, recording
+        seq = batch[-1][0]
+
+
+def _cached_after(database: Database, seq: int, key: str) -> list[tuple[int, str, str, bytes | None]]:
+    # In batches, so that no lock is held while the caller computes.
+    with database.reading() as db:
+        found = db.execute(
+            """SELECT walks.seq, walks.id, enrolments.person, template, templates.checksum FROM walks
+            JOIN enrolments ON enrolments.id = walks.enrolment
+            LEFT JOIN templates ON templates.walk = walks.id AND templates.key = ?
+            WHERE walks.seq > ? ORDER BY walks.seq LIMIT ?""",
+            [key, seq, _TEMPLATE_BATCH],
+        ).fetchall()
+    return [
+        (at, walk, person, kept if rows.is_sound(key, kept, sum_) else None)
+        for at, walk, person, kept, sum_ in found
+    ]
+
+
+def _recording(database: Database, walk: str) -> Recording | None:
+    """None if another process has erased the walk meanwhile, or if it is damaged."""
+    with database.reading() as db:
+        row = db.execute("SELECT recording FROM walks WHERE id = ?", [walk]).fetchone()
+    try:
+        return None if row is None else codec.decode(row[0])
+    except GalleryError as error:  # one bad walk must not cost everyone else their recognition
+        log.warning("%s", error)
+        database.suspect = True
+        return None
+
+
+def _keep(database: Database, key: str, templates: dict[str, bytes]) -> None:
+    try:
+        with database.writing() as db:
+            for walk, template in templates.items():
+                rows.put_template(db, walk, key, template)
+    except GalleryError as error:  # a read-only or full card must not stop recognition
+        log.warning("templates were not cached: %s", error)
