@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from msgspec import UNSET
@@ -85,7 +86,7 @@ class Engine:
         A walk with someone else in view is left out, since it could be theirs.
         """
         tags = (tags,) if isinstance(tags, str) else tags  # or each letter would become a tag
-        self._gallery.check_enrolment(person, tags, expires)
+        self._gallery.despite_damage(lambda: self._gallery.check_enrolment(person, tags, expires))
         clips = list({_identity(clip): clip for clip in self._open(recordings)}.values())
         samples: list[Sample] = []
         remarks = []
@@ -106,7 +107,8 @@ class Engine:
         if not samples:
             causes = "; ".join(why for why, _ in faults.most_common()) or NOBODY_SEEN
             raise EnrolmentError(f"nothing was enrolled, as {causes}")
-        enrolled = self._gallery.enrol(person, samples, tags=tags, expires=expires)
+        enrol = partial(self._gallery.enrol, person, samples, tags=tags, expires=expires)
+        enrolled = self._gallery.despite_damage(enrol)
         return Enrolled(enrolled, enrolled.enrolments[-1].id, len(samples), tuple(remarks))
 
     def identify(self, *recordings: Recording, masks: bool = False) -> Iterator[Event]:
@@ -114,7 +116,7 @@ class Engine:
         return self._events(self._open(recordings), masks)
 
     def people(self) -> list[Person]:
-        return self._gallery.people()
+        return self._gallery.despite_damage(self._gallery.people)
 
     def forget(self, person: str) -> Person:
         """Erase them for good. Returns what was there."""
@@ -133,7 +135,8 @@ class Engine:
             for clip in clips:
                 judge = Judge(self._roster.recogniser, self._config.match)
                 for sighting in self._scan(frames(clip), masks):
-                    lineup = self._roster.lineup()  # someone may be forgotten during a long recording
+                    # Asked each time, since someone may be forgotten during a long recording.
+                    lineup = self._gallery.despite_damage(self._roster.lineup)
                     if decision := judge.consider(sighting, lineup.index):
                         report = new_report(decision, node=self._config.node.id, source=clip.name)
                         if event := lineup.event(report):

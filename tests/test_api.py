@@ -47,6 +47,12 @@ def test_someone_forgotten_during_a_recording_is_named_no_more(engine, tmp_path)
     assert [(event.result, event.candidates) for event in events] == [("unknown", ())]
 
 
+def test_an_open_gallery_that_is_damaged_is_salvaged(engine, tmp_path):
+    with (tmp_path / "gallery.db").open("r+b") as file:
+        file.write(bytes(4096))
+    assert [event.person for event in engine.identify(Images(pictures(ADA)))] == ["Ada"]
+
+
 def test_pictures_need_not_be_contiguous_or_writable(engine):
     views = (np.broadcast_to(image[..., None], (*image.shape, 3)) for image in pictures(ADA))
     assert [event.person for event in engine.identify(Images(views))] == ["Ada"]
@@ -58,6 +64,7 @@ def test_pictures_need_not_be_contiguous_or_writable(engine):
         ([np.zeros((48, 64))], "float64"),
         ([np.zeros((48, 64, 4), np.uint8)], r"\(48, 64, 4\)"),
         (np.zeros((48, 64), np.uint8), r"\(64,\)"),
+        ([np.zeros((0, 0), np.uint8)], r"\(0, 0\)"),
         ([None], "object"),
         ([], "no pictures"),
     ],

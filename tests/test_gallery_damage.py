@@ -1,5 +1,6 @@
 """Damage in a gallery that is too large to be examined as it opens. The drills have the small ones."""
 
+import random
 import sqlite3
 from contextlib import closing
 
@@ -7,7 +8,7 @@ import pytest
 from node_rig import ADA, BOB, Site, cli, pictures
 
 from edgegait.errors import GalleryError
-from edgegait.gallery import copies, patrol, replica, store
+from edgegait.gallery import copies, patrol, replica, schema, store
 from edgegait.gallery.store import Gallery
 
 
@@ -85,3 +86,48 @@ def test_the_spare_of_an_upgrade_goes_with_an_erasure_and_nothing_else_does(site
         site.path.with_name(name).touch()
     cli("forget", "Babbage", "--last", "--db", site.path)
     assert {each.name for each in site.path.parent.iterdir()} == {"gallery.db", *names[1:]}
+
+
+@pytest.mark.parametrize("words", [["forget", "Lovelace"], ["forget", "Lovelace", "--last"]], ids=" ".join)
+def test_a_damaged_index_hides_nobody_from_an_erasure(site, words):
+    with closing(sqlite3.connect(site.path)) as db:
+        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'enrolments_person'").fetchone()
+    with site.path.open("r+b") as file:
+        file.seek(page * schema.PAGE_BYTES - 512)
+        file.write(bytes(512))
+    cli(*words, "--db", site.path)
+    assert site.people() == {"Babbage": 1} and b"Lovelace" not in site.on_disk()
+
+
+def test_forgetting_again_deletes_a_copy_that_has_turned_up(site):
+    before = site.path.read_bytes()
+    cli("forget", "Lovelace", "--db", site.path)
+    site.path.with_name("gallery.db.damaged-1").write_bytes(before)
+    cli("forget", "Lovelace", "--db", site.path)
+    assert b"Lovelace" not in site.on_disk()
+
+
+@pytest.mark.parametrize(
+    ("at", "size", "people"), [(0, 8192, None), (0, 10**6, 0), (16, 2000, 2), (70, 1, 2)], ids=str
+)
+def test_a_node_starts_on_a_ruin_that_no_node_has_run_on(site, mosquitto, at, size, people):
+    with site.path.open("r+b") as file:
+        file.seek(at)
+        file.write(random.Random(0).randbytes(size))
+    ruin = site.path.read_bytes()
+    with Site(site.path, mosquitto).online() as (_, operator):
+        status = operator.next("status")
+    assert (status["damaged_copies"], status["gallery_losses"]) == (1, 1) and people in (
+        None,
+        status["people"],
+    )
+    assert [copy.read_bytes() for copy in copies.damaged(site.path)] == [ruin]
+
+
+def test_a_gallery_that_is_emptied_is_reported(site, mosquitto, caplog):
+    wired = Site(site.path, mosquitto)
+    with wired.online() as (_, operator):
+        assert operator.next("status")["gallery_losses"] == 0
+        site.path.write_bytes(b"")
+        operator.next("status", lambda status: (status["people"], status["gallery_losses"]) == (0, 1))
+    assert "emptied" in caplog.text

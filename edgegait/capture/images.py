@@ -25,7 +25,12 @@ class Images:
     def frames(self) -> Iterator[Frame]:
         index = -1
         for index, image in enumerate(map(np.asarray, self._images)):
-            if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
+            if (
+                image.dtype != np.uint8
+                or image.ndim < 2
+                or not image.size
+                or image.shape[2:] not in ((), (3,))
+            ):
                 raise SourceError(
                     f"picture {index} of {self.name} is {image.dtype} of shape {image.shape}: "
                     "give uint8 of shape (height, width) or (height, width, 3)"

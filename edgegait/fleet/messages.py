@@ -124,6 +124,7 @@ class Status(msgspec.Struct, frozen=True):
     key_epoch: int | None = None
     gallery: Literal["ok", "failing"] = "ok"  # `failing` from an error of the card until a write succeeds
     damaged_copies: int = 0  # of the gallery, which were set aside and still lie beside it
+    gallery_losses: int = 0  # times that this run has found it damaged, emptied or replaced
 
 
 class Desired(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

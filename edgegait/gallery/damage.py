@@ -16,6 +16,7 @@ from edgegait.gallery.records import Label
 
 log = logging.getLogger(__name__)
 
+_ENDINGS = {".db", ".sqlite", ".sqlite3"}
 # Places in SQLite's header.
 _MAGIC = b"SQLite format 3\0"
 _PAGE_COUNT, _USER_VERSION, _APPLICATION_ID = slice(28, 32), slice(60, 64), slice(68, 72)
@@ -40,7 +41,7 @@ def examine(path: Path) -> str | None:
     return None
 
 
-def mend(path: Path) -> bool:
+def mend(path: Path, *, for_node: bool) -> bool:
     """If the file is a gallery and damaged, set it aside and keep what is sound in it. False if not.
 
     The path holds the damaged file or the whole new one at every moment.
@@ -48,7 +49,7 @@ def mend(path: Path) -> bool:
     if examine(path) is None:
         return False
     with explained(f"the gallery {path} is damaged, and cannot be set aside"):
-        if not _is_ours(path):
+        if not _is_ours(path, for_node):
             return False
         with copies.locked_folder(path):
             if (cause := examine(path)) is not None:  # else another process has just mended it
@@ -68,14 +69,17 @@ def labels_set_aside(path: Path) -> Iterator[Label]:
             yield from found
 
 
-def _is_ours(path: Path) -> bool:
-    """To SQLite a shopping list is a damaged database too, so the file must show that it was a gallery."""
+def _is_ours(path: Path, for_node: bool) -> bool:
+    """To SQLite a shopping list is a damaged database too, so there must be a sign that it was a gallery."""
     with path.open("rb") as file:
         head = file.read(2 * schema.PAGE_BYTES)
-    if head.startswith(_MAGIC) and len(head) >= _APPLICATION_ID.stop:
-        application, version = (int.from_bytes(head[at], "big") for at in (_APPLICATION_ID, _USER_VERSION))
-        return application == schema.APPLICATION_ID and version <= schema.VERSION
-    return head.endswith(schema.MARK) or claim.last_word(path).inode == path.stat().st_ino
+    application, version = (int.from_bytes(head[at], "big") for at in (_APPLICATION_ID, _USER_VERSION))
+    if head.startswith(_MAGIC) and application == schema.APPLICATION_ID:
+        return version <= schema.VERSION
+    if head.endswith(schema.MARK) or claim.last_word(path).inode == path.stat().st_ino:
+        return True
+    # Nobody is there to move it away for a node, and a database that is none is of no use to anything else.
+    return for_node and path.suffix.lower() in _ENDINGS and not head.startswith(_MAGIC)
 
 
 def _replace(path: Path, cause: str) -> None:

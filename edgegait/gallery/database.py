@@ -19,6 +19,7 @@ LOCK_TIMEOUT_S = 30.0  # another process may be rewriting a large gallery on a s
 _SMALLEST_BYTES = 512  # SQLite would take a file of one byte for an empty database, and write over it
 # Words of the errors that tell of the card or of another process. Any other may mean damage.
 _CIRCUMSTANCES = ("locked", "disk is full", "readonly", "unable to open", "disk I/O")
+_NO_DATABASE = "file is not a database"
 _PRAGMAS = (
     f"page_size = {schema.PAGE_BYTES}",
     "foreign_keys = ON",
@@ -41,7 +42,8 @@ def explained(failure: str) -> Iterator[None]:
         kind = GalleryError if any(words in str(error) for words in _CIRCUMSTANCES) else DamageError
         # SQLite quotes the text that it cannot decode, which may be a name.
         cause = str(error).partition(" with text ")[0]
-        raise kind(f"{failure}: {cause}") from sqlite3.DatabaseError(cause)
+        remedy = "; if it was a gallery, move it away to start afresh" if cause == _NO_DATABASE else ""
+        raise kind(f"{failure}: {cause}{remedy}") from sqlite3.DatabaseError(cause)
     except UnicodeDecodeError:  # of an error that quotes a damaged schema
         raise DamageError(f"{failure}: its schema cannot be read") from None
     except OSError as error:
@@ -135,7 +137,7 @@ class Database:
         with suppress(FileNotFoundError):
             found = self.path.stat()
             if 0 < found.st_size < _SMALLEST_BYTES:
-                raise sqlite3.DatabaseError("file is not a database")
+                raise sqlite3.DatabaseError(_NO_DATABASE)
             if found.st_size:
                 return found.st_ino
         if not create:
@@ -164,7 +166,7 @@ class Database:
             " FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if application != schema.APPLICATION_ID and (application or version or tables):
-            raise GalleryError(f"{self.path} is another program's database, not a gallery")
+            raise DamageError(f"{self.path} is another program's database, not a gallery")
         if version > schema.VERSION:
             raise GalleryError(
                 f"{self.path} was written by a newer edgegait (schema {version}, this one reads "

@@ -1,10 +1,13 @@
 """A running node's care of its gallery's file."""
 
+import logging
 import math
 import time
 
 from edgegait.gallery import copies
 from edgegait.gallery.store import Gallery
+
+log = logging.getLogger(__name__)
 
 FIRST_LOOK_S = 60.0  # a large gallery is not examined as it opens, which would slow the start
 LOOK_EVERY_S = 86_400.0
@@ -20,7 +23,7 @@ class Patrol:
         self._gallery = gallery
         self._due_s = time.monotonic() + FIRST_LOOK_S
         self._rested_s = self._count_s = -math.inf
-        self._copies = self._vain_looks = 0
+        self._copies = self._vain_looks = self._losses = 0
 
     @property
     def damaged_copies(self) -> int:
@@ -35,6 +38,11 @@ class Patrol:
 
     def work(self) -> None:
         gallery, now_s = self._gallery, time.monotonic()
+        if gallery.database.losses != self._losses:
+            self._losses = gallery.database.losses
+            log.error(
+                "the gallery %s was damaged, emptied or replaced: see who is left", gallery.database.path
+            )
         if gallery.claim is not None:
             gallery.claim.vouch(gallery.database.inode)
         if now_s >= self._due_s or (gallery.database.suspect and now_s >= self._rested_s):

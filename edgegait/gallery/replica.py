@@ -1,6 +1,6 @@
 """A gallery as one copy among many: what it holds, and how it takes in what the others hold."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from edgegait.errors import GalleryError
@@ -44,14 +44,14 @@ def bundle(gallery: Gallery, enrolment: str) -> Bundle | None:
 
 def merge(
     gallery: Gallery,
-    erasures: Iterable[Erasure],
+    erasures: Sequence[Erasure],
     labels: Mapping[str, Label],
     bundles: Iterable[Bundle],
     origin: rows.Origin,
 ) -> int:
     """Take in all that is news, or nothing. Each bundle needs its label. Returns the enrolments added."""
     added = set()
-    with gallery.erasing() as db:
+    with gallery.erasing(examine=bool(erasures)) as db:
         rows.erase(db, erasures, origin)
         held = holdings(gallery)
         for label in filter(held.trails, labels.values()):

@@ -16,7 +16,7 @@ from msgspec import UNSET, UnsetType
 from edgegait.errors import EnrolmentError, GalleryError
 from edgegait.gait.walk import Recording
 from edgegait.gallery import copies, damage, rows, walks
-from edgegait.gallery.claim import Claim, await_daemon
+from edgegait.gallery.claim import Claim, await_daemon, last_word
 from edgegait.gallery.clock import Moment
 from edgegait.gallery.database import DamageError, Database, explained
 from edgegait.gallery.names import clean_name, clean_tags, new_id, next_enrolment_id
@@ -73,6 +73,7 @@ class Gallery:
 
     def __init__(self, path: str | Path, *, daemon: bool = False) -> None:
         self.database = Database(path)
+        self._daemon = daemon
         self.on_erasure: Callable[[], object] = lambda: None  # before the file is rewritten, which is slow
         self.withheld: Set[str] = frozenset()  # ids that are not to be named, as their erasure is not stored
         try:
@@ -81,6 +82,7 @@ class Gallery:
                     self.mend()
             self.despite_damage(self.erasures)
             self.claim = Claim(self.database.file) if daemon else None
+            self.database.losses += daemon and not self.exists and bool(last_word(self.database.file).inode)
         except BaseException:
             self.database.close()
             raise
@@ -108,12 +110,13 @@ class Gallery:
         """Examine the whole file. True if it was damaged, and what is sound in it has taken its place."""
         self.database.suspect = False
         try:
-            mended = damage.mend(self.database.file)
+            mended = damage.mend(self.database.file, for_node=self._daemon)
         except GalleryError:
             self.database.suspect = self.database.failing = True
             raise
         if mended:
             self.database.failing = False
+            self.database.losses += not self.exists  # an open file's loss is counted when it is next used
         return mended
 
     def despite_damage(self, action: Callable[[], T]) -> T:
@@ -202,23 +205,19 @@ class Gallery:
     def forget(self, name: str, *, missing_ok: bool = False) -> Person:
         """Erase every trace of a person but their ids, and any copy of the file. Returns what was there."""
         absent = Person("", clean_name(name), 0, (), (), None, False, ())
-        known = self.despite_damage(lambda: self._ids(absent.name))
-        if not known:
-            self.scrub()  # so that asking again completes an interrupted erasure
-            with explained(f"cannot delete the copies of {self.database.path}"):
-                deleted = copies.delete(self.database.file)
-            if missing_ok:
-                return absent
-            also = "; a copy of the gallery may have held them, and is deleted" if deleted else ""
-            raise GalleryError(f"{nobody_named(name)}{also}")
-
-        def erase() -> Person:
-            with self.erasing() as db:
+        self.mend()
+        person = absent
+        if known := self._ids(absent.name):
+            with self.erasing(examine=False) as db:
                 person = next(iter(self.people(name)), absent)
                 rows.erase(db, [Erasure(each, each) for each in known.union(person.ids)], "here")
+        self.scrub()  # so that asking again completes an interrupted erasure
+        with explained(f"cannot delete the copies of {self.database.path}"):
+            deleted = copies.delete(self.database.file)
+        if known or missing_ok:
             return person
-
-        return self.despite_damage(erase)
+        also = "; a copy of the gallery may have held them, and is deleted" if deleted else ""
+        raise GalleryError(f"{nobody_named(name)}{also}")
 
     def _ids(self, name: str) -> set[str]:
         """Also those that were lost to damage: without a tombstone, the fleet would bring them back."""
@@ -259,8 +258,13 @@ class Gallery:
             rows.erase(db, [Erasure(person, person) for (person,) in over], "expiry")
 
     @contextmanager
-    def erasing(self, name: str | None = None) -> Iterator[sqlite_utils.Database]:
-        """A transaction that may erase. Afterwards no daemon names the erased, and their bytes are gone."""
+    def erasing(self, name: str | None = None, *, examine: bool = True) -> Iterator[sqlite_utils.Database]:
+        """A transaction that may erase. Afterwards no daemon names the erased, and their bytes are gone.
+
+        The file is examined first, since a damaged index would hide rows from the erasure without an error.
+        """
+        if examine:
+            self.mend()
         try:
             if name is not None:
                 self.person(name)  # refuses before a write could create the file

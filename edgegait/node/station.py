@@ -212,7 +212,8 @@ class Station:
         sharing = self._sharing and (self._sharing.state, self._sharing.epoch)
         sight = lookout.feed.state, lookout.view, lookout.pace.fps > 0
         work = len(self._roster.latest.names), self._desk.enrolling, self._events.backlog
-        card = self._roster.gallery.database.failing, self._patrol.damaged_copies
+        database = self._roster.gallery.database
+        card = database.failing, database.losses, self._patrol.damaged_copies
         self._say("status", (sight, work, sharing, card), self._status)
 
     def _status(self) -> Message:
@@ -233,6 +234,7 @@ class Station:
             key_epoch=self._sharing.epoch if self._sharing else None,
             gallery="failing" if self._roster.gallery.database.failing else "ok",
             damaged_copies=self._patrol.damaged_copies,
+            gallery_losses=self._roster.gallery.database.losses,
         )
         return self._retained("status", msgspec.json.encode(status))
 

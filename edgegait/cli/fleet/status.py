@@ -43,6 +43,8 @@ def _troubles(view: NodeView) -> Iterator[str]:
         yield "its gallery cannot be written: the card may be full or read-only"
     if view.status and view.status.damaged_copies:
         yield f"its gallery was damaged, and the card holds {counted(view.status.damaged_copies, 'old file')}"
+    elif view.status and view.status.gallery_losses:
+        yield "its gallery was damaged, emptied or replaced since it started"
 
 
 def _row(view: NodeView) -> list[str]:
