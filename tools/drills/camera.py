@@ -70,7 +70,7 @@ def the_camera_reconnects(folder, seed, quick):
     answers.append((*_film(folder, passing(BOB)), False))
     watch, gauge = Watch(folder), Gauge(quick)
     _watch_network(watch, answers, lambda number: number > 20 and gauge.read(), 30)
-    assert [event["person"] for event in watch.events] == ["Ada", "Bob"], watch.events
+    assert watch.events == ["Ada", "Bob"], watch.events
     assert len(watch.faults) <= 1, watch.faults
     return f"{count:,} reconnections over HTTP: {gauge.flat()}; the next walker was named"
 
@@ -137,11 +137,11 @@ def night_falls(folder, seed, quick):
 
     watch = Watch(folder).play(script())
     assert watch.faults == [], watch.faults
-    assert [event["person"] for event in watch.events] == ["Ada", "Bob"], watch.events
+    assert watch.events == ["Ada", "Bob"], watch.events
     return "No false walk and no alert from dusk to dawn; named in a fifth of the light, and after dawn"
 
 
-def the_cameras_clock_jumps(folder, seed, quick):
+def camera_times_jump(folder, seed, quick):
     rng = random.Random(seed)
     jumps_s = [3600, -3600] if quick else [sign * 10**power for power in range(1, 10) for sign in (1, -1)]
     walkers = list(itertools.islice(itertools.cycle(ENROLLED), len(jumps_s)))
@@ -189,7 +189,7 @@ def a_crowd_fills_the_view(folder, seed, quick):
         tracks.append(len(watcher.feed(frame)))
     assert max(tracks) == MAX_TRACKS, max(tracks)
     assert quick or np.mean(costs_s) < 1 / FPS, np.mean(costs_s)
-    assert [event["person"] for event in watch.events if event["person"]] == ["Ada"], watch.events
+    assert [event for event in watch.events if event in ENROLLED] == ["Ada"], watch.events
     return (
         f"{2 * people} strangers: at most {MAX_TRACKS} tracks, {1e3 * np.mean(costs_s):.0f} ms a frame, "
         f"{len(watch.events) - 1} events with no name in any; {gauge.flat()}"
@@ -222,10 +222,8 @@ def someone_stands_for_an_hour(folder, seed, quick):
         yield from passing(BOB)
 
     watch.play(script())
-    others = [event for event in watch.events if not event["person"]]
-    assert [event["person"] for event in watch.events if event["person"]] == ["Ada", "Ada", "Bob"], (
-        watch.events
-    )
+    others = [event for event in watch.events if event not in ENROLLED]
+    assert [event for event in watch.events if event in ENROLLED] == ["Ada", "Ada", "Bob"], watch.events
     assert len(others) <= spells // 20 and not watch.faults, (watch.faults, others)
     return f"Named on coming and on going, with {len(others)} other events; no ghost; {gauge.flat()}"
 
@@ -236,7 +234,7 @@ FAULTS = [
     the_picture_changes_size,
     the_camera_repeats_frames,
     night_falls,
-    the_cameras_clock_jumps,
+    camera_times_jump,
     a_crowd_fills_the_view,
     someone_stands_for_an_hour,
 ]

@@ -3,11 +3,12 @@
 import json
 import logging
 import socket
+import sys
 import threading
 from contextlib import contextmanager, suppress
 from itertools import groupby
 
-from drills.footage import FPS, site
+from drills.footage import ENROLLED, FPS, site
 from local_broker import Mosquitto, eventually
 
 from edgegait.capture.live import LiveSource, Shot
@@ -24,7 +25,8 @@ class Watch:
     name = "drill"
 
     def __init__(self, folder):
-        self.events, self.faults = [], []
+        self.events = []  # each as one word, the name or why there is none, so as not to load the gauge
+        self.faults = []
         self._folder = folder
         self._taken = threading.Event()
         self._online = False
@@ -47,7 +49,7 @@ class Watch:
     @property
     def names(self):
         """Who was named, in order. A walk that a fault cuts in two counts once."""
-        return [name for name, _ in groupby(event["person"] for event in self.events if event["person"])]
+        return [name for name, _ in groupby(event for event in self.events if event in ENROLLED)]
 
     def alerted(self):
         self._hear(self._client.messages(0))
@@ -71,7 +73,8 @@ class Watch:
         for message in messages:
             self._online = True
             if message.topic.endswith("/event"):
-                self.events.append(json.loads(message.payload))
+                event = json.loads(message.payload)
+                self.events.append(sys.intern(event["person"] or event["reason"] or event["result"]))
             elif message.topic.endswith("/alert") and (fault := json.loads(message.payload).get("camera")):
                 self.faults.append(fault)
 
