@@ -130,6 +130,16 @@ def test_someone_who_stands_is_no_walker():
     assert reasons(Frame(n, n / 25, np.roll(picture, n % 3, 1)) for n in range(200)) == []
 
 
+def test_a_mask_that_flickers_in_place_is_no_walk():
+    def flicker(image, time_s):
+        rows = np.nonzero(image)[0]
+        if len(rows) and round(25 * time_s) % 4 == 0:
+            image[round(rows.mean()) :] = 0
+        return image
+
+    assert walks(altered(crossing(azimuth_deg=90).masks(), flicker), masks=True) == []
+
+
 def whose(scene):
     """For each usable walk: the walkers whom it shows most in some frame, and its worst share of another."""
     for sighting in endings(scene.masks(), masks=True):

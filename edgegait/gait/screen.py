@@ -23,6 +23,7 @@ STEP_SLACK = 0.4  # the ends of a walk count though they stop short of a trough
 HEIGHT_ERROR = 0.08
 AREA_RATIO = 1.5
 MIN_KEPT = 0.5
+MAX_FLICKER = 0.1  # mean change of log height between frames, where only that height shows any travel
 
 # In heights.
 MAX_HEAD_WIDTH = 0.2
@@ -55,7 +56,7 @@ def screen(
         & (np.abs(outlines.height / course.height - 1) < HEIGHT_ERROR)
         & (np.abs(np.log(bulk / median(bulk[large]))) < math.log(AREA_RATIO))
     )
-    if kept.sum() < MIN_KEPT * large.sum():
+    if kept.sum() < MIN_KEPT * large.sum() or _flickers_in_place(outlines, course):
         return Reason.NOT_A_WALKER
     if not kept.all():
         measures = list(compress(measures, kept))
@@ -77,6 +78,12 @@ def screen(
 
 def _too_few(measures: Sequence[tuple[float, ...]]) -> bool:
     return len(measures) < MIN_FRAMES or measures[-1][0] - measures[0][0] < MIN_SPAN_S
+
+
+def _flickers_in_place(outlines: Outlines, course: Course) -> bool:
+    """Someone who has joined the background and sways comes and goes in part, as if approaching."""
+    flicker = np.abs(np.diff(np.log(outlines.height))).mean()
+    return bool(abs(course.sideways) < MIN_SPEED and flicker > MAX_FLICKER)
 
 
 def _fault(outlines: Outlines, course: Course, rhythm: Rhythm, settings: GaitSettings) -> Reason | None:

@@ -93,8 +93,10 @@ class Stretch:
 
     @property
     def _purposeful(self) -> bool:
+        """Whether its feet got somewhere directly, in more than one leap, and further than a sliver grows."""
         gained = math.dist(_feet(self.first), _feet(self.last)) - self._leap
-        return gained > min(DIRECTNESS * self._way, FAR_TRAVEL * self._tallest)
+        direct = min(DIRECTNESS * self._way, FAR_TRAVEL * self._tallest)
+        return gained > max(direct, self._settings.min_height / 2)
 
     @property
     def like_a_person(self) -> bool:

@@ -224,8 +224,9 @@ def someone_stands_for_an_hour(folder, seed, quick):
     watch.play(script())
     others = [event for event in watch.events if event not in ENROLLED]
     assert [event for event in watch.events if event in ENROLLED] == ["Ada", "Ada", "Bob"], watch.events
-    assert len(others) <= spells // 20 and not watch.faults, (watch.faults, others)
-    return f"Named on coming and on going, with {len(others)} other events; no ghost; {gauge.flat()}"
+    assert len(others) <= spells // 20 and "unknown" not in others, others
+    assert watch.faults == [], watch.faults
+    return f"Named on coming and on going, with {len(others)} `unusable` events; no ghost; {gauge.flat()}"
 
 
 FAULTS = [
