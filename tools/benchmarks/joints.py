@@ -25,8 +25,8 @@ def run(inputs):
         )
         ours_ms, peer_ms = 1000 * joints_s / len(walk.silhouettes), 1000 * peer_s / len(images)
         yield (
-            f"joints a frame, at {azimuth_deg} degrees",
+            f"Joints a frame, at {azimuth_deg} degrees",
             f"{ours_ms:.2f} ms, {ours_ms / peer_ms:.2f}x the MOG2 chain's {peer_ms:.2f} ms",
             "at most 1x",
         )
-        yield f"an event's azimuth, at {azimuth_deg} degrees", f"{1000 * azimuth_s:.1f} ms", ""
+        yield f"An event's azimuth, at {azimuth_deg} degrees", f"{1000 * azimuth_s:.1f} ms", ""

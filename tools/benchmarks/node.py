@@ -6,7 +6,7 @@ from benchmarks.inputs import SMALL, name_of
 from benchmarks.rig import Rig, until
 from benchmarks.timing import peak_mib
 
-from edgegait.fleet.requests import Forget, Relabel
+from edgegait.fleet.requests import Forget
 
 HEADINGS = "Node", "People", "Start", "Peak memory", "Added by the people", "Target"
 LEAN = "vision.refiner=none"
@@ -49,9 +49,8 @@ def _measure(inputs, video, people, sharing, settings):
                 lambda view, n=listed: (view.status.people, len(console.others)) == (people, n),
             )
             if people:  # a change builds the next index while the last one serves
-                console.result(name, Relabel(name_of(1), tags=(name,)), dict)
-                if name == "hall" or not sharing:
-                    console.result(name, Forget(name_of(0)), dict)
+                console.result(name, Forget(name_of(people - 1)), dict)
+                people -= 1
             time.sleep(3 if inputs.quick else 12)
             yield ", filled by the fleet" if name == "hall" else "", start_s, peak_mib(node.pid)
             node.kill()
