@@ -16,7 +16,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from benchmarks.rig import PATIENCE_S, Rig, until
+from benchmarks.rig import PATIENCE_S, Rig, listed, until
 from paho.mqtt.client import Client as Paho
 from paho.mqtt.enums import CallbackAPIVersion
 
@@ -51,7 +51,7 @@ def run(inputs):
     with _Fleet(["gate"]) as fleet, fleet.console() as console:
         inputs.gallery(fleet.gallery("gate"), inputs.people[0])
         worker = fleet.worker(["gate"])
-        until(console, ["gate"], lambda _: len(console.others) == inputs.people[0])
+        until(console, ["gate"], lambda _: listed(console) == inputs.people[0])
         with fleet.subscriber("alert") as heard:
             _tell(worker, "alert", alerts, ALERT_INTERVAL_S)
             heard.wait_for(alerts)

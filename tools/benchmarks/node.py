@@ -3,7 +3,7 @@
 import time
 
 from benchmarks.inputs import SMALL, name_of
-from benchmarks.rig import Rig, until
+from benchmarks.rig import Rig, listed, until
 from benchmarks.timing import peak_mib
 
 from edgegait.fleet.requests import Forget
@@ -42,12 +42,8 @@ def _measure(inputs, video, people, sharing, settings):
             began_s = time.monotonic()
             node = rig.run(name, video, *settings)
             start_s = until(console, [name], lambda view: view.status.camera == "streaming", began_s)
-            listed = people if sharing else 0
-            until(
-                console,
-                [name],
-                lambda view, n=listed: (view.status.people, len(console.others)) == (people, n),
-            )
+            until(console, [name], lambda view, people=people: view.status.people == people)
+            until(console, [name], lambda _, people=people: not sharing or listed(console) == people)
             if people:  # a change builds the next index while the last one serves
                 console.result(name, Forget(name_of(people - 1)), dict)
                 people -= 1

@@ -8,7 +8,7 @@ from itertools import count
 
 import msgspec
 from benchmarks.inputs import name_of
-from benchmarks.rig import PATIENCE_S, Rig, until
+from benchmarks.rig import PATIENCE_S, Rig, listed, until
 from benchmarks.timing import EDGEGAIT, SIZES, Cost, compared, cpu_s, finished, peak_mib
 
 from edgegait.fleet import requests
@@ -45,7 +45,7 @@ def _measure(inputs, people):
         inputs.gallery(rig.gallery("gate"), people)
         for name, what in ("gate", "Sending everyone to the fleet"), ("hall", "Taking everyone in"):
             node = rig.run(name, inputs.walk(), *SETTINGS)
-            until(console, [name], lambda view: view.status.people == len(console.others) == people)
+            until(console, [name], lambda view: view.status.people == listed(console) == people)
             yield what, Cost(cpu_s(node.pid, main_thread=False), peak_mib(node.pid))
             if name == "gate":
                 node.terminate()

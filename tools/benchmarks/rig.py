@@ -63,6 +63,11 @@ class Rig(ExitStack):
         return self.start([*EDGEGAIT, *login, *(f"--set={each}" for each in settings), "run", *words])
 
 
+def listed(console):
+    """How many people the broker holds."""
+    return sum(bool(message.payload) for message in console.others.values())
+
+
 def until(console, nodes, condition, began_s=None):
     """The seconds until the condition had held for every node."""
     began_s, waiting = began_s or time.monotonic(), set(nodes)
