@@ -2,6 +2,7 @@
 
 import tracemalloc
 from itertools import chain
+from unittest.mock import patch
 
 import numpy as np
 from benchmarks.inputs import WALKS_EACH
@@ -11,7 +12,7 @@ from hmmlearn.hmm import GaussianHMM
 from edgegait.evaluate.measures import OPTIONS
 from edgegait.gait.normalise import to_walk
 from edgegait.gallery import codec
-from edgegait.match import load_recogniser
+from edgegait.match import columns, load_recogniser
 from edgegait.match.methods import hmm
 from edgegait.match.methods.hmm_indirect import FLOOR, frame_to_exemplar, log_densities
 from edgegait.match.settings import INVARIANT, MatchSettings
@@ -47,10 +48,18 @@ def run(inputs):
 
 def _decider(recogniser, templates, people, probes):
     """What a node does with each probe, and the most memory that its index and that work take."""
+    mapped, plain = [], columns._Column.array
+
+    def counted(*arguments):  # tracemalloc does not see the pages of a large index
+        array = plain(*arguments)
+        mapped.append(0 if array.flags.owndata else array.nbytes)
+        return array
+
     tracemalloc.start()
-    index = recogniser.index(
-        (str(n // WALKS_EACH), templates[n % len(templates)]) for n in range(people * WALKS_EACH)
-    )
+    with patch.object(columns._Column, "array", counted):
+        index = recogniser.index(
+            (str(n // WALKS_EACH), templates[n % len(templates)]) for n in range(people * WALKS_EACH)
+        )
 
     def decide():
         return [index.rank(recogniser.template(probe)) for probe in probes]
@@ -58,7 +67,7 @@ def _decider(recogniser, templates, people, probes):
     decide()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return decide, peak / 2**20
+    return decide, (peak + sum(mapped)) / 2**20
 
 
 def _beside_hmmlearn(walks, probe):

@@ -1,6 +1,7 @@
 """Start-up and peak memory of `edgegait run`, by the number of people and how the node came by them."""
 
 import time
+from pathlib import Path
 
 from benchmarks.inputs import SMALL, name_of
 from benchmarks.rig import Rig, listed, until
@@ -26,10 +27,17 @@ def run(inputs):
     for (sharing, lean), target in TARGETS.items():
         name = ("TLS and sharing" if sharing else "Alone") + (", no refiner" if lean else "")
         for people in (usual,) if lean else (0, usual, large):
-            for how, start_s, mib in _measure(inputs, video, people, sharing, [LEAN] if lean else []):
+            for how, start_s, mib, later_mib in _measure(
+                inputs, video, people, sharing, [LEAN] if lean else []
+            ):
                 if not people:
-                    empty_mib = mib
-                added = f"{mib - empty_mib:.1f} MiB" if people and not lean else ""
+                    empty_mib, empty_later_mib = mib, later_mib
+                # An empty node peaks as it starts, which would hide much of what the people add later.
+                added = (
+                    ""
+                    if lean or not people
+                    else f"{max(mib - empty_mib, later_mib - empty_later_mib):.1f} MiB"
+                )
                 goal = {usual: target, large: LARGE_TARGET}.get(people, "")
                 yield name + how, f"{people:,}", f"{start_s:.2f} s", f"{mib:.1f} MiB", added, goal
 
@@ -42,11 +50,19 @@ def _measure(inputs, video, people, sharing, settings):
             began_s = time.monotonic()
             node = rig.run(name, video, *settings)
             start_s = until(console, [name], lambda view: view.status.camera == "streaming", began_s)
+            start_mib = peak_mib(node.pid)
+            Path(f"/proc/{node.pid}/clear_refs").write_text("5")  # the peak starts again
             until(console, [name], lambda view, people=people: view.status.people == people)
             until(console, [name], lambda _, people=people: not sharing or listed(console) == people)
             if people:  # a change builds the next index while the last one serves
                 console.result(name, Forget(name_of(people - 1)), dict)
                 people -= 1
             time.sleep(3 if inputs.quick else 12)
-            yield ", filled by the fleet" if name == "hall" else "", start_s, peak_mib(node.pid)
+            later_mib = peak_mib(node.pid)
+            yield (
+                ", filled by the fleet" if name == "hall" else "",
+                start_s,
+                max(start_mib, later_mib),
+                later_mib,
+            )
             node.kill()
