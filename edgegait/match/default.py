@@ -8,7 +8,7 @@ import numpy as np
 from edgegait.gait.walk import Walk
 from edgegait.match.columns import columns
 from edgegait.match.features import describe
-from edgegait.match.likeness import MOST_PEOPLE, among_enrolled
+from edgegait.match.likeness import among_enrolled
 from edgegait.match.parameters import Parameters
 from edgegait.match.recogniser import CANDIDATES, Candidate
 from edgegait.match.scoring import probabilities
@@ -42,13 +42,7 @@ class DefaultIndex:
         self._people, self._owners, enrolled = columns(filter(_is_sound, templates), TEMPLATE)
         self._searcher = Searcher(enrolled, self._owners)
         self._scale = parameters.scale
-        sampled = self._owners < MOST_PEOPLE
-        sample = np.empty(sampled.sum(), TEMPLATE)
-        for name, column in enrolled.items():
-            sample[name] = column[sampled]
-        self._likeness = self._scale.likeness(
-            among_enrolled(sample, self._owners[sampled]), len(self._people)
-        )
+        self._likeness = self._scale.likeness(among_enrolled(enrolled, self._owners), len(self._people))
 
     def rank(self, template: bytes) -> list[Candidate]:
         if not self._people:

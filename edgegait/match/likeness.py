@@ -2,17 +2,20 @@
 
 import numpy as np
 
+from edgegait.match.columns import Fields
 from edgegait.match.search import Searcher
-from edgegait.match.template import Templates
+from edgegait.match.template import TEMPLATE
 from edgegait.types import F64, I32
 
 MOST_PEOPLE, MOST_WALKS = 32, 64  # that are compared; a larger gallery takes no longer
 
 
-def among_enrolled(templates: Templates, owners: I32) -> F64:
+def among_enrolled(enrolled: Fields, owners: I32) -> F64:
     """Distances from enrolled walks to each other person. Owners are numbered from 0, with no gaps."""
     sampled = owners < MOST_PEOPLE
-    templates, owners = templates[sampled], owners[sampled]
+    templates, owners = np.empty(sampled.sum(), TEMPLATE), owners[sampled]
+    for name, column in enrolled.items():
+        templates[name] = column[sampled]
     searcher, found = Searcher(templates, owners), [np.empty(0)]
     for walk in np.linspace(0, len(owners) - 1, min(len(owners), MOST_WALKS)).round().astype(int).tolist():
         nearest, distances = searcher.nearest(templates[walk], int(owners.max()) + 1)
