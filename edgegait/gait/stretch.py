@@ -32,6 +32,7 @@ NOTABLE_S = 0.5
 NOTABLE_TRAVEL = 0.35  # in heights
 DIRECTNESS = 0.5  # of the way that its feet went; a tree's mask, or that of someone who fidgets, jumps about
 FAR_TRAVEL = 1.2  # in its greatest height; that needs no directness
+SLIVER = 16  # pixels
 UPRIGHT = 1.3  # height over width
 
 _serials = itertools.count()
@@ -96,7 +97,7 @@ class Stretch:
         """Whether its feet got somewhere directly, in more than one leap, and further than a sliver grows."""
         gained = math.dist(_feet(self.first), _feet(self.last)) - self._leap
         direct = min(DIRECTNESS * self._way, FAR_TRAVEL * self._tallest)
-        return gained > max(direct, self._settings.min_height / 2)
+        return gained > max(direct, SLIVER)
 
     @property
     def like_a_person(self) -> bool:
