@@ -118,7 +118,7 @@ def serve(orders):
     lookout.WalkFinder, lookout.new_report = _Finder, _noted_report
     # These only pass the time.
     daemon.TICK_S, sharing.REPAIR_WITHIN_S, retry.LAST_PAUSE_S = 0.02, 0.05, 0.2
-    patrol.COUNT_EVERY_S, patrol.SECOND_LOOK_S, link.LAST_RETRY_S = 0.05, 0.2, 1.0
+    patrol.SECOND_LOOK_S, link.LAST_RETRY_S = 0.2, 1.0
     while (received := socket.recv_fds(orders, MAX_ORDER_BYTES, 2))[0]:
         order, descriptors = pickle.loads(received[0]), received[1]
         if isinstance(order, int):
