@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import itertools
+import re
 from functools import cache
 from pathlib import Path
 from statistics import median
@@ -11,7 +12,6 @@ from tempfile import TemporaryDirectory
 from edgegait import sim
 from edgegait.api import Images, open_gallery
 from edgegait.capture.frame import Frame
-from edgegait.node import health
 from edgegait.node.config import load_config
 
 FPS = 25
@@ -74,25 +74,32 @@ class Reel:
 
 
 class Gauge:
-    """This process's resident memory, threads and descriptors. Make it before the warm-up."""
+    """This process's resident memory, threads and descriptors.
+
+    A leak could hide in anything that shrinks. So the heap is trimmed of what rendering has freed, and the
+    pages of libraries are left out, since the kernel drops those whenever it likes.
+    """
 
     def __init__(self, quick):
         self._allowed_mib = QUICK_GROWTH_MIB if quick else MAX_GROWTH_MIB
-        gc.collect()
-        ctypes.CDLL(None).malloc_trim(0)  # or what rendering has freed would be room for a leak to hide in
         self._readings = []
 
     def read(self):
+        if not self._readings:
+            gc.collect()
+            ctypes.CDLL(None).malloc_trim(0)
+        own_kib = re.search(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[1]
         counts = (len(list(Path("/proc/self", each).iterdir())) for each in ("task", "fd"))
-        self._readings.append((health.memory_mib(), *counts))
+        self._readings.append((int(own_kib) / 1024, *counts))
 
     def flat(self):
-        """Holds the last three readings to the first three, and says how they compare."""
+        """Holds the last three readings to the three after the trim's, and says how they compare."""
         assert len(self._readings) >= 6
         before, after = (
             [median(column) for column in zip(*each, strict=True)]
-            for each in (self._readings[:3], self._readings[-3:])
+            for each in (self._readings[1:4], self._readings[-3:])
         )
+        before[0] = min(mib for mib, *_ in self._readings[1:])  # nor may a later fall hide a leak
         grown, threads, descriptors = (late - early for early, late in zip(before, after, strict=True))
         outcome = f"memory {grown:+.1f} MiB, threads {threads:+}, descriptors {descriptors:+}"
         assert grown < self._allowed_mib and threads <= 0 and descriptors <= 0, outcome
