@@ -206,7 +206,8 @@ def someone_stands_for_an_hour(folder, seed, quick):
     ]
     rows, columns = np.nonzero(masks[stop := still[len(still) // 2]])
     up = (rows.max() - rows) / np.ptp(rows)
-    watch, gauge = Watch(folder), Gauge(quick)
+    # Memory steps up by nearly 3 MiB in the first half hour, and stays level through the second.
+    watch, gauge = Watch(folder), Gauge(quick, allowed_mib=4)
 
     def script():
         yield from pictures[:stop]

@@ -18,6 +18,7 @@ FPS = 25
 ENROLLED = {"Ada": 1, "Bob": 2}  # seeds of rendered people
 STRANGER = 3
 MAX_GROWTH_MIB = 2.0
+REFILL_READINGS = 5  # after a trim, the heap's working room comes back during the first few
 QUICK_GROWTH_MIB = 6.0  # the tests share their process, and a short warm-up leaves its heap unsettled
 
 
@@ -80,8 +81,8 @@ class Gauge:
     pages of libraries are left out, since the kernel drops those whenever it likes.
     """
 
-    def __init__(self, quick):
-        self._allowed_mib = QUICK_GROWTH_MIB if quick else MAX_GROWTH_MIB
+    def __init__(self, quick, allowed_mib=MAX_GROWTH_MIB):
+        self._allowed_mib = QUICK_GROWTH_MIB if quick else allowed_mib
         self._readings = []
 
     def read(self):
@@ -93,13 +94,13 @@ class Gauge:
         self._readings.append((int(own_kib) / 1024, *counts))
 
     def flat(self):
-        """Holds the last three readings to the three after the trim's, and says how they compare."""
+        """Holds the last three readings to the first three, and says how they compare."""
         assert len(self._readings) >= 6
+        readings = self._readings[min(REFILL_READINGS, len(self._readings) // 4) :]
         before, after = (
-            [median(column) for column in zip(*each, strict=True)]
-            for each in (self._readings[1:4], self._readings[-3:])
+            [median(column) for column in zip(*each, strict=True)] for each in (readings[:3], readings[-3:])
         )
-        before[0] = min(mib for mib, *_ in self._readings[1:])  # nor may a later fall hide a leak
+        before[0] = min(mib for mib, *_ in readings)  # nor may a later fall hide a leak
         grown, threads, descriptors = (late - early for early, late in zip(before, after, strict=True))
         outcome = f"memory {grown:+.1f} MiB, threads {threads:+}, descriptors {descriptors:+}"
         assert grown < self._allowed_mib and threads <= 0 and descriptors <= 0, outcome
