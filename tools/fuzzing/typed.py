@@ -164,7 +164,7 @@ TARGETS = {
     ),
     "broker": Target(broker, texts("mqtt://a:b%40@localhost:1883/", "mqtt://[::1]")),
     "hours": Target(hours, texts("22:00-06:00", "6:30 - 24:00")),
-    "label": Target(label, texts("2999-12-31\na,B", "2999-12-31T17:00:00.5+05:30\n", "never\nà")),
+    "label": Target(label, texts("2999-12-31\na,B", "2999-12-31T17:00:00.500+05:30\n", "never\nà")),
     "name": Target(name, texts("Zoë O'Neil/+#", "ｱﾀﾞ\u3000한글", "ᾼΐ ﬁ ﷲ น้ำ İß")),
     "listing": Target(listing, texts(CSV, "\ufeffpath;person\na;Ada\nb;Ada\n")),
     "layout": Target(layout, texts("ada/00_1\nada/45_3", "w/001/nm-01/090\nw/001/bg-02/000", "001/fn00")),
