@@ -13,15 +13,15 @@ from msgspec import UNSET
 from edgegait.capture.frame import Clip, Frame
 from edgegait.capture.images import Images
 from edgegait.capture.source import open_clip
+from edgegait.config.load import Config, load_config
 from edgegait.errors import EdgegaitError, EnrolmentError
-from edgegait.fleet.messages import Event
-from edgegait.gait.scan import scan
-from edgegait.gait.walk import Reason, Sighting
+from edgegait.events import Event, Reason
+from edgegait.gait.finder import scan
+from edgegait.gait.walk import Sighting
+from edgegait.gallery.index import GalleryIndex, new_report
 from edgegait.gallery.store import Expiry, Gallery, Person, Sample, Tags
 from edgegait.match import load_recogniser
-from edgegait.match.judge import Judge
-from edgegait.node.config import Config, load_config
-from edgegait.node.roster import Roster, new_report
+from edgegait.match.decision import Judge
 
 __all__ = ["EdgegaitError", "Engine", "Enrolled", "Event", "Images", "Person", "open_gallery"]
 
@@ -62,7 +62,7 @@ class Engine:
         self._config = config
         self._reading = reading
         self._gallery = Gallery(config.gallery.path)
-        self._roster = Roster(self._gallery, recogniser)
+        self._roster = GalleryIndex(self._gallery, recogniser)
 
     def __enter__(self) -> "Engine":
         return self

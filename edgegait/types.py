@@ -1,7 +1,10 @@
 """Array aliases and the base of the config sections, shared by every stage."""
 
+from typing import Annotated, Any
+
 import msgspec
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
 
 U8 = NDArray[np.uint8]
@@ -15,3 +18,11 @@ C128 = NDArray[np.complex128]
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """One table of the config file. Each stage declares its own, in its `settings` module."""
+
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Point = tuple[Share, Share]  # (x, y) from the top left, as shares of the picture's width and height
+Polygon = Annotated[tuple[Point, ...], Meta(min_length=3, max_length=100)]
+
+
+Tables = dict[str, Any]

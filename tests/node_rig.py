@@ -9,17 +9,17 @@ import numpy as np
 from click.testing import CliRunner
 from local_operator import Operator
 
+from edgegait.admin.client import Client
 from edgegait.capture.frame import Frame
 from edgegait.cli import edgegait
-from edgegait.fleet.client import Client
-from edgegait.fleet.settings import MqttSettings
-from edgegait.gait.scan import scan
+from edgegait.config.load import Config, load_config
+from edgegait.config.node import MqttSettings
+from edgegait.gait.finder import scan
+from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.outbox import Outbox
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
-from edgegait.node.config import Config, load_config
 from edgegait.node.daemon import Node
-from edgegait.node.roster import Roster
 from edgegait.sim import Conditions, Person, crossing
 
 ADA, BOB = 1, 2  # seeds
@@ -109,7 +109,7 @@ class Site:
 
     def enrol(self, name, seed, takes=(1, 2), **label):
         with Gallery(self.path) as gallery:
-            roster = Roster(gallery, load_recogniser(Config().match))
+            roster = GalleryIndex(gallery, load_recogniser(Config().match))
             return gallery.enrol(
                 name, [roster.sample(walk(seed, take), camera="gate") for take in takes], **label
             )

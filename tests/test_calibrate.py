@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 from walking import walk_of
 
+from edgegait.config.stages import MatchSettings
 from edgegait.evaluate.calibration import fit_weights, threshold_for
 from edgegait.evaluate.comparisons import held_out
 from edgegait.evaluate.example import Example
 from edgegait.evaluate.site import calibrate, examples_in
+from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
 from edgegait.match.parameters import load_parameters
-from edgegait.match.scoring import probabilities
-from edgegait.match.settings import MatchSettings
-from edgegait.node.roster import Roster
+from edgegait.match.score import probabilities
 
 
 @pytest.fixture(scope="module")
@@ -83,12 +83,12 @@ def test_the_command_writes_parameters_that_recognise_the_gallery(tmp_path, site
     assert refused.returncode == 1
     assert "takes 8 people with two walks each, and there are 0" in refused.stderr
     with Gallery(tmp_path / "g.db") as gallery:
-        roster = Roster(gallery, load_recogniser(MatchSettings()))
+        roster = GalleryIndex(gallery, load_recogniser(MatchSettings()))
         for person, walks in site.items():
             gallery.enrol(person, [roster.sample(walk, camera="gate") for walk in walks])
         assert f'parameters = "{tmp_path}/site.npz"' in run().stdout
         recogniser = load_recogniser(MatchSettings(parameters=str(tmp_path / "site.npz")))
-        lineup = Roster(gallery, recogniser).lineup()
+        lineup = GalleryIndex(gallery, recogniser).lineup()
     best = lineup.index.rank(recogniser.template(walk_of(7, take=9)))[0]
     assert lineup.names[best.person] == "7"
     assert best.score > recogniser.threshold == threshold_for(0.005)
@@ -97,7 +97,7 @@ def test_the_command_writes_parameters_that_recognise_the_gallery(tmp_path, site
 def test_a_large_gallery_is_sampled_and_people_with_several_walks_come_first(site, tmp_path, monkeypatch):
     monkeypatch.setattr("edgegait.evaluate.site.MOST_PEOPLE", 3)
     with Gallery(tmp_path / "gallery.db") as gallery:
-        roster = Roster(gallery, load_recogniser(MatchSettings()))
+        roster = GalleryIndex(gallery, load_recogniser(MatchSettings()))
         for person, walks in site.items():
             gallery.enrol(
                 person, [roster.sample(walk, camera="gate") for walk in walks[: 1 + (int(person) < 2)]]

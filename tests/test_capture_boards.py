@@ -16,8 +16,8 @@ import pytest
 from edgegait.capture import discovery, gstreamer, live
 from edgegait.capture.discovery import find_camera
 from edgegait.capture.live import LiveSource, Shot
-from edgegait.capture.settings import CameraSettings
 from edgegait.capture.source import connector, open_clip, open_source
+from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
 
 FPS = 25

@@ -9,8 +9,8 @@ import pytest
 
 from edgegait.capture import playback
 from edgegait.capture.frame import Frame
-from edgegait.capture.settings import CameraSettings
 from edgegait.capture.source import open_clip, open_source
+from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
 from edgegait.sim import write_video
 

@@ -13,8 +13,8 @@ from edgegait.capture import live
 from edgegait.capture.address import is_stream, is_usb, without_password
 from edgegait.capture.cameras import NetworkCamera, UsbCamera
 from edgegait.capture.live import LiveSource, Shot
-from edgegait.capture.settings import CameraSettings
 from edgegait.capture.source import open_source
+from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
 
 PATIENCE_S = 60

@@ -22,7 +22,7 @@ def answer(path, fps=25, masks=False):
     """The one walk's direction and cadence, and its mean silhouette."""
     (sighting,) = endings(open_clip(str(path), fps).frames(), masks, refiner="none")
     walk = sighting.walk
-    return walk.course.sideways > 0, walk.rhythm.cadence_hz, walk.silhouettes.mean(0)
+    return walk.trajectory.sideways > 0, walk.rhythm.cadence_hz, walk.silhouettes.mean(0)
 
 
 def assert_same(found, clean):

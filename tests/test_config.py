@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from edgegait.config.load import SETTINGS, Config, load_config
 from edgegait.errors import ConfigError
-from edgegait.node.config import SETTINGS, Config, load_config
 
 ROOT = Path(__file__).parent.parent
 CLEAN = """\

@@ -14,12 +14,12 @@ from msgspec import inspect
 from node_rig import ADA, FPS, Site, Stage, pictures
 
 from edgegait.capture.frame import Frame
+from edgegait.config.load import SETTINGS, Config, as_tables, check_tables, from_tables, load_config
+from edgegait.config.pushed import is_pushable, overlay, reportable
+from edgegait.config.stages import Method
 from edgegait.device import card
 from edgegait.errors import ConfigError
-from edgegait.match.settings import Method
-from edgegait.node.config import SETTINGS, Config, as_tables, check_tables, from_tables, load_config
 from edgegait.node.daemon import Node
-from edgegait.node.policy import is_pushable, overlay, reportable
 
 CORNERS = [[[0, 0], [0, 0]], [[1, 0], [1, 0]], [[1, 1], [1, 1]], [[0, 1], [0, 1]]]
 SPECK, LINE = [[0, 0]] * 3, [[0, 0], [1, 1]] * 50

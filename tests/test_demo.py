@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
+from edgegait.config.load import Config
 from edgegait.demo import script
 from edgegait.errors import EdgegaitError
-from edgegait.node.config import Config
 
 PATIENCE_S = 300
 

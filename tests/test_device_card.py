@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from edgegait.admin.certificates import new_authority, new_server
 from edgegait.cli import edgegait
+from edgegait.config.load import load_config, read_values
 from edgegait.device import card, files
 from edgegait.device.board import Board
 from edgegait.device.boot import install_config
 from edgegait.errors import EdgegaitError
-from edgegait.fleet.certificates import new_authority, new_server
-from edgegait.node.config import load_config, read_values
 
 FIRMWARE = Path(__file__).parents[1] / "firmware_config"
 PI5 = Board("Raspberry Pi 5 Model B Rev 1.0", "d83add0011223344", 4045, 3700)

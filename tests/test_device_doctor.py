@@ -7,16 +7,15 @@ import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
 
-from edgegait.capture.settings import CameraSettings
+from edgegait.admin import access
+from edgegait.admin.certificates import new_authority, new_server
 from edgegait.cli import edgegait
+from edgegait.config.load import Config
+from edgegait.config.node import MqttSettings
+from edgegait.config.stages import CameraSettings, VisionSettings
 from edgegait.device import card, doctor
 from edgegait.device.board import Board
 from edgegait.device.network import check_broker
-from edgegait.fleet import access
-from edgegait.fleet.certificates import new_authority, new_server
-from edgegait.fleet.settings import MqttSettings
-from edgegait.node.config import Config
-from edgegait.vision.settings import VisionSettings
 
 ROOMY = Board("", "1", 1_000_000, 1_000_000)
 SMALL = ["--set", "camera.width=160", "--set", "camera.height=120", "--set", "vision.refiner=none"]

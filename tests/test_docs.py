@@ -10,11 +10,13 @@ import click
 import msgspec
 import pytest
 
+from edgegait import events
 from edgegait.cli import edgegait
-from edgegait.fleet import fusion, messages
-from edgegait.fleet.link import Message
-from edgegait.fleet.requests import Refusal, parse
-from edgegait.node.config import check_tables, load_config, override
+from edgegait.config.load import check_tables, load_config, override
+from edgegait.fusion import protocol as fusion
+from edgegait.mqtt import protocol as messages
+from edgegait.mqtt.link import Message
+from edgegait.mqtt.requests import Refusal, parse
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
@@ -22,7 +24,7 @@ PAGES = {
     for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 }
 USAGE = re.compile(r"\[|\b[A-Z]{3,}\b|\|")  # a synopsis, not an example; test_cli.py checks those
-MESSAGES = messages.Event, messages.CameraAlert, messages.Response, fusion.Shortlist, fusion.Face
+MESSAGES = events.Event, events.CameraAlert, messages.Response, fusion.Shortlist, fusion.Face
 
 
 def shell_lines(page):

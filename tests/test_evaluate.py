@@ -13,6 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 from edgegait.cli import edgegait
+from edgegait.config.load import Config
 from edgegait.evaluate import measures, protocol, refit
 from edgegait.evaluate.entry import DatasetError, Entry
 from edgegait.evaluate.extraction import extract
@@ -22,7 +23,6 @@ from edgegait.evaluate.trial import Outcome
 from edgegait.gallery import replica
 from edgegait.gallery.records import Label
 from edgegait.gallery.store import Gallery
-from edgegait.node.config import Config
 from edgegait.sim import Person, crossing, write_video
 
 PEOPLE = 8
@@ -148,7 +148,7 @@ def test_each_pass_of_a_video_gets_its_own_walk_and_a_missed_one_none(tmp_path):
     turn, end = len(there), len(there) + len(back)
     entry = Entry("", "", "", tmp_path / "two.avi", ((0, turn), (turn, end), (end + 50, end + 90)))
     first, second, missed = (passage.walks() for passage in extract(entry, Config()))
-    assert [each.course.sideways > 0 for each in first + second] == [True, False]
+    assert [each.trajectory.sideways > 0 for each in first + second] == [True, False]
     assert missed == []
 
 

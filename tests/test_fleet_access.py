@@ -8,15 +8,16 @@ import pytest
 from msgspec.structs import replace
 from node_rig import ADA, BLANK, BOB, Site, cli, retained
 
+from edgegait.admin import access
+from edgegait.admin.client import Client
+from edgegait.admin.credentials import Credentials
+from edgegait.config.load import load_config
 from edgegait.errors import BrokerError
-from edgegait.fleet import access, sharing
-from edgegait.fleet.client import Client
-from edgegait.fleet.estate import Estate
-from edgegait.fleet.homeassistant import discovery_topic
-from edgegait.fleet.link import Message
-from edgegait.fleet.messages import Topics
-from edgegait.fleet.shelf import Shelf
-from edgegait.node.config import load_config
+from edgegait.mqtt import sync as sharing
+from edgegait.mqtt.homeassistant import discovery_topic
+from edgegait.mqtt.link import Message
+from edgegait.mqtt.protocol import Topics
+from edgegait.mqtt.sync_format import SyncFormat
 from edgegait.node.station import client_id
 
 NODES = "gate", "hall", "dör.1"
@@ -71,7 +72,7 @@ def written(estate, user):
 
 
 def test_who_may_write_what(folder):
-    estate = Estate.load(folder)
+    estate = Credentials.load(folder)
     own = {GATE[leaf] for leaf in LEAVES.split() if not leaf.startswith("request")}
     shared = {f"edgegait/gallery/{place}/x" for place in ("gate", "@people", "@people/x")}
     assert written(estate, "gate") == own | shared | {discovery_topic("homeassistant", GATE)}
@@ -81,7 +82,7 @@ def test_who_may_write_what(folder):
 
 
 def test_who_may_read_what(folder):
-    estate = Estate.load(folder)
+    estate = Credentials.load(folder)
     assert written(estate, access.OPERATOR) == TOPICS
     viewer = load_config(folder / "viewer.toml").mqtt
     assert set(retained(viewer, "#")) == {
@@ -93,7 +94,7 @@ def test_who_may_read_what(folder):
 
 
 def test_only_a_node_speaks_as_itself_to_a_peer_and_only_the_face_login_sends_faces(folder):
-    estate = Estate.load(folder)
+    estate = Credentials.load(folder)
     topics = ["edgegait/pair/hall/gate", "edgegait/pair/gate/hall", GATE["fused"], GATE["shortlist"]]
     topics += [GATE["face"], "frigate/tracked_object_update"]
     for user in ("gate", "hall", access.FACES, "dör.1"):
@@ -108,12 +109,12 @@ def test_only_a_node_speaks_as_itself_to_a_peer_and_only_the_face_login_sends_fa
 
 
 def test_no_login_and_a_wrong_certificate_get_nothing(folder, tmp_path):
-    gate = Estate.load(folder).login("gate")
+    gate = Credentials.load(folder).login("gate")
     cli("fleet", "init", tmp_path / "other", "--broker", gate.broker)
     for changes, cause in [
         ({"username": None, "password": None}, "refused the login"),
         ({"username": "hall"}, "refused the login"),
-        ({"ca": Estate.load(tmp_path / "other").mqtt.ca}, "certificate verify failed"),
+        ({"ca": Credentials.load(tmp_path / "other").mqtt.ca}, "certificate verify failed"),
         ({"broker": gate.broker.replace("mqtts", "mqtt"), "ca": None}, "no link"),
     ]:
         with pytest.raises(BrokerError, match=cause):
@@ -137,7 +138,7 @@ def test_logins_and_rules_for_a_broker_that_exists(tmp_path, stopped_mosquitto):
     cli("fleet", "init", tmp_path / "own", "--existing", "mosquitto", *words)
     assert sorted(each.name for each in broker.iterdir()) == ["acl", "passwords"]
     stopped_mosquitto.start(f"password_file {broker / 'passwords'}", f"acl_file {broker / 'acl'}")
-    assert GATE["status"] in written(Estate.load(tmp_path / "own"), "gate")
+    assert GATE["status"] in written(Credentials.load(tmp_path / "own"), "gate")
     cli("fleet", "init", tmp_path / "addon", "--existing", "addon", *words)
     password = load_config(tmp_path / "addon" / "nodes" / "gate.toml").mqtt.password
     assert (
@@ -150,7 +151,7 @@ def test_logins_and_rules_for_a_broker_that_exists(tmp_path, stopped_mosquitto):
 def test_revoke_shuts_out_a_card_and_the_others_carry_on(folder, stopped_mosquitto, eventually, monkeypatch):
     monkeypatch.setattr(sharing, "REPAIR_WITHIN_S", 0.2)
     stolen, running, off = (Card(folder, node) for node in NODES)
-    before, operator = Estate.load(folder), ("--config", folder / "operator.toml", "fleet")
+    before, operator = Credentials.load(folder), ("--config", folder / "operator.toml", "fleet")
     steward = before.login(access.OPERATOR)
     stolen.enrol("Ada", ADA)
     with running.node(idle=BLANK):
@@ -165,7 +166,7 @@ def test_revoke_shuts_out_a_card_and_the_others_carry_on(folder, stopped_mosquit
         assert "applied on hall." in cli(*operator, "push", folder / "push.toml")
     with pytest.raises(BrokerError, match="refused the login"):
         retained(stolen.config().mqtt)
-    old = Shelf("edgegait", before.keys[0])
+    old = SyncFormat("edgegait", before.keys[0])
     assert not any(old.unpack(Message(*each), dict) for each in retained(steward).items())
     with off.node():
         eventually(lambda: off.people() == {"Ada": 2, "Bob": 1})
@@ -176,7 +177,7 @@ def test_revoke_shuts_out_a_card_and_the_others_carry_on(folder, stopped_mosquit
 
 
 def test_rekey_clears_what_a_revoked_card_left_to_stall_the_nodes(folder, stopped_mosquitto, eventually):
-    before, hall = Estate.load(folder), Card(folder, "hall")
+    before, hall = Credentials.load(folder), Card(folder, "hall")
     operator = "--config", folder / "operator.toml", "fleet"
     hall.enrol("Ada", ADA, [0])
     cli("fleet", "revoke", "gate", "--folder", folder)

@@ -11,16 +11,16 @@ import pytest
 from msgspec.structs import replace
 from node_rig import ADA, BLANK, BOB, NAME, Site, cli, pictures
 
+from edgegait.admin.client import Client
+from edgegait.clock import Moment
+from edgegait.config.alerts import Rule, Zone
+from edgegait.config.load import load_config
+from edgegait.config.node import MqttSettings
 from edgegait.errors import ConfigError
-from edgegait.fleet.alerts import Cooldowns, Rule, Zone, direction_of, pick
-from edgegait.fleet.client import Client
-from edgegait.fleet.homeassistant import discovery, discovery_topic
-from edgegait.fleet.messages import Topics
-from edgegait.fleet.settings import MqttSettings
-from edgegait.gait.walk import Reason
-from edgegait.gallery.clock import Moment
-from edgegait.gallery.report import Report
-from edgegait.node.config import load_config
+from edgegait.events import Reason, Report
+from edgegait.mqtt.homeassistant import discovery, discovery_topic
+from edgegait.mqtt.protocol import Topics
+from edgegait.pipeline.alerts import Cooldowns, direction_of, pick
 
 LATE = Moment(time.mktime((2027, 1, 15, 23, 30, 0, 0, 0, -1)), "boot", 0.0)
 MATCH = Report("id", "gate", LATE, "0", 1, 2, "match", "a", 1.0, (), None, zones=("Door",), direction="left")

@@ -11,14 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from node_rig import ADA, BLANK, KEY, NAME, PATIENCE_S, Site, Stage, cli, pictures, retained
 
+from edgegait.config.load import SETTINGS, Config
+from edgegait.config.node import MqttSettings
+from edgegait.config.pushed import is_pushable, overlay
 from edgegait.errors import ConfigError
-from edgegait.fleet.settings import MqttSettings
 from edgegait.gait.finder import WalkFinder
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
-from edgegait.node.config import SETTINGS, Config
 from edgegait.node.feed import Feed
-from edgegait.node.policy import is_pushable, overlay
 
 QUICK = "fleet.trial_s=0.5", "vision.refiner=none"
 LONG = "fleet.trial_s=600"
@@ -39,7 +39,7 @@ def fatal(monkeypatch):
             if gait.min_height == 666:
                 self.feed = lambda _: 1 / 0
 
-    monkeypatch.setattr("edgegait.node.lookout.WalkFinder", Fragile)
+    monkeypatch.setattr("edgegait.pipeline.pipeline.WalkFinder", Fragile)
     return {"gait": {"min_height": 666}}
 
 
@@ -153,7 +153,7 @@ def test_a_pushed_recogniser_is_built_from_the_stored_walks_while_frames_go_on(s
             may_finish.wait(PATIENCE_S)
             return self._real.template(walk)
 
-    monkeypatch.setattr("edgegait.node.lookout.load_recogniser", Slow)
+    monkeypatch.setattr("edgegait.pipeline.pipeline.load_recogniser", Slow)
     site.enrol(NAME, ADA)
     with site.online(LONG, "vision.refiner=builtin") as (stage, operator):
         operator.push("all", 1, {"match": {"early": False}})

@@ -7,15 +7,15 @@ from contextlib import ExitStack, closing
 import pytest
 from node_rig import ADA, BOB, KEY, NAME, Site, cli, pictures, retained
 
-from edgegait.fleet import sharing
-from edgegait.fleet.client import Client
-from edgegait.fleet.link import Link, Message
-from edgegait.fleet.messages import Topics
-from edgegait.fleet.settings import MqttSettings
+from edgegait.admin.client import Client
+from edgegait.config.node import MqttSettings
 from edgegait.gallery import replica
 from edgegait.gallery.ledger import Ledger, Outcome
 from edgegait.gallery.records import Label
 from edgegait.gallery.store import Gallery
+from edgegait.mqtt import sync as sharing
+from edgegait.mqtt.link import Link, Message
+from edgegait.mqtt.protocol import Topics
 
 DEAF = dict.fromkeys(["on_message", "on_change", "on_problem"], lambda *_: None)
 

@@ -10,14 +10,14 @@ import pytest
 from node_rig import ADA, BOB, Site, pictures
 from walking import crossing, endings
 
+from edgegait.admin.client import Client
+from edgegait.config.load import Config, load_config
 from edgegait.errors import ConfigError
-from edgegait.fleet.client import Client
-from edgegait.fleet.link import Message
+from edgegait.fusion.service import FusionService
+from edgegait.gallery.index import Lineup, new_report
 from edgegait.match import load_recogniser
-from edgegait.match.judge import Judge
-from edgegait.node.config import Config, load_config
-from edgegait.node.fuser import Fuser
-from edgegait.node.roster import Lineup, new_report
+from edgegait.match.decision import Judge
+from edgegait.mqtt.link import Message
 
 STRANGER = 3  # at the same cadence as Ada
 NAMES = {ADA: "Ada Lovelace", BOB: "Bob"}
@@ -48,7 +48,7 @@ class Yard:
         self.lineups = {node: lineup(node) for node in VIEWS}
         for node, peer, skew in (("gate", "hall", 0), ("hall", "gate", skew_s))[: 1 + paired]:
             config = load_config(None, [f"node.id={node}", f"fusion.peer={peer if paired else ''}", *words])
-            fuser = Fuser(
+            fuser = FusionService(
                 config,
                 self.publish,
                 partial(self.post, node),

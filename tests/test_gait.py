@@ -10,11 +10,11 @@ from walking import altered, crossing, endings, walk_of, walks
 
 from edgegait import sim
 from edgegait.capture.frame import Frame
+from edgegait.config.stages import GaitSettings, VisionSettings
+from edgegait.events import Reason
 from edgegait.gait.finder import WalkFinder
 from edgegait.gait.normalise import MARGIN, to_walk
-from edgegait.gait.settings import GaitSettings
-from edgegait.gait.walk import COLUMNS, ROWS, Reason
-from edgegait.vision.settings import VisionSettings
+from edgegait.gait.walk import COLUMNS, ROWS
 
 CAMERA = sim.Camera()
 
@@ -38,7 +38,7 @@ def test_any_direction_gives_one_walk_at_one_scale_and_the_true_cadence(azimuth,
     first, last = (walk.recording.silhouettes[end].frame for end in (0, -1))
     steps = 2 * (scene.shot(last).truths[0].phase - scene.shot(first).truths[0].phase)
     assert walk.rhythm.steps == pytest.approx(steps, abs=0.4)
-    assert walk.course.azimuth_deg == pytest.approx(azimuth, abs=15)
+    assert walk.trajectory.azimuth_deg == pytest.approx(azimuth, abs=15)
 
 
 @pytest.mark.parametrize("speed", [0.65, 1, 1.3])
@@ -52,7 +52,7 @@ def test_half_cycles_are_cut_at_the_troughs_of_the_width_sum(speed):
 
 def test_silhouettes_are_sampled_by_area_and_widths_are_their_edges():
     walk = walk_of(1)
-    scale = (ROWS - 2 * MARGIN) / walk.course.height
+    scale = (ROWS - 2 * MARGIN) / walk.trajectory.height
     areas = [each.mask.sum() for each in walk.recording.silhouettes] * scale**2
     assert walk.silhouettes.sum((1, 2)) / 255 == pytest.approx(areas, rel=0.02)
 
@@ -104,7 +104,7 @@ def test_turning_back_begins_another_walk(azimuth):
     out = list(crossing(azimuth_deg=azimuth).masks())
     out = out[: len(out) * 7 // 10]
     found = walks((replace(frame, index=n, time_s=n / 25) for n, frame in enumerate(out + out[-2::-1])), True)
-    speeds = [walk.course.sideways + walk.course.approach for walk in found]
+    speeds = [walk.trajectory.sideways + walk.trajectory.approach for walk in found]
     assert len(speeds) == 2
     assert speeds[0] > 0.4 and speeds[1] < -0.4
 
@@ -214,7 +214,7 @@ def test_a_tree_in_gusts_gives_no_event():
 def test_a_long_walk_away_is_kept_from_where_it_was_near():
     away = sim.Walker(sim.Person.from_seed(1), (0, -2), (0, 22))
     (walk,) = walks(sim.Scene([away], fps=12).masks(), masks=True)
-    assert walk.course.height.max() > 130
+    assert walk.trajectory.height.max() > 130
 
 
 def test_a_stall_does_not_join_two_people():

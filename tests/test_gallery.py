@@ -18,8 +18,8 @@ from hypothesis.extra.numpy import arrays
 from edgegait.errors import EnrolmentError, GalleryError
 from edgegait.gait.walk import Recording
 from edgegait.gallery import codec, schema
-from edgegait.gallery.names import MAX_NAME_LENGTH, clean_name
 from edgegait.gallery.store import Gallery, Sample
+from edgegait.names import MAX_NAME_LENGTH, clean_name
 from edgegait.vision.silhouette import Silhouette
 
 

@@ -10,8 +10,9 @@ from datetime import datetime, timedelta, timezone
 import pytest
 from node_rig import ADA, Site, cli, pictures
 
+from edgegait import clock
 from edgegait.errors import EnrolmentError, GalleryError
-from edgegait.gallery import backup, clock, replica
+from edgegait.gallery import backup, replica
 from edgegait.gallery.store import Gallery, Sample
 
 DAY_S = 86_400

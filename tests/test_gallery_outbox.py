@@ -6,14 +6,13 @@ import pytest
 import sqlite_utils
 from msgspec.structs import replace
 
+from edgegait.clock import Moment
 from edgegait.errors import GalleryError
+from edgegait.events import Candidate, Report
 from edgegait.gallery import ledger
-from edgegait.gallery.clock import Moment
 from edgegait.gallery.ledger import Ledger, Outcome
 from edgegait.gallery.outbox import Outbox
-from edgegait.gallery.report import Report
 from edgegait.gallery.store import Gallery, Sample
-from edgegait.match.recogniser import Candidate
 
 UNKNOWN = Report("id", "gate", Moment.now(), "0", 1, 2, "unknown", None, 0.5, (), None)
 

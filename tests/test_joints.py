@@ -12,14 +12,14 @@ from walking import crossing, walk_of, walks
 
 from edgegait import sim
 from edgegait.cli import edgegait
+from edgegait.config.stages import INVARIANT, MatchSettings
 from edgegait.evaluate.selection import select, weighted_criterion
+from edgegait.events import Unfit
 from edgegait.gait.joints import fourier
 from edgegait.gait.joints.rectify import limb_angles, rectify
 from edgegait.gait.joints.stride import find_stride
 from edgegait.gait.normalise import to_walk
-from edgegait.gait.view.straight import Unfit
 from edgegait.match import load_recogniser
-from edgegait.match.settings import INVARIANT, MatchSettings
 from edgegait.sim.camera import project
 
 LEG_JOINTS = [
@@ -52,7 +52,7 @@ def test_rectification_undoes_the_view_with_no_calibration(azimuth_deg):
     assert after < 3 and before > 2 * after
     assert stride.rectified.period_s == pytest.approx(scene.walkers[0].gait.period_s, rel=0.02)
     pixels = project(scene.camera.matrix, truth.joints_m[:, LEG_JOINTS])[0] + 0.5
-    assert np.abs(stride.pose.joints[:, :, :3] - pixels).mean() < 0.012 * stride.walk.course.height.mean()
+    assert np.abs(stride.pose.joints[:, :, :3] - pixels).mean() < 0.012 * stride.walk.trajectory.height.mean()
 
 
 def test_heel_strikes_lie_along_the_path():

@@ -6,18 +6,19 @@ from pathlib import Path
 import edgegait
 
 PACKAGE = Path(edgegait.__file__).parent
-BASE = {"__init__", "__version__", "errors", "types"}
-FLOW = ["native", "capture", "vision", "gait", "match", "gallery", "fleet", "node"]
+BASE = {"__init__", "__version__", "clock", "config", "errors", "events", "names", "payload", "types"}
+FLOW = ["native", "capture", "vision", "gait", "match", "gallery", "pipeline", "mqtt", "fusion", "node"]
 # What each part may import, besides itself and the base.
 ALLOWED = {
     **dict.fromkeys(BASE, ()),
     **{stage: FLOW[:place] for place, stage in enumerate(FLOW)},
     "sim": ["capture"],
     "evaluate": [*FLOW, "sim"],
-    "demo": [*FLOW, "sim"],
-    "device": [*FLOW, "sim"],
+    "demo": [*FLOW, "admin", "sim"],
+    "admin": FLOW,
+    "device": [*FLOW, "admin", "sim"],
     "api": FLOW,
-    "cli": [*FLOW, "api", "evaluate", "demo", "device"],
+    "cli": [*FLOW, "admin", "api", "evaluate", "demo", "device"],
     "__main__": ["cli"],
 }
 # These give the same answer for a file, a camera and an evaluation because they read no clock.

@@ -7,13 +7,22 @@ from pathlib import Path
 import pytest
 from node_rig import ADA, BOB, KEY, Site, cli, retained
 
+from edgegait import names
+from edgegait import payload as wire
+from edgegait.admin import credentials as estate
+from edgegait.config import alerts, toml
+from edgegait.config import load as config
+from edgegait.config import node as settings
 from edgegait.errors import ConfigError, EdgegaitError
-from edgegait.fleet import alerts, estate, fusion, messages, requests, settings, sharing, wire
-from edgegait.fleet.requests import MAX_REQUESTS, MAX_WAITING_REQUESTS, RATE_WINDOW_S, Gate, People
-from edgegait.gait import stretch
-from edgegait.gallery import backup, names, records, replica, store
+from edgegait.fusion import protocol as fusion
+from edgegait.fusion import service as fuser
+from edgegait.gait import segment as stretch
+from edgegait.gallery import backup, records, replica, store
 from edgegait.gallery.store import Gallery
-from edgegait.node import config, fuser, toml
+from edgegait.mqtt import protocol as messages
+from edgegait.mqtt import requests
+from edgegait.mqtt import sync as sharing
+from edgegait.mqtt.requests import MAX_REQUESTS, MAX_WAITING_REQUESTS, RATE_WINDOW_S, Gate, People
 from edgegait.vision import blobs, tracker
 
 STATED = {

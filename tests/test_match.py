@@ -7,19 +7,18 @@ import pytest
 from walking import crossing, walk_of, walks
 
 from edgegait import sim
+from edgegait.config.stages import GaitSettings, MatchSettings, VisionSettings
 from edgegait.errors import ModelError
-from edgegait.gait.scan import scan
-from edgegait.gait.settings import GaitSettings
-from edgegait.gait.walk import Reason, Sighting
+from edgegait.events import Reason
+from edgegait.gait.finder import scan
+from edgegait.gait.walk import Sighting
 from edgegait.match import load_recogniser
 from edgegait.match.agreement import agreeing
+from edgegait.match.decision import Judge
 from edgegait.match.features import describe
-from edgegait.match.judge import Judge
 from edgegait.match.parameters import load_parameters
-from edgegait.match.scoring import probabilities
-from edgegait.match.settings import MatchSettings
+from edgegait.match.score import probabilities
 from edgegait.match.template import make_templates
-from edgegait.vision.settings import VisionSettings
 
 ENROLLED, STRANGERS = range(10), range(10, 40)
 

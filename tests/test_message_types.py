@@ -17,26 +17,32 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from node_rig import ADA, BLANK, KEY, NAME, Site
 
-from edgegait import fleet
-from edgegait.fleet import fusion, messages, requests
-from edgegait.fleet.client import Client
-from edgegait.fleet.estate import Estate
-from edgegait.fleet.settings import MqttSettings
-from edgegait.fleet.shelf import FleetKey, Shelf
-from edgegait.fleet.wire import MessageError, decode
+from edgegait import events
+from edgegait.admin.client import Client
+from edgegait.admin.credentials import Credentials
+from edgegait.config.node import MqttSettings
+from edgegait.fusion import protocol as fusion
 from edgegait.gallery import records
+from edgegait.mqtt import protocol as messages
+from edgegait.mqtt import requests
+from edgegait.mqtt.sync_format import FleetKey, SyncFormat
+from edgegait.payload import MessageError, decode
 from edgegait.types import Section
 
 SCHEMA = json.loads((Path(__file__).parents[1] / "docs/protocol.schema.json").read_bytes())
-MODULES = [
-    importlib.import_module(each.name) for each in pkgutil.iter_modules(fleet.__path__, "edgegait.fleet.")
+MODULES = [events] + [
+    importlib.import_module(each.name)
+    for package in ("edgegait.mqtt", "edgegait.fusion", "edgegait.admin")
+    for each in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}.")
 ]
-# An estate is a file and no message. It is a target of the fuzzer.
-TYPES = [each for each in structs_in(*MODULES, records) if not issubclass(each, Section | Estate)]
+# The credentials are a file and no message. They are a target of the fuzzer.
+TYPES = [each for each in structs_in(*MODULES, records) if not issubclass(each, Section | Credentials)]
 PUBLISHED = [
     each
-    for each in structs_in(messages, requests, fusion)
-    if each in TYPES and each not in (requests.Request, fusion.FrigateUpdate) and each.__name__[0] != "_"
+    for each in structs_in(events, messages, requests, fusion)
+    if each in TYPES
+    and each not in (events.Report, requests.Request, fusion.FrigateUpdate)
+    and each.__name__[0] != "_"
 ]
 # What a JSON Schema cannot say, or says only as a hint.
 BEYOND_SCHEMA = "give `tags`|datetime|timezone|base64|got `float`|out of range|Expected `bytes`"
@@ -48,7 +54,7 @@ def named(kind):
 
 @pytest.mark.parametrize("kind", TYPES, ids=named)
 def test_a_value_comes_back_exactly_and_damage_is_refused_clearly(kind):
-    shelf = Shelf("edgegait", FleetKey(1, "k" * 32))
+    shelf = SyncFormat("edgegait", FleetKey(1, "k" * 32))
 
     @settings(max_examples=8)
     @given(values_of(kind), json_values, st.binary(max_size=8))

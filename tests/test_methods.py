@@ -11,8 +11,11 @@ import pytest
 from hmmlearn.hmm import GaussianHMM
 from walking import walk_of
 
+from edgegait.config.load import load_config
+from edgegait.config.stages import MatchSettings, Rule, Transform
 from edgegait.errors import ConfigError
 from edgegait.evaluate.measures import OPTIONS, variants
+from edgegait.events import Candidate
 from edgegait.gait.normalise import to_walk
 from edgegait.gait.walk import Recording
 from edgegait.match import dtw, load_recogniser
@@ -21,10 +24,7 @@ from edgegait.match.methods.calibrated import measure_for, shipped_calibration
 from edgegait.match.methods.fusion import Opinion, fuse
 from edgegait.match.methods.hmm_indirect import FLOOR, gaussians, log_densities
 from edgegait.match.methods.width import FILTERS, eigen_smoothed, smoothing
-from edgegait.match.recogniser import Candidate
-from edgegait.match.settings import MatchSettings, Rule, Transform
 from edgegait.native import kernels
-from edgegait.node.config import load_config
 
 ENROLLED, STRANGERS = range(1, 7), range(7, 15)
 EVERY_FUSION = [MatchSettings(rule=r, transform=t) for r, t in product(get_args(Rule), get_args(Transform))]

@@ -7,18 +7,17 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
+from edgegait.admin.client import Client
+from edgegait.clock import Moment
+from edgegait.config.node import MqttSettings
 from edgegait.errors import GalleryError
-from edgegait.fleet import lane as lanes
-from edgegait.fleet.client import Client
-from edgegait.fleet.lane import Lane
-from edgegait.fleet.link import Link
-from edgegait.fleet.settings import MqttSettings
+from edgegait.events import Candidate, Report
 from edgegait.gallery import retry
-from edgegait.gallery.clock import Moment
 from edgegait.gallery.outbox import Outbox
-from edgegait.gallery.report import Report
 from edgegait.gallery.store import Gallery, Sample
-from edgegait.match.recogniser import Candidate
+from edgegait.mqtt import publish_queue as lanes
+from edgegait.mqtt.link import Link
+from edgegait.mqtt.publish_queue import PublishQueue
 
 
 def report(number, **changes):
@@ -28,7 +27,7 @@ def report(number, **changes):
 
 
 def new_lane(gallery, limit=10_000, render=lambda report: report.id.encode()):
-    return Lane(Outbox(gallery.database, "event", limit), "event", render)
+    return PublishQueue(Outbox(gallery.database, "event", limit), "event", render)
 
 
 def listener(broker):

@@ -6,10 +6,10 @@ import traceback
 
 import pytest
 
+from edgegait.admin.client import Client
+from edgegait.config.node import MqttSettings
 from edgegait.errors import BrokerError
-from edgegait.fleet.broker import broker_from
-from edgegait.fleet.client import Client
-from edgegait.fleet.settings import MqttSettings
+from edgegait.mqtt.broker import broker_from
 
 SECRET = "s3cret/word"
 

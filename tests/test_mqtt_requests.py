@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgegait.fleet.link import Message
-from edgegait.fleet.requests import MAX_REQUEST_BYTES, Enroll, People, parse
+from edgegait.mqtt.link import Message
+from edgegait.mqtt.requests import MAX_REQUEST_BYTES, Enroll, People, parse
 
 
 def parsed(command, payload, retained=False):

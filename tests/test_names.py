@@ -10,17 +10,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from node_rig import ADA, Site, cli, pictures, retained
 
+from edgegait.clock import Moment
+from edgegait.config.alerts import Rule
+from edgegait.config.node import MqttSettings
 from edgegait.errors import GalleryError
 from edgegait.evaluate.layouts import read_entries
-from edgegait.fleet.alerts import Cooldowns, Rule, pick
-from edgegait.fleet.association import Span, face_of, respelled
-from edgegait.fleet.fusion import Face, Score
-from edgegait.fleet.homeassistant import discovery
-from edgegait.fleet.messages import Topics
-from edgegait.fleet.settings import MqttSettings
-from edgegait.gallery.clock import Moment
-from edgegait.gallery.names import clean_name
-from edgegait.gallery.report import Report
+from edgegait.events import Report
+from edgegait.fusion.pairing import Span, face_of, respelled
+from edgegait.fusion.protocol import Face, Score
+from edgegait.mqtt.homeassistant import discovery
+from edgegait.mqtt.protocol import Topics
+from edgegait.names import clean_name
+from edgegait.pipeline.alerts import Cooldowns, pick
 
 NAMES = [
     'Zoë "Z" O\'Neil/+#\\',

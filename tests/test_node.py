@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from node_rig import ADA, BOB, FPS, NAME, Site, pictures
 
 from edgegait.capture.frame import Frame
+from edgegait.clock import Moment
 from edgegait.errors import GalleryError
-from edgegait.gallery.clock import Moment
+from edgegait.events import Report
 from edgegait.gallery.outbox import Outbox
-from edgegait.gallery.report import Report
 from edgegait.gallery.store import Gallery
 from edgegait.sim import write_video
 
@@ -128,7 +128,7 @@ def test_retained_state_returns_after_a_broker_restart(site):
 
 RUN = """
 import sys
-from edgegait.node.config import load_config
+from edgegait.config.load import load_config
 from edgegait.node.daemon import Node
 
 Node(load_config(None, sys.argv[1:])).run()

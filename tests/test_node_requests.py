@@ -8,7 +8,7 @@ from itertools import islice
 import pytest
 from node_rig import ADA, BOB, GREY, NAME, Site, pictures
 
-from edgegait.gait.walk import Reason
+from edgegait.events import Reason
 from edgegait.gallery.store import Gallery
 from edgegait.node import daemon
 from edgegait.sim import Camera, Person, Scene, crossing, walk_across

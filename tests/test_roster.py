@@ -5,12 +5,12 @@ from typing import get_args
 import pytest
 
 from edgegait import sim
+from edgegait.config.stages import MatchSettings, Method
 from edgegait.evaluate.rendered import walks_in
+from edgegait.gallery import index as module
+from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
-from edgegait.match.settings import MatchSettings, Method
-from edgegait.node import roster as module
-from edgegait.node.roster import Roster
 
 NAMES = "Ada", "Bob", "Cy"
 
@@ -24,7 +24,7 @@ def walks():
 @pytest.fixture
 def roster(tmp_path, walks):
     with Gallery(tmp_path / "gallery.db") as gallery:
-        roster = Roster(gallery, load_recogniser(MatchSettings()))
+        roster = GalleryIndex(gallery, load_recogniser(MatchSettings()))
         for name in NAMES[:2]:
             gallery.enrol(name, [roster.sample(walks[name], camera="gate")] * 4)
         roster.lineup()

@@ -14,21 +14,20 @@ from walking import altered, crossing, walk_of, walks
 
 from edgegait import sim
 from edgegait.cli import edgegait
+from edgegait.config.stages import GaitSettings, MatchSettings, VisionSettings
 from edgegait.errors import ConfigError
+from edgegait.events import Unfit
 from edgegait.gait.finder import WalkFinder
 from edgegait.gait.outline import Outlines, measure
-from edgegait.gait.settings import GaitSettings
 from edgegait.gait.view.geometry import fit_view, glance
 from edgegait.gait.view.head import track_head
 from edgegait.gait.view.lens import Lens, calibrated_optics
 from edgegait.gait.view.optics import GIVEN_DOUBT, Optics, focal_of
-from edgegait.gait.view.straight import Unfit, sideways_stretch, straight_stretches, straightest
+from edgegait.gait.view.straight import sideways_segment, straight_segments, straightest
 from edgegait.gait.view.synthesis import Plane, side_view
 from edgegait.gallery import codec
 from edgegait.match.methods.sequence import nearness
 from edgegait.match.methods.synthesis import Synthesis
-from edgegait.match.settings import MatchSettings
-from edgegait.vision.settings import VisionSettings
 
 KNOWN = Optics(focal_of(sim.Camera.fov_deg), GIVEN_DOUBT)
 
@@ -79,7 +78,7 @@ def test_the_azimuth_is_right_and_says_how_sure_it_is(azimuth_deg, elevation_deg
     error = abs(view.azimuth_deg - direction * azimuth_deg)
     assert error < min(2, 3 * view.azimuth_doubt_deg + 0.5) and view.azimuth_doubt_deg < 3
     assert glance(walk).azimuth_deg == pytest.approx(view.azimuth_deg, abs=2)
-    assert len(straight_stretches(walk)) == 1
+    assert len(straight_segments(walk)) == 1
 
 
 def test_an_unknown_lens_shows_in_the_doubt():
@@ -120,9 +119,9 @@ def test_a_walk_is_split_at_its_bend():
     first = sim.Walker(person, (-2.6, -0.3), (0.3, -0.3))
     second = sim.Walker(person, (0.3, -0.3), (1.9, 1.6), start_s=first.end_s)
     (walk,) = found(sim.Scene([first, second]).masks(), finder_with(fov_deg=45))
-    before, after = straight_stretches(walk)
+    before, after = straight_segments(walk)
     assert walk.recording.silhouettes[after.start].time_s == pytest.approx(first.end_s, abs=0.3)
-    stretch, view = sideways_stretch(walk, 2)
+    stretch, view = sideways_segment(walk, 2)
     assert len(stretch.recording.silhouettes) in [each.stop - each.start for each in (before, after)]
     assert min(abs(view.azimuth_deg), abs(view.azimuth_deg + second.heading_deg)) < 5
     assert straightest(walk, walk.rhythm.steps - 1) is Unfit.CURVED

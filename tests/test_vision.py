@@ -12,13 +12,13 @@ from walking import altered, crossing, walks
 
 from edgegait import sim
 from edgegait.capture.frame import Frame
+from edgegait.config.stages import VisionSettings
 from edgegait.errors import ModelError
 from edgegait.vision import watcher as watcher_module
 from edgegait.vision.background import Background
 from edgegait.vision.blobs import MIN_AREA, Labeller
 from edgegait.vision.box import Box
 from edgegait.vision.planes import Planes, to_planes
-from edgegait.vision.settings import VisionSettings
 from edgegait.vision.tamper import Tamper
 from edgegait.vision.watcher import Watcher
 

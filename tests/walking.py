@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from edgegait import sim
-from edgegait.gait.scan import scan
-from edgegait.gait.settings import GaitSettings
-from edgegait.vision.settings import VisionSettings
+from edgegait.config.stages import GaitSettings, VisionSettings
+from edgegait.gait.finder import scan
 
 
 def crossing(seed=1, **options):

@@ -8,6 +8,8 @@ from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, and more threads only spin
 
+from edgegait.config.load import load_config
+from edgegait.config.stages import MatchSettings
 from edgegait.evaluate.example import Example
 from edgegait.evaluate.extraction import extract, labelled_walks
 from edgegait.evaluate.fit import fit_parameters, scatters
@@ -16,8 +18,6 @@ from edgegait.evaluate.layouts import read_entries
 from edgegait.evaluate.rendered import rendered_examples, roaming_walks
 from edgegait.gait.normalise import to_walk
 from edgegait.match.methods.synthesis import Synthesis
-from edgegait.match.settings import MatchSettings
-from edgegait.node.config import load_config
 
 PRIOR_PEOPLE = 80
 ROAMING_PEOPLE, SYNTHESIS_PEOPLE = 100, 25  # the second only calibrate, so fewer do

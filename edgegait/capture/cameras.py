@@ -7,8 +7,8 @@ from typing import cast
 import cv2
 
 from edgegait.capture.live import Shot
-from edgegait.capture.settings import CameraSettings
 from edgegait.capture.video import ONE_THREAD, has_codec
+from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
 from edgegait.types import U8
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from edgegait.capture.address import without_password
 from edgegait.capture.live import Shot, i420_planes
-from edgegait.capture.settings import CameraSettings
+from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
 from edgegait.types import U8
 

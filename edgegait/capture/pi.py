@@ -7,7 +7,7 @@ from typing import Any
 
 from edgegait.capture.exposure import ExposureHold
 from edgegait.capture.live import Shot, i420_planes
-from edgegait.capture.settings import CameraSettings
+from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
 from edgegait.types import U8
 

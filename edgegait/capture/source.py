@@ -16,8 +16,8 @@ from edgegait.capture.gstreamer import GStreamerCamera, argus_pipeline, own_pipe
 from edgegait.capture.live import Camera, LiveSource
 from edgegait.capture.pi import PiCamera
 from edgegait.capture.playback import Playback
-from edgegait.capture.settings import CameraSettings
 from edgegait.capture.video import Video
+from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
 
 

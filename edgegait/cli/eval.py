@@ -12,6 +12,7 @@ from tabulate import tabulate
 from edgegait.cli import options, output
 from edgegait.cli.process import note, printable
 from edgegait.cli.wording import as_json
+from edgegait.config.load import Config
 from edgegait.evaluate import protocol
 from edgegait.evaluate.entry import Entry
 from edgegait.evaluate.extraction import Passage, extract
@@ -20,7 +21,6 @@ from edgegait.evaluate.metrics import Figures
 from edgegait.evaluate.study import Report, caveat, study
 from edgegait.evaluate.thesis import Table, thesis_tables
 from edgegait.evaluate.views import in_views, view_tables
-from edgegait.node.config import Config
 
 RATES = ("rank-1", "EER", "named", "misnamed", "strangers named", "baseline rank-1")
 HEADINGS = ("data set", "probed", "walks", "missed", *RATES)

@@ -11,9 +11,9 @@ from edgegait.cli.wording import counted
 from edgegait.evaluate.inspection import inspect, warping
 from edgegait.evaluate.pages.inspection import inspection_page
 from edgegait.gait.finder import WalkFinder
+from edgegait.gallery.index import GalleryIndex
 from edgegait.match import load_default, load_recogniser
-from edgegait.match.judge import Judge
-from edgegait.node.roster import Roster
+from edgegait.match.decision import Judge
 
 
 @click.command("inspect")
@@ -33,7 +33,7 @@ def command(path: str, out: Path, masks: bool) -> None:
     recogniser = load_recogniser(config.match)
     finder = WalkFinder(config.vision, config.gait, masks=masks)
     with options.gallery_to_read(config) as gallery:
-        lineup = Roster(gallery, recogniser).lineup()
+        lineup = GalleryIndex(gallery, recogniser).lineup()
         with progress.reading([clip]) as frames:
             found = inspect(frames(clip), finder, Judge(recogniser, config.match), lineup.index)
         warp = warping(gallery, load_default(config.match), lineup.names)

@@ -9,9 +9,9 @@ import click
 from msgspec import UNSET
 
 from edgegait.cli.process import note
-from edgegait.gallery.names import clean_tags, trimmed
+from edgegait.config.load import SETTINGS, Config, as_typed, load_config
 from edgegait.gallery.store import Expiry, Gallery, Tags
-from edgegait.node.config import SETTINGS, Config, as_typed, load_config
+from edgegait.names import clean_tags, trimmed
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -7,8 +7,8 @@ import click
 from edgegait.cli import options
 from edgegait.cli.fleet.setup import folder_option
 from edgegait.cli.process import note, printable
+from edgegait.config.load import override
 from edgegait.device.provision import provision
-from edgegait.node.config import override
 
 
 @click.command("provision")

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from edgegait.capture.frame import Clip, Frame
+from edgegait.config.load import Config
 from edgegait.errors import EdgegaitError
-from edgegait.gait.scan import scan
+from edgegait.gait.finder import scan
 from edgegait.gait.walk import Walk
-from edgegait.node.config import Config
 
 
 def usable_walks(clip: Clip, frames: Iterable[Frame], config: Config, *, masks: bool) -> Iterator[Walk]:

@@ -5,13 +5,14 @@ from contextlib import suppress
 
 import click
 
+from edgegait.admin.client import Client
+from edgegait.admin.fleet import decoded
 from edgegait.cli import options
 from edgegait.cli.process import Stopped, note, printable
 from edgegait.cli.wording import as_json, verdict
-from edgegait.fleet.client import Client
-from edgegait.fleet.console import decoded
-from edgegait.fleet.messages import CameraAlert, Event, Topics
-from edgegait.fleet.wire import MessageError, decode
+from edgegait.events import CameraAlert, Event
+from edgegait.mqtt.protocol import Topics
+from edgegait.payload import MessageError, decode
 
 REMEMBERED_IDS = 4096  # a repeat follows its original by no more than the messages in flight
 

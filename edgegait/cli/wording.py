@@ -3,7 +3,7 @@
 import msgspec
 
 from edgegait.cli.process import printable
-from edgegait.fleet.messages import CameraAlert, Event
+from edgegait.events import CameraAlert, Event
 from edgegait.gallery.store import Person
 
 

@@ -12,16 +12,16 @@ from typing import TypeVar
 import msgspec
 
 from edgegait import native
+from edgegait.admin.client import Client
+from edgegait.config.load import Config
+from edgegait.config.node import MqttSettings, NodeSettings
+from edgegait.config.stages import GallerySettings
 from edgegait.demo.broker import embedded_broker
 from edgegait.demo.stage import Stage
 from edgegait.errors import EdgegaitError
-from edgegait.fleet.client import Client
-from edgegait.fleet.messages import Event, Response, Status, Topics
-from edgegait.fleet.settings import MqttSettings
-from edgegait.gallery.settings import GallerySettings
-from edgegait.node.config import Config
+from edgegait.events import Event
+from edgegait.mqtt.protocol import Response, Status, Topics
 from edgegait.node.daemon import Node
-from edgegait.node.settings import NodeSettings
 from edgegait.sim import Person, Scene, crossing
 
 CAST = {"Ada Lovelace": 1, "Grace Hopper": 2, "Alan Turing": 3}  # the seed of each one's build and gait

@@ -15,15 +15,15 @@ import tomlkit
 
 from edgegait.capture.address import is_camera, without_password
 from edgegait.capture.source import open_source
+from edgegait.config.load import as_tables, flatten, from_tables, read_values
+from edgegait.config.pushed import BUILT_IN_MODELS
+from edgegait.config.toml import read_tables
 from edgegait.device import card, files
 from edgegait.device.board import Board
 from edgegait.errors import ConfigError, EdgegaitError
-from edgegait.fleet.broker import broker_from
 from edgegait.gait.view.lens import homography_of
 from edgegait.match.parameters import load_parameters
-from edgegait.node.config import as_tables, flatten, from_tables, read_values
-from edgegait.node.policy import BUILT_IN_MODELS
-from edgegait.node.toml import read_tables
+from edgegait.mqtt.broker import broker_from
 
 GALLERY = "/var/lib/edgegait/gallery.db"
 HIDDEN = ("/boot", "/home")  # from the node, by its sandbox

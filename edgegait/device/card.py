@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 import tomlkit
 
+from edgegait.config.load import SETTINGS, check_tables, flatten, tidy_key
+from edgegait.config.toml import read_tables
 from edgegait.device import files
 from edgegait.errors import ConfigError
-from edgegait.node.config import SETTINGS, check_tables, flatten, tidy_key
-from edgegait.node.toml import read_tables
 
 BOOT_FOLDER = Path("/boot/firmware")
 NAME = "edgegait.toml"

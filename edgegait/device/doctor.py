@@ -13,15 +13,15 @@ import numpy as np
 from edgegait import native
 from edgegait.capture.address import is_camera, without_password
 from edgegait.capture.pi import load_picamera2
-from edgegait.capture.settings import CameraSettings
 from edgegait.capture.source import connector, open_clip
+from edgegait.config.load import Config
+from edgegait.config.stages import CameraSettings
 from edgegait.device import card
 from edgegait.device.board import Board
 from edgegait.device.finding import Finding
 from edgegait.device.network import check_broker, check_clock
 from edgegait.errors import EdgegaitError, SourceError
 from edgegait.gait.finder import WalkFinder
-from edgegait.node.config import Config
 from edgegait.sim import Person, crossing
 
 APTS_PICAMERA2 = Path("/usr/lib/python3/dist-packages/picamera2")

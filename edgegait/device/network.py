@@ -6,13 +6,13 @@ import time
 from collections.abc import Iterator
 from datetime import datetime, timezone
 
+from edgegait.admin.client import CONNECT_TIMEOUT_S, Client
+from edgegait.clock import clock_is_set
+from edgegait.config.node import MqttSettings
 from edgegait.device.finding import Finding
 from edgegait.errors import BrokerError
-from edgegait.fleet.broker import Broker, broker_from
-from edgegait.fleet.client import CONNECT_TIMEOUT_S, Client
-from edgegait.fleet.messages import Layer
-from edgegait.fleet.settings import MqttSettings
-from edgegait.gallery.clock import clock_is_set
+from edgegait.mqtt.broker import Broker, broker_from
+from edgegait.mqtt.protocol import Layer
 
 RENEW_DAYS = 30
 DAY_S = 86400

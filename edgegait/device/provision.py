@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 
+from edgegait.admin.credentials import Credentials
+from edgegait.config.load import read_values
 from edgegait.device import card, files
 from edgegait.errors import ConfigError
-from edgegait.fleet.estate import Estate
-from edgegait.node.config import read_values
 
 # Whatever the card had of these belongs to another login, or another fleet.
 _MQTT_LOGIN = (
@@ -26,7 +26,7 @@ LOGIN = [*(f"mqtt.{name}" for name in _MQTT_LOGIN), "fleet.key", "fleet.key_epoc
 
 def provision(boot: Path, fleet: Path, node: str, more: Mapping[str, object]) -> Path:
     """Give the card this node's name, login and keys, and `more` values. Its other settings stay."""
-    nodes = Estate.load(fleet).node_keys
+    nodes = Credentials.load(fleet).node_keys
     known = next((each for each in nodes if each.lower() == node.lower()), None)
     if known is None:
         raise ConfigError(

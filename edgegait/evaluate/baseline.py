@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import cv2
 import numpy as np
 
+from edgegait.events import CANDIDATES, Candidate
 from edgegait.gait.walk import COLUMNS, ROWS, Walk
-from edgegait.match.recogniser import CANDIDATES, Candidate
 from edgegait.types import F32
 
 COMPONENTS_PER_PERSON = 2  # as published

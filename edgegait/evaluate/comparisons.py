@@ -9,7 +9,7 @@ from edgegait.evaluate.calibration import fit_weights
 from edgegait.evaluate.entry import DatasetError
 from edgegait.evaluate.example import Example
 from edgegait.match.parameters import Parameters
-from edgegait.match.scale import Scale
+from edgegait.match.score import Scale
 from edgegait.match.search import Searcher
 from edgegait.match.template import make_templates
 from edgegait.types import F64

@@ -16,7 +16,7 @@ class Example:
 
     @classmethod
     def of(cls, person: str, site: str, walk: Walk) -> "Example":
-        return cls(person, f"{site}/{VIEWS[round(walk.course.azimuth_deg / 45)]}", describe(walk))
+        return cls(person, f"{site}/{VIEWS[round(walk.trajectory.azimuth_deg / 45)]}", describe(walk))
 
     @property
     def site(self) -> str:

@@ -10,12 +10,12 @@ import numpy as np
 
 from edgegait.capture.frame import Clip
 from edgegait.capture.source import open_clip
+from edgegait.config.load import Config
 from edgegait.errors import SourceError
 from edgegait.evaluate.entry import Entry
+from edgegait.gait.finder import scan
 from edgegait.gait.normalise import to_walk
-from edgegait.gait.scan import scan
 from edgegait.gait.walk import Recording, Sighting, Walk
-from edgegait.node.config import Config
 
 # A normalised walk is several times the size of its recording, too much to keep for a large data set.
 _walk_of = lru_cache(maxsize=2048)(to_walk)

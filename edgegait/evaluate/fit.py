@@ -10,7 +10,7 @@ from edgegait.evaluate.comparisons import Comparison, compare, fit_scale, held_o
 from edgegait.evaluate.example import Example
 from edgegait.match.features import PARTS
 from edgegait.match.parameters import CYCLE_LANES, PART_LANES, Parameters, Projection
-from edgegait.match.scale import Scale
+from edgegait.match.score import Scale
 from edgegait.types import F32, F64
 
 SHRINKAGE = 1e-4  # of the within-person variance in all, added to every direction

@@ -16,8 +16,8 @@ from edgegait.gait.walk import Sighting, Walk
 from edgegait.gallery import codec, replica
 from edgegait.gallery.store import Gallery
 from edgegait.match import dtw
+from edgegait.match.decision import Decision, Judge
 from edgegait.match.features import PHASES
-from edgegait.match.judge import Decision, Judge
 from edgegait.match.recogniser import Index, Recogniser
 from edgegait.match.search import BAND, from_either_foot
 from edgegait.match.template import TEMPLATE

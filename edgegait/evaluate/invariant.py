@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from edgegait.config.stages import MatchSettings
 from edgegait.evaluate.comparisons import ENROLLED_WALKS
 from edgegait.evaluate.entry import DatasetError
 from edgegait.evaluate.extraction import Passage, labelled_walks
@@ -18,7 +19,6 @@ from edgegait.match.methods.calibrated import Calibration
 from edgegait.match.methods.invariant import ViewMeasure, fields_of, layout_of, record_of, weigh
 from edgegait.match.methods.joints import FEATURES, Joints
 from edgegait.match.methods.synthesis import Synthesis
-from edgegait.match.settings import MatchSettings
 from edgegait.types import F64
 
 SHRINKAGE = 0.5  # of each feature's variance counts as noise, for each feature over each walk

@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 
 from edgegait.evaluate.entry import ENROLLED_ENDING, PROBED_ENDING, DatasetError, Entry
-from edgegait.gallery.names import folded, trimmed
+from edgegait.names import folded, trimmed
 
 REQUIRED = ("person", "path")
 OPTIONAL = ("dataset", "condition", "passes", "probe")

@@ -9,6 +9,7 @@ from typing import Any, get_args
 import numpy as np
 
 from edgegait import sim
+from edgegait.config.stages import Distance, MatchSettings, Method, WidthFeature
 from edgegait.evaluate.calibration import FALSE_NAMES, fit_weights, threshold_for
 from edgegait.evaluate.comparisons import ENROLLED_WALKS
 from edgegait.evaluate.extraction import Passage, labelled_walks
@@ -22,8 +23,7 @@ from edgegait.match.methods.calibrated import (
     measure_for,
 )
 from edgegait.match.methods.measure import Measure
-from edgegait.match.scoring import probabilities
-from edgegait.match.settings import Distance, MatchSettings, Method, WidthFeature
+from edgegait.match.score import probabilities
 from edgegait.types import F64
 
 MAX_PEOPLE, MAX_WALKS = 50, 12  # of a data set and of a person, since every pair of walks is compared

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
+from edgegait.config.stages import INVARIANT, MatchSettings
 from edgegait.evaluate.example import Example
 from edgegait.evaluate.extraction import Passage, labelled_walks
 from edgegait.evaluate.fit import fit_parameters
@@ -15,7 +16,6 @@ from edgegait.match.methods.calibrated import CalibratedRecogniser, Calibration,
 from edgegait.match.methods.invariant import InvariantRecogniser
 from edgegait.match.parameters import Parameters
 from edgegait.match.recogniser import Recogniser
-from edgegait.match.settings import INVARIANT, MatchSettings
 
 
 class Refitter:

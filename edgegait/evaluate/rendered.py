@@ -9,12 +9,11 @@ import numpy as np
 
 from edgegait import sim
 from edgegait.capture.frame import Frame
+from edgegait.config.stages import GaitSettings, VisionSettings
 from edgegait.evaluate.example import Example
 from edgegait.gait.finder import WalkFinder
-from edgegait.gait.settings import GaitSettings
 from edgegait.gait.walk import Walk
 from edgegait.types import U8
-from edgegait.vision.settings import VisionSettings
 
 FIRST_SEED = 100_000  # the demo and the tests use small seeds, so their people stay unseen
 WALKS_EACH = 8

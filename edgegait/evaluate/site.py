@@ -13,8 +13,7 @@ from edgegait.evaluate.fit import calibrated, centre_of, spread
 from edgegait.gait.normalise import to_walk
 from edgegait.gallery.store import Gallery
 from edgegait.match.parameters import Parameters, Projection
-from edgegait.match.scale import Scale
-from edgegait.match.scoring import SMALL_GALLERY
+from edgegait.match.score import SMALL_GALLERY, Scale
 
 MIN_PEOPLE = 8
 TRUSTED_PEOPLE = 30  # fewer may well hold no two who look alike, so they can only make a node stricter

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from edgegait import __version__
+from edgegait.config.stages import MatchSettings
 from edgegait.evaluate.baseline import EnergyImageRecogniser, energy_image
 from edgegait.evaluate.entry import DatasetError
 from edgegait.evaluate.extraction import Passage, labelled_walks
@@ -15,7 +16,6 @@ from edgegait.evaluate.refit import Refitter
 from edgegait.evaluate.trial import Outcome, outcomes
 from edgegait.match import load_recogniser
 from edgegait.match.recogniser import Recogniser
-from edgegait.match.settings import MatchSettings
 
 BASELINE = EnergyImageRecogniser.key
 

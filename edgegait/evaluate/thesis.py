@@ -9,14 +9,15 @@ from typing import Any, get_args
 import numpy as np
 from msgspec import Struct, structs
 
+from edgegait.config.node import FusionSettings
+from edgegait.config.stages import Distance, MatchSettings, Method, WidthFeature
 from edgegait.evaluate.extraction import Passage, labelled_walks
 from edgegait.evaluate.measures import OPTIONS
 from edgegait.evaluate.metrics import figures
 from edgegait.evaluate.protocol import Split
 from edgegait.evaluate.refit import Refitter
 from edgegait.evaluate.trial import Outcome, outcomes
-from edgegait.fleet.association import judge
-from edgegait.fleet.fusion import FusionSettings
+from edgegait.fusion.pairing import judge
 from edgegait.gait.normalise import to_walk
 from edgegait.gait.walk import Walk
 from edgegait.match.methods import hmm
@@ -26,7 +27,6 @@ from edgegait.match.methods.fusion import Opinion, fuse
 from edgegait.match.methods.hmm_indirect import features
 from edgegait.match.methods.measure import Measure
 from edgegait.match.recogniser import Recogniser
-from edgegait.match.settings import Distance, MatchSettings, Method, WidthFeature
 
 Changes = dict[str, Any]  # to the `[match]` table
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from edgegait.config.stages import MatchSettings
 from edgegait.evaluate.entry import Entry
 from edgegait.evaluate.extraction import Passage
 from edgegait.evaluate.protocol import Split
 from edgegait.gait.walk import Recording, Walk
-from edgegait.match.judge import Judge
+from edgegait.match.decision import Judge
 from edgegait.match.recogniser import Index, Recogniser
-from edgegait.match.settings import MatchSettings
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,9 +10,10 @@ import numpy as np
 
 from edgegait.capture.frame import Frame
 from edgegait.errors import EdgegaitError
+from edgegait.events import Unfit
 from edgegait.gait.view.geometry import fit_view, project, unproject
 from edgegait.gait.view.optics import USUAL_FOCAL
-from edgegait.gait.view.straight import MAX_SLANT_DEG, Unfit, straightest
+from edgegait.gait.view.straight import MAX_SLANT_DEG, straightest
 from edgegait.gait.view.synthesis import Plane, coverage, sample
 from edgegait.gait.walk import Walk
 from edgegait.sim import write_video

@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 
+from edgegait.config.stages import MatchSettings
 from edgegait.evaluate.entry import ENROLLED_ENDING, PROBED_ENDING, DatasetError, Entry
 from edgegait.evaluate.extraction import Passage
 from edgegait.evaluate.layouts import CASIA_B
@@ -14,7 +15,6 @@ from edgegait.evaluate.refit import Refitter
 from edgegait.evaluate.thesis import Table
 from edgegait.match import load_recogniser
 from edgegait.match.recogniser import Recogniser
-from edgegait.match.settings import MatchSettings
 
 PAPER_VIEWS = tuple(f"{angle:03d}-normal" for angle in range(36, 127, 18))  # of CASIA-B
 ALL = "all"

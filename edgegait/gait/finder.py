@@ -1,11 +1,12 @@
 """Frames in, walks out. Cameras, files and evaluations all go through here."""
 
+from collections.abc import Iterable, Iterator
+
 from edgegait.capture.frame import Frame
-from edgegait.gait.settings import GaitSettings
-from edgegait.gait.stretch import Stretch
+from edgegait.config.stages import GaitSettings, VisionSettings
+from edgegait.gait.segment import Segment
 from edgegait.gait.view.lens import Lens
 from edgegait.gait.walk import Sighting
-from edgegait.vision.settings import VisionSettings
 from edgegait.vision.silhouette import Silhouette
 from edgegait.vision.track import Track
 from edgegait.vision.watcher import Watcher
@@ -21,7 +22,7 @@ class WalkFinder:
         self.watcher = Watcher(vision, masks)
         self.lens = Lens(gait)
         self._settings = gait
-        self._stretches: dict[Track, Stretch] = {}
+        self._segments: dict[Track, Segment] = {}
         self._time_s = -float("inf")
 
     def feed(self, frame: Frame) -> list[Sighting]:
@@ -29,10 +30,10 @@ class WalkFinder:
             return []
         self._time_s, self.lens.reported_deg = frame.time_s, frame.fov_deg
         tracks = self.watcher.feed(frame)
-        news = [self._end(track) for track in list(self._stretches) if track not in tracks]
+        news = [self._end(track) for track in list(self._segments) if track not in tracks]
         for track in tracks:
             news.append(self._extend(track))
-        if len(self._stretches) > 1:
+        if len(self._segments) > 1:
             self._note_company()
         return [sighting for sighting in news if sighting]
 
@@ -40,34 +41,44 @@ class WalkFinder:
         """End every walk and forget the scene. The next frame starts a new one."""
         self.watcher.reset()
         self._time_s = -float("inf")
-        return [sighting for sighting in map(self._end, list(self._stretches)) if sighting]
+        return [sighting for sighting in map(self._end, list(self._segments)) if sighting]
 
     def _extend(self, track: Track) -> Sighting | None:
         if not track.silhouette:
             return None
-        if not (stretch := self._stretches.get(track)):
-            self._stretches[track] = self._begin(track.silhouette)
+        if not (segment := self._segments.get(track)):
+            self._segments[track] = self._begin(track.silhouette)
             return None
-        stretch.add(track.silhouette)
-        if after := stretch.cut():
+        segment.add(track.silhouette)
+        if after := segment.cut():
             ending = self._end(track)
-            self._stretches[track] = self._begin(after[0])
+            self._segments[track] = self._begin(after[0])
             for silhouette in after[1:]:
-                self._stretches[track].add(silhouette)
+                self._segments[track].add(silhouette)
             return ending
-        return None if track.several else stretch.progress()
+        return None if track.several else segment.progress()
 
-    def _begin(self, first: Silhouette) -> Stretch:
-        return Stretch(first, self.watcher.size, self._settings, self.lens.optics)
+    def _begin(self, first: Silhouette) -> Segment:
+        return Segment(first, self.watcher.size, self._settings, self.lens.optics)
 
     def _end(self, track: Track) -> Sighting | None:
-        sighting = self._stretches.pop(track).end(track.several, track.merged)
+        sighting = self._segments.pop(track).end(track.several, track.merged)
         if sighting and sighting.walk:
             self.lens.learn(sighting.walk)
         return sighting
 
     def _note_company(self) -> None:
-        people = [stretch for stretch in self._stretches.values() if stretch.like_a_person]
-        for stretch in self._stretches.values():
-            if any(p is not stretch and p.last.height > COMPANY_HEIGHT * stretch.last.height for p in people):
-                stretch.alone = False
+        people = [segment for segment in self._segments.values() if segment.like_a_person]
+        for segment in self._segments.values():
+            if any(p is not segment and p.last.height > COMPANY_HEIGHT * segment.last.height for p in people):
+                segment.alone = False
+
+
+def scan(
+    frames: Iterable[Frame], vision: VisionSettings, gait: GaitSettings, *, masks: bool = False
+) -> Iterator[Sighting]:
+    """Each call is a scene of its own. Walks that are in view at its end are ended there."""
+    finder = WalkFinder(vision, gait, masks=masks)
+    for frame in frames:
+        yield from finder.feed(frame)
+    yield from finder.finish()

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from edgegait.gait.course import Course, fit_course
 from edgegait.gait.outline import Outlines, measure
 from edgegait.gait.steps import Rhythm, rhythm_of
+from edgegait.gait.trajectory import Trajectory, fit_trajectory
 from edgegait.gait.walk import COLUMNS, ROWS, Recording, Walk
 from edgegait.native import kernels
 
@@ -16,16 +16,16 @@ ONE = 1 << 16  # the kernel's units in a cell
 def to_walk(recording: Recording) -> Walk:
     """Normalise a recording that was found usable."""
     outlines = Outlines.of([measure(silhouette) for silhouette in recording.silhouettes])
-    course = fit_course(outlines, recording.frame_size)
-    return normalise(recording, outlines, course, rhythm_of(outlines, course))
+    trajectory = fit_trajectory(outlines, recording.frame_size)
+    return normalise(recording, outlines, trajectory, rhythm_of(outlines, trajectory))
 
 
-def normalise(recording: Recording, outlines: Outlines, course: Course, rhythm: Rhythm) -> Walk:
+def normalise(recording: Recording, outlines: Outlines, trajectory: Trajectory, rhythm: Rhythm) -> Walk:
     masks = recording.silhouettes
     sizes, heights, widths, lefts = np.array([(m.bits.size, m.height, m.width, m.left) for m in masks]).T
-    scale = (ROWS - 2 * MARGIN) / course.height
+    scale = (ROWS - 2 * MARGIN) / trajectory.height
     x = COLUMNS / 2 + (lefts - outlines.centre) * scale
-    y = MARGIN + (outlines.top - course.top) * scale
+    y = MARGIN + (outlines.top - trajectory.top) * scale
     places = np.column_stack([np.cumsum(sizes) - sizes, heights, widths, x * ONE, y * ONE, scale * ONE])
     frames = np.empty((len(masks), ROWS, COLUMNS), np.uint8)
     kernels.resample(
@@ -35,8 +35,8 @@ def normalise(recording: Recording, outlines: Outlines, course: Course, rhythm: 
         np.empty((ROWS, COLUMNS), np.int32),
         frames,
     )
-    if course.sideways < LEFTWARDS:
+    if trajectory.sideways < LEFTWARDS:
         frames = np.ascontiguousarray(frames[:, :, ::-1])
     profiles = np.empty((len(masks), 3, ROWS), np.int16)
     kernels.trace_widths(frames, profiles)
-    return Walk(recording, frames, profiles, course, rhythm)
+    return Walk(recording, frames, profiles, trajectory, rhythm)

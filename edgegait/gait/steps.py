@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgegait.gait.course import Course, Smoother
 from edgegait.gait.outline import Outlines
+from edgegait.gait.trajectory import Smoother, Trajectory
 from edgegait.types import F64
 
 OCTAVE = 32
@@ -36,11 +36,11 @@ class Rhythm:
         return float(self.phases[-1] - self.phases[0])
 
 
-def rhythm_of(outlines: Outlines, course: Course) -> Rhythm:
+def rhythm_of(outlines: Outlines, trajectory: Trajectory) -> Rhythm:
     """At an angle the thighs' spread hides every other step, and only the shins show both."""
-    oblique = OBLIQUE_DEG[0] < course.azimuth_deg < OBLIQUE_DEG[1]
+    oblique = OBLIQUE_DEG[0] < trajectory.azimuth_deg < OBLIQUE_DEG[1]
     widths = outlines.shins_width if oblique else outlines.legs_width
-    return find_rhythm(outlines.time_s, widths / course.height, course.speed)
+    return find_rhythm(outlines.time_s, widths / trajectory.height, trajectory.speed)
 
 
 def find_rhythm(times_s: F64, widths: F64, speed: float = 0.0) -> Rhythm:

@@ -1,40 +1,15 @@
 """A walk as it was seen, and as it is compared."""
 
 from dataclasses import dataclass, field
-from enum import Enum
 
-from edgegait.gait.course import Course
+from edgegait.events import Reason
 from edgegait.gait.steps import Rhythm
+from edgegait.gait.trajectory import Trajectory
 from edgegait.gait.view.optics import Optics
-from edgegait.types import I16, U8
-from edgegait.vision.settings import Point
+from edgegait.types import I16, U8, Point
 from edgegait.vision.silhouette import Silhouette
 
 ROWS, COLUMNS = 64, 48
-
-
-class Reason(str, Enum):
-    """Why something that moved gave no usable walk."""
-
-    NOT_A_WALKER = "not_a_walker"
-    TOO_SMALL = "too_small"
-    TOO_SHORT = "too_short"
-    CUT_OFF = "cut_off"
-    SEVERAL_PEOPLE = "several_people"
-
-    @property
-    def advice(self) -> str:
-        """What was wrong, and what to change."""
-        return _ADVICE[self]
-
-
-_ADVICE = {
-    Reason.NOT_A_WALKER: "it did not move like a person walking: walk steadily in a straight line",
-    Reason.TOO_SMALL: "the walker is too small in the picture: walk closer to the camera",
-    Reason.TOO_SHORT: "the walk is too short: take at least four steps in full view",
-    Reason.CUT_OFF: "the walker is cut off by the picture's edge: keep head and feet in view",
-    Reason.SEVERAL_PEOPLE: "more than one person is in view: walk alone",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +28,7 @@ class Walk:
     recording: Recording
     silhouettes: U8  # (frames, ROWS, COLUMNS) coverage from 0 to 255, facing right
     widths: I16  # (frames, 3, ROWS): each row's back edge, front edge and mass, in 1/16 of a cell
-    course: Course
+    trajectory: Trajectory
     rhythm: Rhythm
 
 

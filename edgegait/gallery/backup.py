@@ -15,10 +15,10 @@ import msgspec
 
 from edgegait.errors import GalleryError
 from edgegait.gallery import replica
-from edgegait.gallery.names import check_clean
 from edgegait.gallery.records import MAX_ENROLMENT_BYTES, Bundle, Erasure, Label
 from edgegait.gallery.seal import Seal
 from edgegait.gallery.store import Gallery
+from edgegait.names import check_clean
 
 MIN_PASSPHRASE_LENGTH = 8
 _MAGIC = b"edgegait backup 1\n"

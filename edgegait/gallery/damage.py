@@ -10,7 +10,8 @@ from shutil import copyfile
 import sqlite_utils
 
 from edgegait.errors import GalleryError
-from edgegait.gallery import claim, copies, notes, rows, salvage, schema
+from edgegait.gallery import copies, notes, rows, salvage, schema
+from edgegait.gallery import lockfile as claim
 from edgegait.gallery.database import DamageError, Database, explained
 from edgegait.gallery.records import Label
 

@@ -7,8 +7,8 @@ from typing import Literal, get_args
 import msgspec
 import sqlite_utils
 
+from edgegait.events import Report
 from edgegait.gallery.database import Database
-from edgegait.gallery.report import Report
 
 log = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from sqlite_utils import Database as Tables
 
+from edgegait.clock import Moment
 from edgegait.gallery import outbox
-from edgegait.gallery.clock import Moment
 from edgegait.gallery.database import DamageError
-from edgegait.gallery.names import new_id
 from edgegait.gallery.records import Bundle, Erasure, Label, Sample
+from edgegait.names import new_id
 
 Action = Literal["enrolled", "erased"]
 Origin = Literal["here", "expiry", "fleet", "backup", "salvage"]

@@ -13,15 +13,15 @@ import msgspec
 import sqlite_utils
 from msgspec import UNSET, UnsetType
 
+from edgegait.clock import Moment
 from edgegait.errors import EnrolmentError, GalleryError
 from edgegait.gait.walk import Recording
 from edgegait.gallery import copies, damage, rows, walks
-from edgegait.gallery.claim import Claim, await_daemon, last_word
-from edgegait.gallery.clock import Moment
 from edgegait.gallery.database import DamageError, Database, explained
-from edgegait.gallery.names import clean_name, clean_tags, new_id, next_enrolment_id
+from edgegait.gallery.lockfile import Lockfile, await_daemon, last_word
 from edgegait.gallery.records import LAST_EXPIRY_S, MAX_ENROLMENT_BYTES, MAX_PEOPLE, Bundle, Erasure, Label
 from edgegait.gallery.records import Sample as Sample
+from edgegait.names import clean_name, clean_tags, new_id, next_enrolment_id
 
 _PAST_EXPIRY_S = 86_400
 EXAMINED_BYTES = 4 * 2**20  # a file up to this size is read whole as it opens
@@ -81,7 +81,7 @@ class Gallery:
                 if self.database.path.stat().st_size <= EXAMINED_BYTES:
                     self.mend()
             self.despite_damage(self.erasures)
-            self.claim = Claim(self.database.file) if daemon else None
+            self.claim = Lockfile(self.database.file) if daemon else None
             self.database.losses += daemon and not self.exists and bool(last_word(self.database.file).inode)
         except BaseException:
             self.database.close()

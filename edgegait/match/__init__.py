@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from edgegait.config.stages import INVARIANT, MatchSettings
 from edgegait.match.default import DefaultRecogniser
 from edgegait.match.parameters import load_parameters
 from edgegait.match.recogniser import Recogniser
-from edgegait.match.settings import INVARIANT, MatchSettings
 
 
 def load_recogniser(settings: MatchSettings) -> Recogniser:

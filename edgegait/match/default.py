@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from edgegait.events import CANDIDATES, Candidate
 from edgegait.gait.walk import Walk
 from edgegait.match.columns import columns
 from edgegait.match.features import describe
 from edgegait.match.likeness import among_enrolled
 from edgegait.match.parameters import Parameters
-from edgegait.match.recogniser import CANDIDATES, Candidate
-from edgegait.match.scoring import probabilities
+from edgegait.match.score import probabilities
 from edgegait.match.search import Searcher
 from edgegait.match.template import TEMPLATE, make_templates
 

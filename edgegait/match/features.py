@@ -74,7 +74,7 @@ class Features:
 def describe(walk: Walk) -> Features:
     offsets = walk.rhythm.phases - np.arange(2 * PHASES)[:, None] / PHASES
     nearness = np.exp(-0.5 * (((offsets + 0.5) % 1 - 0.5) / PHASE_BLUR) ** 2) + 1e-9
-    nearness *= walk.course.height  # a nearer walker has a finer mask
+    nearness *= walk.trajectory.height  # a nearer walker has a finer mask
     same_foot = np.abs((offsets + 1) % 2 - 1) < 0.5
     widths = walk.widths.astype(np.float32)
     cycle = np.tensordot(_shares(nearness * np.where(same_foot, 1, OTHER_FOOT)), widths, 1)
@@ -97,7 +97,7 @@ def describe(walk: Walk) -> Features:
     moving = np.outer([CELL, -CELL, 0], np.minimum(mean[MASS] / (3 * CELL), 1)).astype(np.float32)
     parts = tuple(_part(part, float(anchors[part.anchor]), cells, edges, moving) for part in PARTS)
     cycle = _in_bands(cycle + moving * np.float32(anchors["legs"])).reshape(2 * PHASES, CYCLE_VALUES)
-    return Features(_whole(cycle), parts, walk.rhythm.steps, float(walk.course.height.mean()))
+    return Features(_whole(cycle), parts, walk.rhythm.steps, float(walk.trajectory.height.mean()))
 
 
 def _part(part: Part, middle: float, cells: F32, edges: F32, moving: F32) -> I16:

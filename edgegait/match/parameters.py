@@ -10,7 +10,7 @@ import numpy as np
 
 from edgegait.errors import ModelError
 from edgegait.match import features
-from edgegait.match.scale import Scale
+from edgegait.match.score import Scale
 from edgegait.native import kernels
 from edgegait.types import F32, F64, I8, I16
 

@@ -1,22 +1,10 @@
 """The interface of a recogniser. People are opaque ids here."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Protocol
 
-from edgegait.gait.view.straight import Unfit
+from edgegait.events import Candidate
 from edgegait.gait.walk import Walk
-
-CANDIDATES = 5
-
-
-@dataclass(frozen=True, slots=True)
-class Candidate:
-    """An enrolled person, and the probability that the walker is that person."""
-
-    person: str
-    score: float
-    fallback: Unfit | None = None  # why this is the default recogniser's word, and not the chosen one's
 
 
 class Index(Protocol):

@@ -18,20 +18,19 @@ from typing import TYPE_CHECKING
 
 from edgegait import native
 from edgegait.capture.source import Source, open_source
+from edgegait.config.load import Config
 from edgegait.errors import GalleryError
-from edgegait.fleet.alerts import Cooldowns
-from edgegait.fleet.messages import Event
+from edgegait.events import Event, Report
+from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.patrol import Patrol
-from edgegait.gallery.report import Report
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
-from edgegait.node.config import Config
 from edgegait.node.feed import Feed
-from edgegait.node.health import Pace
-from edgegait.node.lookout import Lookout
 from edgegait.node.rollout import Rollout
-from edgegait.node.roster import Roster
-from edgegait.node.supervisor import Supervisor
+from edgegait.node.status import Pace
+from edgegait.node.systemd import Systemd
+from edgegait.pipeline.alerts import Cooldowns
+from edgegait.pipeline.pipeline import Lookout
 
 if TYPE_CHECKING:
     from edgegait.node.station import Station
@@ -56,7 +55,7 @@ class Node:
         self, config: Config, source: Source | None = None, on_event: Callable[[Event], None] | None = None
     ) -> None:
         self._config = config
-        self._supervisor = Supervisor()
+        self._supervisor = Systemd()
         opener = partial(open_source, on_waiting=self._supervisor.alive)
         self._source = Feed(config.camera, opener if source is None else lambda _: source)
         self._on_event = on_event
@@ -99,7 +98,7 @@ class Node:
     def _assemble(self, gallery: Gallery, patrol: Patrol) -> tuple[Rollout, Lookout, "Station | None"]:
         rollout = Rollout(self._config, gallery.database)
         self._source.change(rollout.config.camera)
-        roster = Roster(gallery, load_recogniser(rollout.config.match))
+        roster = GalleryIndex(gallery, load_recogniser(rollout.config.match))
         roster.lineup()
         lookout = Lookout(rollout.config, roster, self._source, self._pace)
         if self._config.mqtt.broker is None:
@@ -163,13 +162,13 @@ class Node:
                 return
             self._rest()
 
-    def _hand_over(self, roster: Roster) -> None:
+    def _hand_over(self, roster: GalleryIndex) -> None:
         while self._unread:
             event = roster.latest.event(self._unread.popleft())
             if event is not None and self._on_event is not None:
                 self._on_event(event)
 
-    def _expire(self, roster: Roster, station: "Station | None") -> None:
+    def _expire(self, roster: GalleryIndex, station: "Station | None") -> None:
         # An erasure spreads, so a node that may have missed a later expiry must not start one.
         if time.monotonic() >= self._expiry_due_s and (station is None or station.is_current):
             self._expiry_due_s = time.monotonic() + EXPIRY_INTERVAL_S

@@ -5,8 +5,8 @@ from contextlib import closing
 from dataclasses import replace
 
 from edgegait.capture.frame import Frame, State
-from edgegait.capture.settings import CameraSettings
 from edgegait.capture.source import Source
+from edgegait.config.stages import CameraSettings
 
 
 class Feed:

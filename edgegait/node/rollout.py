@@ -11,13 +11,13 @@ from typing import Protocol
 import msgspec
 from msgspec.structs import replace
 
+from edgegait.config.load import Config
+from edgegait.config.pushed import overlay, reportable, storable
 from edgegait.errors import ConfigError, EdgegaitError, GalleryError
-from edgegait.fleet.messages import MAX_DESIRED_BYTES, Desired, Layer, LayerHistory, Refused, Reported
-from edgegait.fleet.wire import MessageError, decode
 from edgegait.gallery.database import Database
 from edgegait.gallery.notes import Note
-from edgegait.node.config import Config
-from edgegait.node.policy import overlay, reportable, storable
+from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Desired, Layer, LayerHistory, Refused, Reported
+from edgegait.payload import MessageError, decode
 
 log = logging.getLogger(__name__)
 

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from edgegait.clock import Moment
+from edgegait.config.load import Config
+from edgegait.config.node import PrivacySettings
 from edgegait.errors import ConfigError
-from edgegait.fleet.messages import Still
-from edgegait.gallery.clock import Moment
-from edgegait.node.config import Config
-from edgegait.node.settings import PrivacySettings
-from edgegait.types import U8
+from edgegait.mqtt.protocol import Still
+from edgegait.types import U8, Point
 from edgegait.vision.box import Box
-from edgegait.vision.settings import Point
 
 LONG_SIDE = 640  # pixels, at most
 ZONE, IGNORED, TRACK = (0, 255, 0), (0, 0, 255), (0, 255, 255)  # BGR

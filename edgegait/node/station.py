@@ -11,25 +11,25 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from edgegait import __version__
-from edgegait.fleet import homeassistant
-from edgegait.fleet.lane import Lane
-from edgegait.fleet.link import MAX_UNACKNOWLEDGED, Connection, Link, Message
-from edgegait.fleet.messages import MAX_ALERT_AGE_S, OFFLINE, ONLINE, CameraAlert, Response, Status, Topics
-from edgegait.fleet.requests import Gate, Refusal, parse
+from edgegait.clock import Moment, clock_is_set
+from edgegait.config.load import Config
+from edgegait.events import CameraAlert, Report
 from edgegait.gait.walk import Sighting
-from edgegait.gallery.clock import Moment, clock_is_set
 from edgegait.gallery.outbox import Outbox
 from edgegait.gallery.patrol import Patrol
-from edgegait.gallery.report import Report
-from edgegait.node import health
-from edgegait.node.config import Config
-from edgegait.node.desk import Desk, Job
-from edgegait.node.lookout import Lookout
+from edgegait.mqtt import homeassistant
+from edgegait.mqtt.link import MAX_UNACKNOWLEDGED, Connection, Link, Message
+from edgegait.mqtt.protocol import MAX_ALERT_AGE_S, OFFLINE, ONLINE, Response, Status, Topics
+from edgegait.mqtt.publish_queue import PublishQueue
+from edgegait.mqtt.requests import Gate, Refusal, parse
+from edgegait.node import status as health
+from edgegait.node.commands import Commands, Job
 from edgegait.node.rollout import Rollout
+from edgegait.pipeline.pipeline import Lookout
 
 if TYPE_CHECKING:
-    from edgegait.fleet.sharing import Sharing
-    from edgegait.node.fuser import Fuser
+    from edgegait.fusion.service import FusionService
+    from edgegait.mqtt.sync import Sharing
 
 log = logging.getLogger(__name__)
 
@@ -61,11 +61,11 @@ class Station:
         self._topics = Topics(config.mqtt.prefix, config.node.id)
         self._layers = {layer.topic(config.mqtt.prefix): layer for layer in rollout.layers}
         self._birth_topic = homeassistant.birth_topic(config.homeassistant.prefix)
-        self._fuser: Fuser | None = None
+        self._fuser: FusionService | None = None
         if config.fusion.peer is not None or config.fusion.faces != "off":
-            from edgegait.node import fuser  # most nodes can spare its memory
+            from edgegait.fusion import service as fuser
 
-            self._fuser = fuser.Fuser(config, self._tell, self._post_fused, lookout.alert)
+            self._fuser = fuser.FusionService(config, self._tell, self._post_fused, lookout.alert)
             lookout.on_sighting = self._fuser.see
         fused = self._fuser.topics if self._fuser else []
         self._link = Link(
@@ -79,15 +79,19 @@ class Station:
         )
         self._sharing: Sharing | None = None
         if config.fleet.key is not None:
-            from edgegait.fleet import sharing  # cryptography costs 8 MiB
+            from edgegait.mqtt import sync as sharing
 
             self._sharing = sharing.Sharing(self._roster.gallery, config.fleet, self._topics)
         database = self._roster.gallery.database
         limit = config.gallery.outbox_limit
-        self._events = Lane(Outbox(database, "event", limit), self._topics["event"], self._event_payload)
-        self._fused = Lane(Outbox(database, "fused", limit), self._topics["fused"], self._event_payload)
+        self._events = PublishQueue(
+            Outbox(database, "event", limit), self._topics["event"], self._event_payload
+        )
+        self._fused = PublishQueue(
+            Outbox(database, "fused", limit), self._topics["fused"], self._event_payload
+        )
         # A lane of their own, so that alerts never queue behind a day of events.
-        self._alerts = Lane(
+        self._alerts = PublishQueue(
             Outbox(database, "alert", MAX_STORED_ALERTS),
             self._topics["alert"],
             self._alert_payload,
@@ -95,7 +99,7 @@ class Station:
         )
         self._lanes = self._alerts, self._events, self._fused
         self._gate = Gate()
-        self._desk = Desk(lookout, rollout, self._respond)
+        self._desk = Commands(lookout, rollout, self._respond)
         self._jobs: deque[Job] = deque()
         self._walks: deque[Sighting] = deque(maxlen=MAX_WAITING_WALKS)
         self._greeted: Connection | None = None
@@ -136,7 +140,7 @@ class Station:
     def close(self) -> None:
         self._link.close()
 
-    def _post(self, lane: Lane, report: Report) -> None:
+    def _post(self, lane: PublishQueue, report: Report) -> None:
         if report.result != "match" and not self._lookout.config.mqtt.unknown_candidates:
             report = msgspec.structs.replace(report, candidates=())
         lane.post(report)
@@ -172,7 +176,7 @@ class Station:
         for lane in self._lanes:  # takes each lane's lock, so no payload with the name is still being sent
             lane.keep_only(names)
 
-    def _pump(self, lane: Lane) -> None:
+    def _pump(self, lane: PublishQueue) -> None:
         lane.pump(self._informed())
 
     def _tell(self, message: Message) -> None:

@@ -4,14 +4,14 @@ import cv2
 import numpy as np
 
 from edgegait.capture.frame import Frame
-from edgegait.types import U8
+from edgegait.config.stages import VisionSettings
+from edgegait.types import U8, Polygon
 from edgegait.vision.background import Background
 from edgegait.vision.blobs import Blob, Labeller
 from edgegait.vision.box import Box
 from edgegait.vision.figures import assemble
 from edgegait.vision.planes import Planes, to_planes, working_size
 from edgegait.vision.refiner import Refiner
-from edgegait.vision.settings import Polygon, VisionSettings
 from edgegait.vision.track import Track
 from edgegait.vision.tracker import Tracker
 

@@ -3,8 +3,8 @@
 from benchmarks.timing import least_seconds, mog2_chain
 
 from edgegait import sim
+from edgegait.config.load import Config
 from edgegait.gait.finder import WalkFinder
-from edgegait.node.config import Config
 
 HEADINGS = "An empty rendered scene, 320x240", "Times the MOG2 chain", "Target"
 SCENES = {

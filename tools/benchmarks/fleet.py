@@ -22,14 +22,14 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from edgegait import native
 from edgegait.capture.frame import Frame
-from edgegait.fleet.broker import broker_from
-from edgegait.fleet.messages import Desired, Layer
+from edgegait.config.load import load_config
+from edgegait.gallery.index import new_report
 from edgegait.gallery.store import Gallery
-from edgegait.match.judge import Decision
+from edgegait.match.decision import Decision
+from edgegait.mqtt.broker import broker_from
+from edgegait.mqtt.protocol import Desired, Layer
 from edgegait.node import daemon
-from edgegait.node.config import load_config
 from edgegait.node.daemon import Node
-from edgegait.node.roster import new_report
 
 HEADINGS = "", "Measured", "Target"
 NODES_A_PROCESS = 100  # paho uses select(), which takes no descriptor above 1023

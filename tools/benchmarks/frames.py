@@ -7,7 +7,7 @@ import cv2
 from benchmarks.timing import least_seconds, mog2_chain
 
 from edgegait.capture.source import open_clip
-from edgegait.vision.settings import VisionSettings
+from edgegait.config.stages import VisionSettings
 from edgegait.vision.watcher import Watcher
 
 HEADINGS = (

@@ -10,13 +10,13 @@ import cv2
 import numpy as np
 
 from edgegait import sim
+from edgegait.config.stages import MatchSettings
 from edgegait.evaluate.rendered import walks_in
 from edgegait.gait.normalise import to_walk
 from edgegait.gallery import codec
+from edgegait.gallery.index import sample_of
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
-from edgegait.match.settings import MatchSettings
-from edgegait.node.roster import sample_of
 from edgegait.vision.silhouette import Silhouette
 
 FIRST_SEED = 700_000  # nothing was fitted or tested on these people

@@ -9,13 +9,13 @@ from benchmarks.inputs import WALKS_EACH
 from benchmarks.timing import least_seconds
 from hmmlearn.hmm import GaussianHMM
 
+from edgegait.config.stages import INVARIANT, MatchSettings
 from edgegait.evaluate.measures import OPTIONS
 from edgegait.gait.normalise import to_walk
 from edgegait.gallery import codec
 from edgegait.match import columns, load_recogniser
 from edgegait.match.methods import hmm
 from edgegait.match.methods.hmm_indirect import FLOOR, frame_to_exemplar, log_densities
-from edgegait.match.settings import INVARIANT, MatchSettings
 
 HEADINGS = "Method", "Deriving a stored walk", "A decision", "In ten times the gallery", "Memory", "Ten times"
 MODELS = 100

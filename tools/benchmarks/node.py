@@ -7,7 +7,7 @@ from benchmarks.inputs import SMALL, name_of
 from benchmarks.rig import Rig, listed, until
 from benchmarks.timing import peak_mib
 
-from edgegait.fleet.requests import Forget
+from edgegait.mqtt.requests import Forget
 
 HEADINGS = "Node", "People", "Start", "Peak memory", "Added by the people", "Target"
 LEAN = "vision.refiner=none"

@@ -11,8 +11,8 @@ from benchmarks.inputs import name_of
 from benchmarks.rig import PATIENCE_S, Rig, listed, until
 from benchmarks.timing import EDGEGAIT, SIZES, Cost, compared, cpu_s, finished, peak_mib
 
-from edgegait.fleet import requests
-from edgegait.fleet.messages import Desired, Layer
+from edgegait.mqtt import requests
+from edgegait.mqtt.protocol import Desired, Layer
 
 HEADINGS = SIZES
 SETTINGS = "privacy.snapshots=always", "fleet.trial_s=1"

@@ -9,11 +9,11 @@ from tempfile import TemporaryDirectory
 from benchmarks.timing import EDGEGAIT
 from local_broker import Mosquitto
 
-from edgegait.fleet.access import OPERATOR
-from edgegait.fleet.console import Console
-from edgegait.fleet.estate import Estate
-from edgegait.fleet.messages import PEOPLE
-from edgegait.fleet.settings import MqttSettings
+from edgegait.admin.access import OPERATOR
+from edgegait.admin.credentials import Credentials
+from edgegait.admin.fleet import Console
+from edgegait.config.node import MqttSettings
+from edgegait.mqtt.protocol import PEOPLE
 
 PATIENCE_S = 300.0  # for any one step
 
@@ -28,7 +28,7 @@ class Rig(ExitStack):
         self.broker = self.enter_context(Mosquitto(scratch))
         if nodes:
             address = MqttSettings(self.broker.url.replace("mqtt:", "mqtts:"))
-            estate = Estate.found("new", address, "homeassistant")
+            estate = Credentials.found("new", address, "homeassistant")
             estate.add(nodes)
             estate.save(self.folder)
             self.operator = estate.login(OPERATOR)

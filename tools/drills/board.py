@@ -22,13 +22,13 @@ from local_broker import PATIENCE_S, Mosquitto
 from local_operator import Operator
 
 from edgegait import sim
-from edgegait.fleet.client import Client
-from edgegait.fleet.settings import MqttSettings
-from edgegait.gait.scan import scan
+from edgegait.admin.client import Client
+from edgegait.config.load import Config, load_config
+from edgegait.config.node import MqttSettings
+from edgegait.gait.finder import scan
+from edgegait.gallery.index import sample_of
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
-from edgegait.node.config import Config, load_config
-from edgegait.node.roster import sample_of
 
 KEY = f"fleet.key={'k' * 32}"
 UNLIMITED = resource.RLIM_INFINITY

@@ -13,7 +13,7 @@ from local_broker import eventually
 from edgegait import sim
 from edgegait.capture.cameras import NetworkCamera
 from edgegait.capture.live import FROZEN_S
-from edgegait.capture.settings import CameraSettings
+from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
 from edgegait.vision.tracker import MAX_TRACKS
 from edgegait.vision.watcher import Watcher

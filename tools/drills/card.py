@@ -15,13 +15,13 @@ from drills.board import KEY, SEARCH_PATH, UNLIMITED, WALKS, Yard, enrol
 from local_broker import eventually
 
 from edgegait import native
+from edgegait.config.load import Config
 from edgegait.errors import GalleryError
-from edgegait.fleet.shelf import FleetKey, envelope
 from edgegait.gallery import copies, damage, replica, schema
 from edgegait.gallery.notes import Note
 from edgegait.gallery.store import Gallery, Sample
+from edgegait.mqtt.sync_format import FleetKey, envelope
 from edgegait.native import cache
-from edgegait.node.config import Config
 from edgegait.node.rollout import Rollout
 
 NODE_KEY = "n" * 32

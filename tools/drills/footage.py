@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from edgegait import sim
 from edgegait.api import Images, open_gallery
 from edgegait.capture.frame import Frame
-from edgegait.node.config import load_config
+from edgegait.config.load import load_config
 
 FPS = 25
 ENROLLED = {"Ada": 1, "Bob": 2}  # seeds of rendered people

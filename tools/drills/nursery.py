@@ -20,10 +20,13 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from types import SimpleNamespace
 
-from edgegait import cli, native
-from edgegait.fleet import lane, link, sharing
-from edgegait.gallery import clock, patrol, retry
-from edgegait.node import daemon, lookout, station
+from edgegait import cli, clock, native
+from edgegait.gallery import patrol, retry
+from edgegait.mqtt import link
+from edgegait.mqtt import publish_queue as lane
+from edgegait.mqtt import sync as sharing
+from edgegait.node import daemon, station
+from edgegait.pipeline import pipeline as lookout
 
 MAX_ORDER_BYTES = 2**20
 _handed = queue.SimpleQueue()

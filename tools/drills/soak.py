@@ -7,7 +7,7 @@ from collections import Counter
 from drills.footage import ENROLLED, STRANGER, Gauge, Reel, nobody, passing, site
 from local_broker import Mosquitto
 
-from edgegait.fleet.client import Client
+from edgegait.admin.client import Client
 from edgegait.node.daemon import Node
 
 WARM_UP_PASSES = 6  # two of each walker, so that all code has run once

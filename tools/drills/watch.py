@@ -11,9 +11,9 @@ from itertools import groupby
 from drills.footage import ENROLLED, FPS, site
 from local_broker import Mosquitto, eventually
 
+from edgegait.admin.client import Client
 from edgegait.capture.live import LiveSource, Shot
 from edgegait.errors import SourceError
-from edgegait.fleet.client import Client
 from edgegait.node.daemon import Node
 
 logging.getLogger("edgegait.capture.live").addHandler(logging.NullHandler())  # two lines a reconnection

@@ -5,17 +5,17 @@ from types import SimpleNamespace
 
 import msgspec
 
+from edgegait.config.load import load_config
 from edgegait.errors import ConfigError
-from edgegait.fleet import requests
-from edgegait.fleet.link import Message
-from edgegait.fleet.messages import Response
+from edgegait.fusion.service import FusionService
 from edgegait.gait.view.lens import Lens
+from edgegait.gallery.index import Lineup, new_report
 from edgegait.gallery.store import Gallery
-from edgegait.match.judge import Judge
-from edgegait.node.config import load_config
-from edgegait.node.fuser import Fuser
+from edgegait.match.decision import Judge
+from edgegait.mqtt import requests
+from edgegait.mqtt.link import Message
+from edgegait.mqtt.protocol import Response
 from edgegait.node.rollout import Rollout
-from edgegait.node.roster import Lineup, new_report
 from fuzzing.target import Target, recogniser, sighting, texts
 
 QUESTION = b"QUESTION"  # stands for the id of the question that the node has asked
@@ -52,7 +52,7 @@ def fusing(topic, *words):
         config, seen = load_config(None, ["node.id=gate", *words]), sighting()
         index = recogniser().index([("a", recogniser().template(seen.walk))])
         lineup, sent, fused, clock = Lineup(recogniser(), index, {"a": "Ada"}, {}), [], [], [0.0]
-        fuser = Fuser(config, sent.append, fused.append, lambda report, _: report, lambda: clock[0])
+        fuser = FusionService(config, sent.append, fused.append, lambda report, _: report, lambda: clock[0])
         decision = Judge(recogniser(), config.match).consider(seen, index)
         fuser.see(seen, new_report(decision, node="gate", source=""))
         for clock[0] in (0.0, 6.0, 6.1, 30.0):

@@ -9,19 +9,19 @@ from unittest.mock import patch
 import msgspec
 from msgspec import Raw, msgpack
 
+from edgegait.admin.credentials import SECRETS, Credentials
+from edgegait.config.node import MqttSettings
+from edgegait.config.stages import MatchSettings
 from edgegait.errors import GalleryError
-from edgegait.fleet.estate import SECRETS, Estate
-from edgegait.fleet.link import Message
-from edgegait.fleet.settings import MqttSettings
-from edgegait.fleet.shelf import FleetKey, Listing, Shelf
 from edgegait.gallery import backup, codec, replica
+from edgegait.gallery.index import GalleryIndex, sample_of
 from edgegait.gallery.records import Bundle, Erasure, Label, Sample
 from edgegait.gallery.seal import Seal
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
 from edgegait.match.parameters import load_parameters
-from edgegait.match.settings import MatchSettings
-from edgegait.node.roster import Roster, sample_of
+from edgegait.mqtt.link import Message
+from edgegait.mqtt.sync_format import FleetKey, Listing, SyncFormat
 from fuzzing.target import Target, recogniser, sighting
 
 LABEL = Label("a" * 32, 1, "Ada", ("family",), 2**33)
@@ -44,7 +44,7 @@ def _parts(data):
 def _serve(gallery):
     """What a node does with its gallery. It must be able to name, enrol again and forget whoever is there."""
     try:
-        lineup = Roster(gallery, recogniser()).lineup()
+        lineup = GalleryIndex(gallery, recogniser()).lineup()
         ranked = lineup.index.rank(recogniser().template(sighting().walk))
         assert all(0 <= each.score <= 1 for each in ranked)
         for person in gallery.people():
@@ -68,7 +68,7 @@ def recording(data, folder):
 
 def shared(data, folder):
     """A listing, an enrolment and a tombstone, as a node with the fleet's key might seal them."""
-    shelf = Shelf("edgegait", FleetKey(1, "k" * 32))
+    shelf = SyncFormat("edgegait", FleetKey(1, "k" * 32))
     assert shelf.unpack(Message("topic", b"EG1\0\0\0\1" + data), Listing) is None
     listing, bundle, erasure = (
         shelf.unpack(shelf.pack("topic", part), kind)
@@ -136,7 +136,7 @@ def _archive_end():
 
 def fleet_secrets(data, folder):
     (folder / SECRETS).write_bytes(data)
-    estate = Estate.load(folder)
+    estate = Credentials.load(folder)
     estate.add(["hall"])
     estate.revoke("hall")
     assert all(".." not in name.split("/") for name, _ in estate._client_files())
@@ -144,7 +144,7 @@ def fleet_secrets(data, folder):
 
 
 def _estate():
-    estate = Estate.found("new", MqttSettings("mqtts://localhost"), "homeassistant")
+    estate = Credentials.found("new", MqttSettings("mqtts://localhost"), "homeassistant")
     estate.add(["gate"])
     return [msgspec.json.encode(estate)]
 

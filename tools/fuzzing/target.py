@@ -5,9 +5,9 @@ from functools import cache
 from typing import NamedTuple
 
 from edgegait import sim
-from edgegait.gait.scan import scan
+from edgegait.config.load import Config
+from edgegait.gait.finder import scan
 from edgegait.match import load_recogniser
-from edgegait.node.config import Config
 
 
 class Target(NamedTuple):

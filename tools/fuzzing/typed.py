@@ -10,20 +10,20 @@ import msgspec
 from edgegait.capture import address
 from edgegait.capture.gstreamer import own_pipeline
 from edgegait.cli import options
+from edgegait.clock import Moment
+from edgegait.config.load import Config, from_tables, load_config
+from edgegait.config.pushed import reportable
 from edgegait.device import card
 from edgegait.device.board import Board
 from edgegait.device.boot import CONFIG, install_config
 from edgegait.errors import ConfigError, EdgegaitError
 from edgegait.evaluate.layouts import read_entries
-from edgegait.fleet.alerts import Cooldowns, pick
-from edgegait.fleet.broker import broker_from
-from edgegait.fleet.requests import Relabel
-from edgegait.gallery.clock import Moment
-from edgegait.gallery.names import clean_name, clean_tags, folded
-from edgegait.gallery.report import Report
+from edgegait.events import Report
 from edgegait.gallery.store import Gallery
-from edgegait.node.config import Config, from_tables, load_config
-from edgegait.node.policy import reportable
+from edgegait.mqtt.broker import broker_from
+from edgegait.mqtt.requests import Relabel
+from edgegait.names import clean_name, clean_tags, folded
+from edgegait.pipeline.alerts import Cooldowns, pick
 from fuzzing.target import Target, argument, texts
 
 PROFILES = Path(__file__).parents[2] / "firmware_config" / "profiles"

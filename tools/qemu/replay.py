@@ -20,8 +20,8 @@ MAX_CALLS = 12  # of each kernel
 
 
 def record(file):
+    from edgegait.config.load import Config
     from edgegait.demo.script import perform
-    from edgegait.node.config import Config
 
     calls, seen, kept = [], Counter(), Counter()
 

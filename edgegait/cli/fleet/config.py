@@ -7,15 +7,16 @@ from typing import Any
 
 import click
 
+from edgegait.admin.fleet import Console
+from edgegait.admin.push import Push
 from edgegait.cli import options
 from edgegait.cli.process import note, printable
 from edgegait.cli.wording import as_json, counted
+from edgegait.config.load import as_tables, read_values
+from edgegait.config.pushed import pushed_values
 from edgegait.errors import ConfigError, FleetError
-from edgegait.fleet.console import Console
-from edgegait.fleet.messages import Layer, Tables
-from edgegait.fleet.push import Push
-from edgegait.node.config import as_tables, read_values
-from edgegait.node.policy import pushed_values
+from edgegait.mqtt.protocol import Layer
+from edgegait.types import Tables
 
 
 def _layer_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -7,18 +7,19 @@ from contextlib import suppress
 import click
 import msgspec
 
+from edgegait.admin import shared_gallery as steward
+from edgegait.admin.fleet import Console, data_of, decoded
+from edgegait.admin.push import explained, listed
 from edgegait.cli import options
 from edgegait.cli.process import Stopped, note, printable
 from edgegait.cli.wording import as_json, counted, person_line
+from edgegait.config.node import MAX_TIMEOUT_S, MAX_WALKS
 from edgegait.errors import FleetError
-from edgegait.fleet import requests, steward
-from edgegait.fleet.console import Console, data_of, decoded
-from edgegait.fleet.messages import Enrolled, Erased, Progress, Roll
-from edgegait.fleet.push import explained, listed
-from edgegait.fleet.settings import MAX_TIMEOUT_S, MAX_WALKS
-from edgegait.fleet.shelf import FleetKey, Shelf
-from edgegait.gallery.names import clean_name, folded
 from edgegait.gallery.store import Expiry, Tags, nobody_named
+from edgegait.mqtt import requests
+from edgegait.mqtt.protocol import Enrolled, Erased, Progress, Roll
+from edgegait.mqtt.sync_format import FleetKey, SyncFormat
+from edgegait.names import clean_name, folded
 
 
 @click.command()
@@ -64,7 +65,7 @@ def forget(person: str) -> None:
     with Console(config.mqtt, [f"{config.mqtt.prefix}/config/#"]) as console:
         found = False
         if config.fleet.key is not None:
-            shelf = Shelf(config.mqtt.prefix, FleetKey(config.fleet.key_epoch, config.fleet.key))
+            shelf = SyncFormat(config.mqtt.prefix, FleetKey(config.fleet.key_epoch, config.fleet.key))
             found = steward.erase(config.mqtt, shelf, name)
         # Each node is asked too: it may hold walks that it has not shared, and its answer is the proof.
         online, failed = console.online(), {}

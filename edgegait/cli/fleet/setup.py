@@ -7,11 +7,11 @@ from typing import Literal
 import click
 from msgspec.structs import replace
 
+from edgegait.admin.credentials import SECRETS, Credentials
 from edgegait.cli import options
 from edgegait.cli.process import printable
 from edgegait.cli.wording import counted
 from edgegait.errors import BrokerError, FleetError
-from edgegait.fleet.estate import SECRETS, Estate
 
 NEXT_STEPS = {
     "new": "Start the broker, or make it reload with SIGHUP:\n  mosquitto -c {0}/broker/mosquitto.conf",
@@ -45,7 +45,7 @@ def init(folder: Path, nodes: tuple[str, ...], existing: Literal["mosquitto", "a
     config = options.config()
     mqtt = replace(config.mqtt, broker=config.mqtt.broker or f"mqtts://{socket.gethostname()}")
     if (folder / SECRETS).exists():
-        estate = Estate.load(folder)
+        estate = Credentials.load(folder)
         if existing not in (None, estate.kind):
             raise FleetError(f"{folder} was made for another kind of broker: use a new folder")
         if config.mqtt.broker not in (None, estate.mqtt.broker):
@@ -53,7 +53,7 @@ def init(folder: Path, nodes: tuple[str, ...], existing: Literal["mosquitto", "a
     elif folder.is_dir() and any(folder.iterdir()):
         raise FleetError(f"{folder} holds other files: name a new or empty folder")
     else:
-        estate = Estate.found(existing or "new", mqtt, config.homeassistant.prefix)
+        estate = Credentials.found(existing or "new", mqtt, config.homeassistant.prefix)
     estate.add(map(options.node_id, nodes))
     estate.save(folder)
     place = printable(str(folder))
@@ -67,7 +67,7 @@ def init(folder: Path, nodes: tuple[str, ...], existing: Literal["mosquitto", "a
 @folder_option
 def revoke(node: str, folder: Path) -> None:
     """Shut out NODE's card, and send the other nodes a fleet key that it does not have."""
-    estate = Estate.load(folder)
+    estate = Credentials.load(folder)
     estate.revoke(node := options.node_id(node))
     estate.save(folder)
     print(f"The login of {node} is gone from the files. It works until the broker has read them.")
@@ -80,10 +80,10 @@ def revoke(node: str, folder: Path) -> None:
 @folder_option
 def rekey(folder: Path) -> None:
     """Send the newest fleet key again, and clear what revoked cards have left on the broker."""
-    _send_key(Estate.load(folder))
+    _send_key(Credentials.load(folder))
 
 
-def _send_key(estate: Estate) -> None:
+def _send_key(estate: Credentials) -> None:
     try:
         estate.send_key()
     except BrokerError as error:

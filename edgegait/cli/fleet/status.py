@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
+from edgegait.admin.fleet import Console, NodeView
 from edgegait.cli import options, output
 from edgegait.cli.process import note, printable
 from edgegait.cli.wording import as_json, counted
-from edgegait.fleet.console import Console, NodeView
-from edgegait.fleet.messages import Still
-from edgegait.fleet.requests import Snapshot
+from edgegait.mqtt.protocol import Still
+from edgegait.mqtt.requests import Snapshot
 
 COLUMNS = "NODE", "STATE", "VERSION", "CAMERA", "FPS", "MIB", "PEOPLE", "OUTBOX", "SHARING", "CONFIG"
 

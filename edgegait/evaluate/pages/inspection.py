@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from edgegait.config.load import Config
 from edgegait.evaluate.inspection import Inspection, Warp
 from edgegait.evaluate.pages import ACCENT, SECOND, inline, inline_plot, joints, new_plot, render
 from edgegait.gait.walk import ROWS, Walk
 from edgegait.match.parameters import CYCLE_LANES
 from edgegait.match.search import BAND
 from edgegait.match.template import SPREAD
-from edgegait.node.config import Config
 
 WARPED_CANDIDATES = 3
 STRIP_FRAMES = 20

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgegait.evaluate.pages import ACCENT, FAINT, INK, SECOND, inline_plot, new_plot
+from edgegait.events import Unfit
 from edgegait.gait.joints.stride import Stride, find_stride
 from edgegait.gait.view.geometry import View, fit_view
-from edgegait.gait.view.straight import Unfit, straight_stretches
+from edgegait.gait.view.straight import straight_segments
 from edgegait.gait.walk import Walk
 
 SKELETONS = 10
@@ -24,7 +25,7 @@ class Kinematics:
 
     @classmethod
     def of(cls, walk: Walk) -> "Kinematics":
-        found, stretches = find_stride(walk), len(straight_stretches(walk))
+        found, stretches = find_stride(walk), len(straight_segments(walk))
         if isinstance(found, Unfit):
             return cls(fit_view(walk), stretches, None, found)
         return cls(found.view, stretches, found, None)
@@ -36,8 +37,10 @@ def skeletons(stride: Stride) -> str:
     wanted = pose.cycles.mean() + np.arange(SKELETONS) / SKELETONS - 0.5
     figure, (seen, side) = new_plot(11, 3.4, rows=2)
     for place, frame in enumerate(np.unique(np.abs(pose.cycles - wanted[:, None]).argmin(1))):
-        mask, height = walk.recording.silhouettes[frame], walk.course.height[frame]
-        origin = np.array([stride.view.chests[frame, 0] - place * SPACING * height, walk.course.top[frame]])
+        mask, height = walk.recording.silhouettes[frame], walk.trajectory.height[frame]
+        origin = np.array(
+            [stride.view.chests[frame, 0] - place * SPACING * height, walk.trajectory.top[frame]]
+        )
         left, top = ((mask.left, mask.top) - origin) / height
         extent = (left, left + mask.width / height, top + mask.height / height, top)
         seen.imshow(np.ma.masked_equal(mask.mask, 0), extent=extent, cmap="Greys", vmin=0, vmax=3)

@@ -15,7 +15,7 @@ class Edges:
     """Signed distances, positive outside, in one window for each frame. A place is `x + iy`, in pixels."""
 
     def __init__(self, walk: Walk, middles: F64) -> None:
-        masks, heights = walk.recording.silhouettes, walk.course.height
+        masks, heights = walk.recording.silhouettes, walk.trajectory.height
         self._zooms = SCALE / heights[:, None]
         corners = middles - np.array([COLUMNS, ROWS]) / 2 / self._zooms
         self._corners = as_complex(corners)[:, None]

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgegait.gait.course import Smoother
 from edgegait.gait.joints import anatomy, fourier
 from edgegait.gait.joints.anatomy import ANGLES, FEET_APART, FORWARD, GIRTHS, HIP_APART, STRETCH, UP, VALUES
 from edgegait.gait.joints.edges import Edges, as_complex
+from edgegait.gait.trajectory import Smoother
 from edgegait.gait.view.geometry import View, project, unproject
 from edgegait.gait.view.synthesis import Plane
 from edgegait.gait.walk import Walk
@@ -76,7 +76,7 @@ class _Fit:
     """Gauss-Newton on what all frames share; a Schur complement eliminates each one's straying."""
 
     def __init__(self, walk: Walk, view: View) -> None:
-        self._camera, self._heights = view.camera, walk.course.height[:, None, None, None]
+        self._camera, self._heights = view.camera, walk.trajectory.height[:, None, None, None]
         self._times_s = np.array([mask.time_s for mask in walk.recording.silhouettes])
         self._cycles = walk.rhythm.phases / 2
         self._phase_smoother = Smoother(self._times_s, PHASE_S)
@@ -86,7 +86,7 @@ class _Fit:
         # (frames, 3): how a point near the knees moves in the picture, in heights, as it moves along each
         # axis.
         moves = (project(view.camera, knees[:, None] + 0.01 * np.eye(3)) - middles[:, None]) / 0.01
-        self._moves = as_complex(moves) / walk.course.height[:, None]
+        self._moves = as_complex(moves) / walk.trajectory.height[:, None]
         self._facing = view.facing
         self._bulges = np.cos(view.slants)[:, None, None, None] * anatomy.BULGES[:, None] * SIDES
         self._pelvis = self._follow_trunk(Plane.of(walk, view), view)

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edgegait.events import Unfit
 from edgegait.gait.joints import fourier
 from edgegait.gait.joints.markerless import Pose, find_pose
 from edgegait.gait.joints.rectify import Rectified, limb_angles, rectify
 from edgegait.gait.view.geometry import View
-from edgegait.gait.view.straight import Unfit, sideways_stretch
+from edgegait.gait.view.straight import sideways_segment
 from edgegait.gait.walk import Walk
 from edgegait.types import F64
 
@@ -19,7 +20,7 @@ HIP, KNEE, ANKLE, TOES, CROWN = range(5)
 
 @dataclass(frozen=True, slots=True)
 class Stride:
-    walk: Walk  # the straight stretch that was used
+    walk: Walk  # the straight segment that was used
     view: View
     pose: Pose
     rectified: Rectified  # of the pose's joints, and then the crown
@@ -48,14 +49,14 @@ class Stride:
 
 
 def find_stride(walk: Walk) -> Stride | Unfit:
-    found = sideways_stretch(walk, MIN_STEPS)
+    found = sideways_segment(walk, MIN_STEPS)
     if isinstance(found, Unfit):
         return found
-    stretch, view = found
-    pose = find_pose(stretch, view)
+    segment, view = found
+    pose = find_pose(segment, view)
     crowns = np.repeat(view.crowns[:, None, None], 2, axis=1)
     period_s = float(np.polyfit(pose.cycles, pose.times_s, 1)[0])
     rectified = rectify(pose.times_s, np.concatenate([pose.joints, crowns], axis=2), period_s)
     if rectified is None or not pose.misfit <= MAX_MISFIT:
         return Unfit.LEGS_UNCLEAR
-    return Stride(stretch, view, pose, rectified)
+    return Stride(segment, view, pose, rectified)

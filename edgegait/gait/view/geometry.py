@@ -70,7 +70,7 @@ def project(camera: F64, points: F64) -> F64:
 
 def fit_view(walk: Walk) -> View:
     """Gauss-Newton, from a level camera. The focal length is an unknown too, as sure as the optics say."""
-    recording, course, rhythm = walk.recording, walk.course, walk.rhythm
+    recording, trajectory, rhythm = walk.recording, walk.trajectory, walk.rhythm
     outlines = Outlines.of([measure(mask) for mask in recording.silhouettes])
     crowns, times_s = track_head(walk, outlines.centre), outlines.time_s - outlines.time_s.mean()
     seen = np.column_stack([crowns, outlines.centre, outlines.top + outlines.height])
@@ -79,7 +79,7 @@ def fit_view(walk: Walk) -> View:
     means, doubts = np.array(list(priors.values())).T
     pace = rhythm.steps / np.ptp(times_s)
     # Frames within a step share their errors, so a step counts once.
-    units, share = ERRORS * course.height[:, None], math.sqrt(rhythm.steps / len(times_s))
+    units, share = ERRORS * trajectory.height[:, None], math.sqrt(rhythm.steps / len(times_s))
 
     def misfits(unknowns: F64, weights: F64) -> F64:
         tracks = (_predict(unknowns, times_s, size) - seen) / units * weights * share
@@ -123,14 +123,14 @@ def unproject(homography: F64, pixels: F64) -> F64:
 
 def glance(walk: Walk) -> View:
     """The view from a few of the frames: quicker, and enough for the azimuth and the focal length."""
-    recording, course, rhythm = walk.recording, walk.course, walk.rhythm
+    recording, trajectory, rhythm = walk.recording, walk.trajectory, walk.rhythm
     some = slice(None, None, max(len(recording.silhouettes) // GLANCED_FRAMES, 1))
     return fit_view(
         Walk(
             replace(recording, silhouettes=recording.silhouettes[some]),
             walk.silhouettes[some],
             walk.widths[some],
-            replace(course, top=course.top[some], height=course.height[some]),
+            replace(trajectory, top=trajectory.top[some], height=trajectory.height[some]),
             replace(rhythm, phases=rhythm.phases[some]),
         )
     )
@@ -140,17 +140,17 @@ def floor_track(walk: Walk, centres: F64) -> F64:
     """(frames, 2): to the right of a level camera, and away from it."""
     size = walk.recording.frame_size
     focal_px = np.full_like(centres, walk.recording.optics.focal * max(size))
-    return np.asarray(np.column_stack([centres - size[0] / 2, focal_px]) / walk.course.height[:, None])
+    return np.asarray(np.column_stack([centres - size[0] / 2, focal_px]) / walk.trajectory.height[:, None])
 
 
 def _level_guess(walk: Walk, times_s: F64, centres: F64) -> F64:
     track = floor_track(walk, centres)
     velocity, middle = times_s @ track / (times_s @ times_s), track.mean(0)
-    course, unknowns = walk.course, np.zeros(LEAN + 1)
+    trajectory, unknowns = walk.trajectory, np.zeros(LEAN + 1)
     unknowns[HEADING], unknowns[SPEED] = math.atan2(velocity[1], velocity[0]), np.hypot(*velocity)
     unknowns[ACROSS], unknowns[DEPTH] = middle
     unknowns[LOG_FOCAL] = math.log(walk.recording.optics.focal)
-    unknowns[RISE] = 1 + np.mean((course.top - walk.recording.frame_size[1] / 2) / course.height)
+    unknowns[RISE] = 1 + np.mean((trajectory.top - walk.recording.frame_size[1] / 2) / trajectory.height)
     return unknowns
 
 

@@ -14,7 +14,7 @@ from edgegait.vision.silhouette import Silhouette
 PARTICLES = 128
 # In heights.
 START_SPREAD = 0.03
-JOSTLE = (0.06, 0.04)  # how far the crown strays from its course, in x and y, over the root of a second
+JOSTLE = (0.06, 0.04)  # how far the crown strays from its trajectory, in x and y, over the root of a second
 SEARCHED = 0.3  # from a mask's top
 ROUNDING = 0.012  # a head fills its box only from this far below the crown
 # Half the width, and the top and bottom from the crown, of a box that a head fills and of one around it.
@@ -33,8 +33,8 @@ _SIGNS = np.outer([2, -1], [1, -1, -1, 1]).ravel() / (2 * BOXES[0, 0] * (BOXES[0
 
 def track_head(walk: Walk, centres: F64) -> F64:
     """(frames, 2): the crown in pixels. `centres` is the x of the upper body, which carries the particles."""
-    masks, heights = walk.recording.silhouettes, walk.course.height
-    carried = np.column_stack([centres, walk.course.top])
+    masks, heights = walk.recording.silhouettes, walk.trajectory.height
+    carried = np.column_stack([centres, walk.trajectory.top])
     intervals_s = np.diff([mask.time_s for mask in masks], prepend=masks[0].time_s)
     offsets = _DRAWS * START_SPREAD  # from `carried`, in heights
     crowns = np.empty_like(carried)

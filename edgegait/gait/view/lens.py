@@ -7,12 +7,12 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from edgegait.config.stages import GaitSettings, PointPair
 from edgegait.errors import ConfigError
-from edgegait.gait.screen import MIN_SPEED
-from edgegait.gait.settings import GaitSettings, PointPair
+from edgegait.gait.quality import MIN_SPEED
 from edgegait.gait.view.geometry import fit_view, glance
 from edgegait.gait.view.optics import GIVEN_DOUBT, USUAL_DOUBT, USUAL_FOCAL, Optics, focal_of
-from edgegait.gait.view.straight import straight_stretches
+from edgegait.gait.view.straight import straight_segments
 from edgegait.gait.walk import Walk
 
 REMEMBERED = 64  # walks; so a new lens or zoom is learned in time
@@ -57,8 +57,8 @@ class Lens:
 
 def is_telling(walk: Walk) -> bool:
     """Whether a walk says anything of the lens. On a treadmill, steps that go nowhere would mislead."""
-    steep, long = walk.course.azimuth_deg >= TELLING_DEG, walk.rhythm.steps >= TELLING_STEPS
-    return steep and long and walk.course.speed >= MIN_SPEED and len(straight_stretches(walk)) == 1
+    steep, long = walk.trajectory.azimuth_deg >= TELLING_DEG, walk.rhythm.steps >= TELLING_STEPS
+    return steep and long and walk.trajectory.speed >= MIN_SPEED and len(straight_segments(walk)) == 1
 
 
 def calibrated_optics(walk: Walk, azimuth_deg: float) -> Optics:

@@ -46,9 +46,12 @@ class Plane:
         """From the recording's own homography, which needs no movement."""
         shares = np.diag([*walk.recording.frame_size, 1])
         to_side = shares @ np.reshape(walk.recording.optics.homography, (3, 3)) @ np.linalg.inv(shares)
-        course, x = walk.course, Outlines.of([measure(mask) for mask in walk.recording.silhouettes]).centre
+        trajectory, x = (
+            walk.trajectory,
+            Outlines.of([measure(mask) for mask in walk.recording.silhouettes]).centre,
+        )
         crowns, chests, feet = (
-            project(to_side, np.column_stack([x, course.top + course.height * share]))
+            project(to_side, np.column_stack([x, trajectory.top + trajectory.height * share]))
             for share in (0, 0.28, 1)
         )
         floor, height = np.median(feet[:, 1]), np.median(feet[:, 1] - crowns[:, 1])

@@ -7,14 +7,14 @@ from importlib import import_module, resources
 import msgspec
 import numpy as np
 
+from edgegait.config.stages import MatchSettings
 from edgegait.errors import ModelError
+from edgegait.events import CANDIDATES, Candidate
 from edgegait.gait.walk import Walk
 from edgegait.match.columns import Fields, columns
 from edgegait.match.methods import sequence
 from edgegait.match.methods.measure import Measure
-from edgegait.match.recogniser import CANDIDATES, Candidate
-from edgegait.match.scoring import probabilities
-from edgegait.match.settings import MatchSettings
+from edgegait.match.score import probabilities
 from edgegait.types import F32, F64
 
 VERSION = 1  # rises with any change that makes a walk give another template

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edgegait.config.stages import MatchSettings
 from edgegait.gait.walk import COLUMNS, Walk
 from edgegait.match import dtw
 from edgegait.match.columns import Fields
 from edgegait.match.methods.sequence import CELL
 from edgegait.match.methods.warping import Warping, as_bytes, lanes
 from edgegait.match.methods.width import FILTERS, LEVELS, smoothing
-from edgegait.match.settings import MatchSettings
 from edgegait.types import F64, U8
 
 SIDES = ("back", "front")

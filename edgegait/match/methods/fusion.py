@@ -12,9 +12,10 @@ from itertools import chain
 import msgspec
 import numpy as np
 
+from edgegait.config.stages import MatchSettings, Rule, Transform
+from edgegait.events import CANDIDATES, Candidate
 from edgegait.gait.walk import Walk
-from edgegait.match.recogniser import CANDIDATES, Candidate, Index, Recogniser
-from edgegait.match.settings import MatchSettings, Rule, Transform
+from edgegait.match.recogniser import Index, Recogniser
 from edgegait.types import F64
 
 LIMIT = 35.0  # of a margin; a float cannot hold a probability that is much surer

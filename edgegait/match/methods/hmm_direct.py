@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from edgegait.config.stages import MatchSettings
 from edgegait.gait.walk import COLUMNS, ROWS, Walk
 from edgegait.match.columns import Fields
 from edgegait.match.methods import hmm, sequence
-from edgegait.match.settings import MatchSettings
 from edgegait.native import kernels
 from edgegait.types import F32, F64, U8
 

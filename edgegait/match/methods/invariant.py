@@ -11,13 +11,13 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
-from edgegait.gait.view.straight import Unfit
+from edgegait.config.stages import MatchSettings
+from edgegait.events import CANDIDATES, Candidate, Unfit
 from edgegait.gait.walk import Walk
 from edgegait.match.columns import Fields
 from edgegait.match.methods.calibrated import QUALITIES, Calibration, evidence, quality
-from edgegait.match.recogniser import CANDIDATES, Candidate, Recogniser
-from edgegait.match.scoring import probabilities
-from edgegait.match.settings import MatchSettings
+from edgegait.match.recogniser import Recogniser
+from edgegait.match.score import probabilities
 from edgegait.types import F64, I32
 
 VERSION = 1  # rises with any change that makes a walk give another template

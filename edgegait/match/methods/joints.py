@@ -7,12 +7,12 @@ from importlib import resources
 
 import numpy as np
 
+from edgegait.config.stages import MatchSettings
+from edgegait.events import Unfit
 from edgegait.gait.joints import fourier
 from edgegait.gait.joints.stride import CROWN, HIP, KNEE, TOES, Stride, find_stride
-from edgegait.gait.view.straight import Unfit
 from edgegait.gait.walk import Walk
 from edgegait.match.columns import Fields
-from edgegait.match.settings import MatchSettings
 from edgegait.types import F32, F64
 
 SELECTION = resources.files(__package__) / "joints.npy"

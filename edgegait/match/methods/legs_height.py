@@ -5,11 +5,11 @@ A height in pixels says something of a person only beside another from the same 
 
 import numpy as np
 
+from edgegait.config.stages import MatchSettings
 from edgegait.gait.walk import Walk
 from edgegait.match.columns import Fields
 from edgegait.match.methods.hmm_indirect import IndirectHmm
 from edgegait.match.methods.sequence import LEGS
-from edgegait.match.settings import MatchSettings
 from edgegait.types import F64
 
 SAME_LINE = 0.08  # in heights, between the feet of two walks at about the same distance
@@ -28,13 +28,13 @@ class LegsHeight(IndirectHmm):
         self.layout = np.dtype([*self.layout.descr, *stature])
 
     def describe(self, walk: Walk) -> Fields:
-        course = walk.course
-        # The course is a robust fit already, so a frame with no head or with a shadow does not move it.
-        level = course.height.max() < MAX_DRIFT * course.height.min()
+        trajectory = walk.trajectory
+        # The trajectory is a robust fit already, so a frame with no head or with a shadow does not move it.
+        level = trajectory.height.max() < MAX_DRIFT * trajectory.height.min()
         return {
             **super().describe(walk),
-            "height": np.array(np.median(course.height) if level else np.nan),
-            "feet": np.array(np.median(course.top + course.height)),
+            "height": np.array(np.median(trajectory.height) if level else np.nan),
+            "feet": np.array(np.median(trajectory.top + trajectory.height)),
             "frame_size": np.array(walk.recording.frame_size),
         }
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from edgegait.config.stages import MatchSettings
 from edgegait.gait.walk import COLUMNS, ROWS, Walk
 from edgegait.match import dtw
 from edgegait.match.columns import Fields
 from edgegait.match.methods.sequence import LEGS
 from edgegait.match.methods.warping import Warping
-from edgegait.match.settings import MatchSettings
 from edgegait.native import kernels
 from edgegait.types import F64, I32
 

@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from edgegait.config.stages import MatchSettings
+from edgegait.events import Unfit
 from edgegait.gait.view.geometry import View, project
-from edgegait.gait.view.straight import Unfit, sideways_stretch
+from edgegait.gait.view.straight import sideways_segment
 from edgegait.gait.view.synthesis import Plane, side_view
 from edgegait.gait.walk import Walk
 from edgegait.match.columns import Fields
 from edgegait.match.methods import sequence
 from edgegait.match.methods.legs_height import MOST, NEUTRAL
 from edgegait.match.methods.silhouette import Silhouettes
-from edgegait.match.settings import MatchSettings
 from edgegait.types import F64
 
 MIN_STEPS = 2.0
@@ -36,7 +37,7 @@ class Synthesis:
     def view(self, walk: Walk) -> tuple[Fields, float] | Unfit:
         if walk.recording.optics.homography:
             plane, stature = Plane.given(walk), np.full((2, 2), np.nan)
-        elif isinstance(found := sideways_stretch(walk, MIN_STEPS), Unfit):
+        elif isinstance(found := sideways_segment(walk, MIN_STEPS), Unfit):
             return found
         else:
             walk, plane, stature = found[0], Plane.of(*found), _stature(*found)

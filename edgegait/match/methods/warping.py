@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from edgegait.config.stages import MatchSettings
 from edgegait.gait.walk import Walk
 from edgegait.match import dtw
 from edgegait.match.columns import Fields
 from edgegait.match.methods import sequence
-from edgegait.match.settings import MatchSettings
 from edgegait.types import F32, F64, I32, U8
 
 FRAMES_EACH = 10  # in a half-cycle, as in the thesis's UMD data

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from edgegait.config.stages import MatchSettings
 from edgegait.gait.walk import COLUMNS, ROWS, Walk
 from edgegait.match import dtw
 from edgegait.match.columns import Fields
 from edgegait.match.methods import sequence
 from edgegait.match.methods.warping import Warping, as_bytes, lanes
-from edgegait.match.settings import MatchSettings
 from edgegait.types import F32, F64
 
 THESIS_ROWS = 168  # its filters are stated for vectors of this length, so ours are stretched to it

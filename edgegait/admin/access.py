@@ -1,0 +1,81 @@
+"""Who may do what, as Mosquitto's files say it."""
+
+import base64
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+
+from edgegait.config.node import FusionSettings
+from edgegait.fusion.protocol import frigate_topic, pair_topic
+from edgegait.mqtt.homeassistant import birth_topic, discovery_topic
+from edgegait.mqtt.protocol import PEOPLE, Topics, key_topic
+
+OPERATOR, VIEWER, HOME_ASSISTANT = "edgegait-operator", "edgegait-viewer", "edgegait-homeassistant"
+FACES = "edgegait-faces"
+ROLES = OPERATOR, VIEWER, HOME_ASSISTANT, FACES
+_FRIGATE = FusionSettings().frigate_prefix
+ADDON_USERS = "homeassistant", "addons"  # the add-on's own, which a file of rules would otherwise lock out
+_HASH_ROUNDS = 101  # Mosquitto's default; the passwords are random, so more would only slow a restart
+
+
+def rules(prefix: str, discovery_prefix: str, nodes: Iterable[str], *, addon: bool) -> str:
+    """An `acl_file`. It has no `pattern` lines, because those would hold for every user of the broker."""
+    everyone = Topics(prefix, "+")
+    seen = [everyone[leaf] for leaf in ("availability", "status", "alert")]
+    users = {
+        OPERATOR: _grants(readwrite=[f"{prefix}/#"], write=[f"{discovery_prefix}/device/+/config"]),
+        VIEWER: _grants(read=seen),
+        HOME_ASSISTANT: _grants(
+            read=[*seen, everyone["event"], everyone["fused"], everyone["response/enroll"]],
+            write=[everyone["request/enroll"], everyone["request/cancel"]],
+            readwrite=[f"{discovery_prefix}/#"],
+        ),
+        FACES: _grants(read=[everyone["shortlist"]], write=[everyone["face"]], readwrite=[f"{_FRIGATE}/#"]),
+        **{user: _grants(readwrite=["#"]) for user in ADDON_USERS if addon},
+        **{node: _node_grants(Topics(prefix, node), discovery_prefix) for node in nodes},
+    }
+    return "\n".join(f"user {user}\n{''.join(grants)}" for user, grants in users.items())
+
+
+def password_file(passwords: Mapping[str, str]) -> str:
+    """As `mosquitto_passwd` writes it, so that the operator's machine needs no Mosquitto."""
+    lines = []
+    for user, password in passwords.items():
+        salt = os.urandom(12)
+        digest = hashlib.pbkdf2_hmac("sha512", password.encode(), salt, _HASH_ROUNDS)
+        fields = (base64.b64encode(each).decode() for each in (salt, digest))
+        lines.append(f"{user}:$7${_HASH_ROUNDS}${'$'.join(fields)}\n")
+    return "".join(lines)
+
+
+def _node_grants(topics: Topics, discovery_prefix: str) -> Iterator[str]:
+    prefix, node = topics.prefix, topics.node
+    own = [topics[leaf] for leaf in ("availability", "status", "config", "event", "alert", "response/+")]
+    layers = [f"{prefix}/config/{path}" for path in ("all", "group/+", f"node/{node}")]
+    return _grants(
+        read=[
+            topics["request/+"],
+            *layers,
+            key_topic(prefix, node),
+            f"{prefix}/gallery/#",
+            birth_topic(discovery_prefix),
+            pair_topic(prefix, node, "+"),
+            topics["face"],
+            frigate_topic(_FRIGATE),
+        ],
+        write=[
+            *own,
+            topics["fused"],
+            topics["shortlist"],
+            pair_topic(prefix, "+", node),
+            f"{prefix}/gallery/{node}/+",
+            f"{prefix}/gallery/{PEOPLE}/+",
+            f"{prefix}/gallery/{PEOPLE}/+/+",
+            discovery_topic(discovery_prefix, topics),
+        ],
+        readwrite=[topics["sync"]],
+    )
+
+
+def _grants(**topics: list[str]) -> Iterator[str]:
+    return (f"topic {access} {topic}\n" for access, each in topics.items() for topic in each)

@@ -1,0 +1,230 @@
+"""A fleet's folder: its secrets in one file, and the broker's and each login's files made from them."""
+
+import getpass
+import os
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from edgegait.admin import access
+from edgegait.admin import shared_gallery as steward
+from edgegait.admin.certificates import Pair, new_authority, new_server
+from edgegait.config.node import LEVEL, FleetSettings, MqttSettings, Secret
+from edgegait.errors import FleetError
+from edgegait.gallery.records import MAX_ENROLMENT_BYTES
+from edgegait.mqtt.broker import broker_from, is_this_host
+from edgegait.mqtt.homeassistant import discovery_topic
+from edgegait.mqtt.protocol import Layer, Topics, key_topic
+from edgegait.mqtt.sync_format import FleetKey, SyncFormat, cleared, envelope
+from edgegait.payload import MessageError, decode
+
+SECRETS = "fleet.json"
+MAX_QUEUED = 1_000_000  # Mosquitto's 1,000 would cut short a gallery's index, and a subscriber's backlog
+# A node holds a whole message in memory before it can refuse it, so only the broker can spare it a huge one.
+MAX_PACKET_BYTES = 2 * MAX_ENROLMENT_BYTES
+
+Kind = Literal["new", "mosquitto", "addon"]
+NodeId = Annotated[str, Meta(pattern=LEVEL)]  # it names a file
+
+
+class Credentials(msgspec.Struct):
+    """All that the folder's other files are made from."""
+
+    kind: Kind
+    mqtt: MqttSettings  # what every login has in common
+    discovery_prefix: str
+    keys: Annotated[list[FleetKey], Meta(min_length=1)]  # the newest last; older ones open what is left
+    passwords: dict[str, str]
+    node_keys: dict[NodeId, Secret] = {}
+    revoked: list[NodeId] = []
+    authority: Pair | None = None
+    server: Pair | None = None
+
+    def __post_init__(self) -> None:
+        if missing := {*access.ROLES, *self.node_keys} - self.passwords.keys():
+            raise ValueError(f"{min(missing)} has no password")
+        if self.mqtt.ca_file or self.mqtt.cert_file or self.mqtt.key_file:
+            raise ValueError("what logins have in common names no file")
+
+    @classmethod
+    def found(cls, kind: Kind, mqtt: MqttSettings, discovery_prefix: str) -> "Credentials":
+        """With new secrets. Of `mqtt`, only the broker's address, authority and prefix count."""
+        broker = broker_from(mqtt)
+        common = MqttSettings(str(broker), mqtt.prefix, ca=mqtt.ca, allow_unencrypted=mqtt.allow_unencrypted)
+        estate = cls(
+            kind, common, discovery_prefix, [_new_key(1)], {role: _secret() for role in access.ROLES}
+        )
+        if kind == "new":
+            if broker.tls is None:
+                raise FleetError("a new broker has TLS: write mqtts://, or give --existing")
+            estate.authority = new_authority()
+            estate.move(mqtt)
+        elif mqtt.ca_file:
+            estate.mqtt = replace(common, ca=Path(mqtt.ca_file).expanduser().read_text("ascii", "ignore"))
+        return estate
+
+    @classmethod
+    def load(cls, folder: Path) -> "Credentials":
+        try:
+            return decode((folder / SECRETS).read_bytes(), cls)
+        except OSError as error:
+            raise FleetError(
+                f"cannot read {folder / SECRETS}, which `fleet init` writes: {error.strerror}"
+            ) from None
+        except MessageError as error:
+            raise FleetError(f"{folder / SECRETS} is damaged: {error}") from None
+
+    def move(self, mqtt: MqttSettings) -> None:
+        """Give the broker this address. Our own gets a certificate for it, from the same authority."""
+        broker = broker_from(mqtt)
+        self.mqtt = replace(self.mqtt, broker=str(broker))
+        if self.authority is not None:
+            self.server = new_server(self.authority, broker.host)
+            self.mqtt = replace(self.mqtt, ca=self.authority.certificate)
+        broker_from(self.mqtt)
+
+    def add(self, nodes: Iterable[str]) -> None:
+        """A known node keeps its secrets. A revoked one gets new ones, for its new card."""
+        for node in nodes:
+            if node in (*access.ROLES, *access.ADDON_USERS):
+                raise FleetError(f"{node!r} is a login of the broker's, so no node can have that id")
+            if twins := [each for each in self.node_keys if each != node and each.lower() == node.lower()]:
+                raise FleetError(f"{node!r} differs from the node {twins[0]!r} only by letter case")
+            self.passwords.setdefault(node, _secret())
+            self.node_keys.setdefault(node, _secret())
+            self.revoked = [each for each in self.revoked if each != node]
+
+    def revoke(self, node: str) -> None:
+        """Drop its login, and make a key that it will never see. For a revoked node it does nothing."""
+        if node in self.revoked:
+            return
+        if node not in self.node_keys:
+            raise FleetError(f"the fleet has no node {node!r}")
+        del self.passwords[node], self.node_keys[node]
+        self.revoked.append(node)
+        self.keys.append(_new_key(self.keys[-1].epoch + 1))
+
+    def login(self, user: str) -> MqttSettings:
+        return replace(self.mqtt, username=user, password=self.passwords[user])
+
+    def send_key(self) -> None:
+        """Seal the shared gallery again, hand each node the newest key, and clear what revoked nodes left."""
+        prefix = self.mqtt.prefix
+        *old, new = (SyncFormat(prefix, key) for key in self.keys)
+        envelopes = [envelope(prefix, node, key, self.keys[-1]) for node, key in self.node_keys.items()]
+        left = [cleared(topic) for node in self.revoked for topic in self._retained_for(node)]
+        steward.rekey(self.login(access.OPERATOR), old, new, [*envelopes, *left])
+
+    def save(self, folder: Path) -> None:
+        """Every file is private, and replaced whole. The secrets go first: the rest comes from them."""
+        try:
+            _write(folder / SECRETS, msgspec.json.format(msgspec.json.encode(self)).decode())
+            for name, text in [*self._client_files(), *self._broker_files(folder.resolve() / "broker")]:
+                _write(folder / name, text)
+            for node in self.revoked:
+                (folder / "nodes" / f"{node}.toml").unlink(missing_ok=True)
+        except OSError as error:
+            raise FleetError(f"cannot write the fleet's folder {folder}: {error.strerror}") from error
+
+    def _retained_for(self, node: str) -> list[str]:
+        prefix, topics = self.mqtt.prefix, Topics(self.mqtt.prefix, node)
+        return [
+            *(topics[leaf] for leaf in ("availability", "status", "config")),
+            key_topic(prefix, node),
+            Layer(f"node/{node}").topic(prefix),
+            discovery_topic(self.discovery_prefix, topics),
+        ]
+
+    def _client_files(self) -> Iterator[tuple[str, str]]:
+        key = self.keys[-1]
+        shared = FleetSettings(key.secret, key.epoch)
+        yield "operator.toml", _toml(mqtt=_changed(self.login(access.OPERATOR)), fleet=_changed(shared))
+        yield "viewer.toml", _toml(mqtt=_changed(self.login(access.VIEWER)))
+        for node, node_key in self.node_keys.items():
+            tables = {
+                "mqtt": _changed(self.login(node)),
+                "fleet": _changed(replace(shared, node_key=node_key)),
+            }
+            discovery = {"prefix": self.discovery_prefix}
+            yield f"nodes/{node}.toml", _toml(node={"id": node}, **tables, homeassistant=discovery)
+        if self.mqtt.ca is not None:
+            yield "ca.crt", self.mqtt.ca
+        for file, user in (("homeassistant.txt", access.HOME_ASSISTANT), ("faces.txt", access.FACES)):
+            yield file, f"Broker: {self.mqtt.broker}\nUsername: {user}\nPassword: {self.passwords[user]}\n"
+
+    def _broker_files(self, home: Path) -> Iterator[tuple[str, str]]:
+        addon = self.kind == "addon"
+        yield "broker/acl", access.rules(self.mqtt.prefix, self.discovery_prefix, self.node_keys, addon=addon)
+        if addon:
+            logins = (
+                f'  - username: "{user}"\n    password: "{word}"\n' for user, word in self.passwords.items()
+            )
+            yield "broker/logins.yaml", "logins:\n" + "".join(logins)
+            yield "broker/edgegait.conf", "acl_file /share/mosquitto/acl\n"
+        else:
+            yield "broker/passwords", access.password_file(self.passwords)
+        if self.server is not None:
+            yield "broker/server.crt", self.server.certificate
+            yield "broker/server.key", self.server.key
+            yield "broker/mosquitto.conf", self._broker_config(home)
+
+    def _broker_config(self, home: Path) -> str:
+        if not str(home).isprintable():
+            raise FleetError("Mosquitto cannot read a folder whose name holds a control character")
+        broker = broker_from(self.mqtt)
+        return f"""\
+# `edgegait fleet init` and `revoke` write this file anew.
+user {getpass.getuser()}
+listener {broker.port}{f" {broker.host}" if is_this_host(broker.host) else ""}
+certfile {home / "server.crt"}
+keyfile {home / "server.key"}
+
+allow_anonymous false
+password_file {home / "passwords"}
+acl_file {home / "acl"}
+
+persistence true
+persistence_location {home}{os.sep}
+autosave_interval 60
+max_queued_messages {MAX_QUEUED}
+max_packet_size {MAX_PACKET_BYTES}
+set_tcp_nodelay true
+"""
+
+
+def _secret() -> str:
+    return secrets.token_hex(32)
+
+
+def _new_key(epoch: int) -> FleetKey:
+    return FleetKey(epoch, _secret())
+
+
+def _changed(section: msgspec.Struct) -> dict[str, object]:
+    values = msgspec.structs.asdict(section)
+    return {
+        each.name: values[each.name]
+        for each in msgspec.structs.fields(section)
+        if values[each.name] != each.default
+    }
+
+
+def _toml(**tables: Mapping[str, object]) -> str:
+    return msgspec.toml.encode(tables).decode()
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if path.is_file() and path.read_bytes() == text.encode():
+        return
+    with NamedTemporaryFile(dir=path.parent, delete=False) as draft:  # made with mode 0600
+        draft.write(text.encode())
+        draft.flush()
+        os.fsync(draft.fileno())
+    Path(draft.name).replace(path)

@@ -1,0 +1,129 @@
+"""The operator's view of a fleet: what each node last reported, and requests to many nodes at once."""
+
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from edgegait.admin.client import Client
+from edgegait.config.node import MqttSettings
+from edgegait.errors import FleetError
+from edgegait.mqtt.link import Message
+from edgegait.mqtt.protocol import ONLINE, Progress, Reported, Response, Status, Topics
+from edgegait.mqtt.requests import COMMANDS, Request
+from edgegait.names import new_id
+from edgegait.payload import MessageError, decode
+
+POLL_S = 0.1
+REPLY_TIMEOUT_S = 30.0  # an erasure rewrites the gallery, which takes a while on a card
+_COMMAND_OF = {kind: command for command, kind in COMMANDS.items()}
+
+T = TypeVar("T")
+
+
+class NodeView(msgspec.Struct):
+    """A node's retained messages."""
+
+    node: str
+    online: bool = False
+    status: Status | None = None
+    config: Reported | None = None
+
+
+class Console:
+    """A context manager. Once entered it holds all that is retained, and `listen` keeps that fresh."""
+
+    def __init__(self, settings: MqttSettings, more: Sequence[str] = (), *, read_only: bool = False) -> None:
+        self._read_only = read_only
+        self.prefix = settings.prefix
+        everyone = Topics(self.prefix, "+")
+        leaves = "availability", "status", "config", "response/+"
+        self.client = Client(settings, [*(everyone[leaf] for leaf in leaves), *more])
+        self.nodes: dict[str, NodeView] = {}
+        self.others: dict[str, Message] = {}  # the latest on each topic of `more`
+
+    def __enter__(self) -> "Console":
+        with ExitStack() as on_failure:
+            for message in on_failure.enter_context(self.client).catch_up(whole=not self._read_only):
+                self._note(message)
+            on_failure.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.client.__exit__()
+
+    def online(self) -> list[str]:
+        return sorted(node for node, view in self.nodes.items() if view.online)
+
+    def require_online(self, node: str) -> None:
+        if node not in self.online():
+            raise FleetError(
+                f"the node {node!r} is {'offline' if node in self.nodes else 'not known to the broker'}"
+            )
+
+    def listen(self) -> list[tuple[str, Response]]:
+        """Take in what has come, after a short wait if nothing has. Returns the replies among it."""
+        return [reply for message in self.client.batch(POLL_S) if (reply := self._note(message))]
+
+    def ask(
+        self, nodes: Collection[str], request: Request, timeout_s: float = REPLY_TIMEOUT_S
+    ) -> Iterator[tuple[str, Response]]:
+        """Each node's replies as they come. The last of each is `ok` or `error`, even if it is silent."""
+        request = replace(request, transaction=new_id())
+        payload = msgspec.json.encode(request)
+        for node in nodes:
+            self.client.publish(Topics(self.prefix, node)[f"request/{_COMMAND_OF[type(request)]}"], payload)
+        waiting, deadline_s = set(nodes), time.monotonic() + timeout_s
+        while waiting and time.monotonic() < deadline_s:
+            for node, response in self.listen():
+                if node in waiting and response.transaction == request.transaction:
+                    if response.status == "progress":
+                        remaining_s = data_of(node, response, Progress).remaining_s
+                        deadline_s = time.monotonic() + remaining_s + timeout_s
+                    else:
+                        waiting.remove(node)
+                    yield node, response
+        for node in sorted(waiting):
+            yield node, Response("error", error=f"no answer within {timeout_s:g} s")
+
+    def result(self, node: str, request: Request, kind: type[T]) -> T:
+        """The data of one node's `ok`."""
+        self.require_online(node)
+        *_, (_, response) = self.ask([node], request)
+        return data_of(node, response, kind)
+
+    def _note(self, message: Message) -> tuple[str, Response] | None:
+        if not message.topic.startswith(root := f"{self.prefix}/node/"):
+            self.others[message.topic] = message
+            return None
+        node, _, leaf = message.topic.removeprefix(root).partition("/")
+        if leaf.startswith("response/"):
+            return (node, response) if (response := decoded(message, Response)) else None
+        view = self.nodes.setdefault(node, NodeView(node))
+        if leaf == "availability":
+            view.online = message.payload == ONLINE
+        elif leaf == "status":
+            view.status = decoded(message, Status)
+        elif leaf == "config":
+            view.config = decoded(message, Reported)
+        return None
+
+
+def data_of(node: str, response: Response, kind: type[T]) -> T:
+    if response.status == "error":
+        raise FleetError(f"{node}: {response.error}")
+    try:
+        return msgspec.convert(response.data, kind)
+    except msgspec.ValidationError as error:
+        raise FleetError(f"{node} gave a reply that is not understood: {error}") from None
+
+
+def decoded(message: Message, kind: type[T]) -> T | None:
+    """None for a message that was cleared, or is something else."""
+    try:
+        return decode(message.payload, kind)
+    except MessageError:
+        return None

@@ -1,0 +1,1 @@
+"""Every setting, and how files and pushed layers are read into them."""

@@ -1,0 +1,153 @@
+"""What a walk comes to: as a node holds it, and as users get it."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from enum import Enum
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from edgegait.clock import Moment
+
+CANDIDATES = 5  # the likeliest people that a walk is given
+
+
+class Reason(str, Enum):
+    """Why something that moved gave no usable walk."""
+
+    NOT_A_WALKER = "not_a_walker"
+    TOO_SMALL = "too_small"
+    TOO_SHORT = "too_short"
+    CUT_OFF = "cut_off"
+    SEVERAL_PEOPLE = "several_people"
+
+    @property
+    def advice(self) -> str:
+        """What was wrong, and what to change."""
+        return _ADVICE[self]
+
+
+_ADVICE = {
+    Reason.NOT_A_WALKER: "it did not move like a person walking: walk steadily in a straight line",
+    Reason.TOO_SMALL: "the walker is too small in the picture: walk closer to the camera",
+    Reason.TOO_SHORT: "the walk is too short: take at least four steps in full view",
+    Reason.CUT_OFF: "the walker is cut off by the picture's edge: keep head and feet in view",
+    Reason.SEVERAL_PEOPLE: "more than one person is in view: walk alone",
+}
+
+
+class Unfit(str, Enum):
+    """Why a method could not use a walk that the default one can."""
+
+    TOO_FRONTAL = "too_frontal"
+    CURVED = "curved"
+    TOO_SHORT = "too_short"
+    LEGS_UNCLEAR = "legs_unclear"
+    NO_TEMPLATE = "no_template"  # of the person who came first: none of their enrolled walks suits it
+
+    @property
+    def explanation(self) -> str:
+        return _EXPLANATIONS[self]
+
+
+_EXPLANATIONS = {
+    Unfit.TOO_FRONTAL: "the walk is too frontal",
+    Unfit.CURVED: "the walk has no straight stretch that is long enough",
+    Unfit.TOO_SHORT: "the walk is shorter than a whole cycle",
+    Unfit.LEGS_UNCLEAR: "the legs do not show clearly",
+    Unfit.NO_TEMPLATE: "the likeliest person has no enrolled walk that suits the method",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """An enrolled person, and the probability that the walker is that person."""
+
+    person: str
+    score: float
+    fallback: Unfit | None = None  # why this is the default recogniser's word, and not the chosen one's
+
+
+Result = Literal["match", "unknown", "unusable"]
+Direction = Literal["left", "right", "up", "down"]
+Fault = Literal["lost", "covered", "moved"]
+
+
+class Report(msgspec.Struct, frozen=True):
+    """People are ids here. Names are looked up on the way out, so no queue ever holds one."""
+
+    id: str
+    node: str
+    moment: Moment
+    source: str
+    first_frame: int
+    last_frame: int
+    result: Result
+    person: str | None
+    score: float | None
+    candidates: tuple[Candidate, ...]
+    reason: Reason | None
+    zones: tuple[str, ...] = ()
+    direction: Direction | None = None
+    rules: tuple[str, ...] = ()  # the alert rules that picked it
+    fault: Fault | None = None  # set when the report is of the camera, and of no walk
+    azimuth_deg: int | None = None
+    cadence: int | None = None  # steps a minute
+    walk: str = ""  # these two are set when it is a fusion, as in a fused event
+    sources: tuple[str, ...] = ()
+
+    def among(self, enrolled: Container[str]) -> "Report | None":
+        """What is left once everyone else is forgotten. A sighting of such a person goes altogether."""
+        if self.person is not None and self.person not in enrolled:
+            return None
+        return replace(self, candidates=tuple(each for each in self.candidates if each.person in enrolled))
+
+
+class NamedCandidate(msgspec.Struct, frozen=True):
+    person: str
+    score: float
+
+
+class Event(msgspec.Struct, frozen=True):
+    """One walk, the same on the command line and on MQTT."""
+
+    id: str
+    node: str
+    time: str
+    source: str
+    first_frame: int
+    last_frame: int
+    result: Result
+    person: str | None
+    score: float | None
+    candidates: tuple[NamedCandidate, ...]
+    reason: Reason | None
+    age_s: float
+    clock_set: bool = False  # whether `time` can be trusted
+    zones: tuple[str, ...] = ()
+    direction: Direction | None = None
+    rules: tuple[str, ...] = ()  # the alert rules that picked it
+    azimuth_deg: int | None = None  # 0 across the picture, 90 towards the camera, -90 away
+    cadence: int | None = None  # steps a minute
+    fallback: Unfit | None = None  # why the default recogniser decided, and not `match.method`
+
+
+class CameraAlert(msgspec.Struct, frozen=True):
+    """The camera has been lost, covered or moved."""
+
+    id: str
+    node: str
+    time: str
+    camera: Fault
+    age_s: float
+    clock_set: bool
+    result: Literal["camera"] = "camera"
+    person: None = None
+
+
+class FusedEvent(Event, frozen=True):
+    """One walk, as judged by several sources together."""
+
+    walk: str = ""  # the id of this node's own event
+    sources: tuple[str, ...] = ()  # node ids, and `@face`

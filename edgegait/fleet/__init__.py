@@ -1,1 +1,0 @@
-"""MQTT: the link to the broker, and the messages that cross it."""

@@ -1,0 +1,1 @@
+"""Joins a node's walks with a second camera's, and with faces."""

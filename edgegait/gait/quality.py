@@ -1,0 +1,133 @@
+"""Decides whether a run of silhouettes is one person walking, and which of its frames to trust."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from edgegait.config.stages import GaitSettings
+from edgegait.events import Reason
+from edgegait.gait.normalise import normalise
+from edgegait.gait.outline import Outlines
+from edgegait.gait.steps import Rhythm, rhythm_of
+from edgegait.gait.trajectory import Trajectory, fit_trajectory, median
+from edgegait.gait.walk import COLUMNS, Recording, Walk
+from edgegait.types import F64, U8
+
+MIN_FRAMES = 7
+MIN_SPAN_S = 0.6
+STEP_SLACK = 0.4  # the ends of a walk count though they stop short of a trough
+
+# A frame is dropped when it is this far from the rest of its walk.
+HEIGHT_ERROR = 0.08
+AREA_RATIO = 1.5
+MIN_KEPT = 0.5
+MAX_FLICKER = 0.1  # mean change of log height between frames, where only that height shows any travel
+
+# In heights.
+MAX_HEAD_WIDTH = 0.2
+TRUNK_WIDTH = (0.06, 0.42)
+MAX_PAIR_WIDTH = 0.9
+MIN_LEGS_WIDTH = 0.1  # thinner is a post that flickers
+MAX_CLOSED_LEGS = 0.3
+MIN_SPEED = 0.15  # a second
+
+MIN_SWING, CLEAR_SWING = 0.018, 0.1
+FAINT_STEPS = 3
+MIN_REGULARITY = 0.25
+CHANCE_REGULARITY = 0.5  # over the number of steps: a few of them fit a beat by chance
+
+
+def screen(
+    recording: Recording, measures: Sequence[tuple[float, ...]], settings: GaitSettings
+) -> Walk | Reason:
+    """The walk in a recording whose silhouettes have these measures, or why there is none."""
+    if _too_few(measures):
+        return Reason.TOO_SHORT
+    outlines = Outlines.of(measures)
+    trajectory = fit_trajectory(outlines, recording.frame_size)
+    large = trajectory.height >= settings.min_height
+    if _too_few(list(compress(measures, large))):
+        return Reason.TOO_SMALL
+    bulk = outlines.area / trajectory.height**2
+    kept = (
+        large
+        & (np.abs(outlines.height / trajectory.height - 1) < HEIGHT_ERROR)
+        & (np.abs(np.log(bulk / median(bulk[large]))) < math.log(AREA_RATIO))
+    )
+    if kept.sum() < MIN_KEPT * large.sum() or _flickers_in_place(outlines, trajectory):
+        return Reason.NOT_A_WALKER
+    if not kept.all():
+        measures = list(compress(measures, kept))
+        if _too_few(measures):
+            return Reason.TOO_SHORT
+        recording = replace(recording, silhouettes=tuple(compress(recording.silhouettes, kept)))
+        outlines = Outlines.of(measures)
+        trajectory = fit_trajectory(outlines, recording.frame_size)
+
+    rhythm = rhythm_of(outlines, trajectory)
+    fault = _fault(outlines, trajectory, rhythm, settings)
+    if not fault and rhythm.steps < settings.min_steps - STEP_SLACK:
+        fault = Reason.TOO_SHORT
+    if fault:
+        return fault
+    walk = normalise(recording, outlines, trajectory, rhythm)
+    return Reason.SEVERAL_PEOPLE if shows_two(walk.silhouettes) else walk
+
+
+def _too_few(measures: Sequence[tuple[float, ...]]) -> bool:
+    return len(measures) < MIN_FRAMES or measures[-1][0] - measures[0][0] < MIN_SPAN_S
+
+
+def _flickers_in_place(outlines: Outlines, trajectory: Trajectory) -> bool:
+    """Someone who has joined the background and sways comes and goes in part, as if approaching."""
+    flicker = np.abs(np.diff(np.log(outlines.height))).mean()
+    return bool(abs(trajectory.sideways) < MIN_SPEED and flicker > MAX_FLICKER)
+
+
+def _fault(
+    outlines: Outlines, trajectory: Trajectory, rhythm: Rhythm, settings: GaitSettings
+) -> Reason | None:
+    widths = np.array([outlines.head_width, outlines.trunk_width, outlines.legs_width])
+    head, trunk, legs = map(median, widths / trajectory.height)
+    if (
+        (trajectory.speed < MIN_SPEED and not settings.treadmill)
+        or not rhythm.swing > MIN_SWING  # so that no width at all, which gives NaN, fails too
+        or rhythm.regularity < MIN_REGULARITY + CHANCE_REGULARITY / max(rhythm.steps, 2)
+        or not TRUNK_WIDTH[0] < trunk < MAX_PAIR_WIDTH
+        or legs < MIN_LEGS_WIDTH
+    ):
+        return Reason.NOT_A_WALKER
+    # From the front the legs hardly swing, so the shape and the number of steps must make up for it.
+    if rhythm.swing < CLEAR_SWING and legs > MAX_CLOSED_LEGS:
+        return Reason.NOT_A_WALKER
+    if rhythm.swing < CLEAR_SWING and rhythm.steps < FAINT_STEPS:
+        return Reason.TOO_SHORT
+    return Reason.SEVERAL_PEOPLE if head > MAX_HEAD_WIDTH or trunk > TRUNK_WIDTH[1] else None
+
+
+# Rows and lengths are a normalised silhouette's cells, 60 to the height.
+CHEST, THIGHS, SHINS = slice(2, 22), slice(30, 50), slice(46, 60)
+THIRD_LEG_ROWS = 3
+MAX_LEAN = 9  # from the middle of the chest to that of the thighs
+MAX_ODD_FRAMES = 0.13  # as a share; a bad mask now and then shows either sign
+
+
+def shows_two(silhouettes: U8) -> bool:
+    """Side by side they show a third leg. Seen from above, the far one stands askew on the near one."""
+    body = silhouettes > 127
+    shins = body[:, SHINS]
+    solid = shins[..., :-2] & shins[..., 1:-1] & shins[..., 2:]  # a stick or a lead is thinner
+    legs = (solid[..., 1:] & ~solid[..., :-1]).sum(2)
+    third_leg = (legs > 2).sum(1) >= THIRD_LEG_ROWS
+    askew = np.abs(_middle(body[:, CHEST].sum(1)) - _middle(body[:, THIGHS].sum(1))) > MAX_LEAN
+    return bool((third_leg | askew).mean() > MAX_ODD_FRAMES)
+
+
+def _middle(columns: F64) -> F64:
+    """Of each frame, from its count of cells in each column; NaN where it has none."""
+    with np.errstate(invalid="ignore"):
+        middles: F64 = columns @ np.arange(COLUMNS) / columns.sum(1)
+    return middles

@@ -1,0 +1,205 @@
+"""One walk in the making: the part of a track between entering, turning, stopping and leaving."""
+
+import itertools
+import math
+
+import numpy as np
+
+from edgegait.config.stages import GaitSettings
+from edgegait.events import Reason
+from edgegait.gait.normalise import to_walk
+from edgegait.gait.outline import Outlines, measure
+from edgegait.gait.quality import MIN_FRAMES, screen
+from edgegait.gait.trajectory import Smoother, median
+from edgegait.gait.view.optics import Optics
+from edgegait.gait.walk import Recording, Sighting, Walk
+from edgegait.types import F64
+from edgegait.vision.silhouette import Silhouette
+
+KEPT_S = 6.0  # of a longer walk only this much is compared, which bounds memory and time
+RECEDED = 1.1  # that is its end, unless the walker was taller by this much before
+REVIEW_S = 0.1  # how often to look for a stop or a turn
+STEP_S = 0.5  # how soon to look again for steps where there were none
+CROWN = 0.12  # in heights; a head or shoe that meets the picture's edge by less is not cut off
+
+STILL_S, LONG_STILL_S = 0.35, 1.0
+STILL_SHIFT = 0.04  # in heights
+STILL_LEGS = 0.12  # change in the width sum, as a share of it
+TURN_OUT, TURN_BACK = 0.5, 0.12  # in heights, across the picture
+TURN_GROWTH, TURN_SHRINK = 0.2, 0.1  # in log height, along the line of sight
+
+# What gave no walk is reported only if it lasted and went somewhere.
+NOTABLE_S = 0.5
+NOTABLE_TRAVEL = 0.35  # in heights
+DIRECTNESS = 0.5  # of the way that its feet went; a tree's mask, or that of someone who fidgets, jumps about
+FAR_TRAVEL = 1.2  # in its greatest height; that needs no directness
+SLIVER = 16  # pixels
+UPRIGHT = 1.3  # height over width
+
+_serials = itertools.count()
+
+
+class Segment:
+    """Collects one track's silhouettes, and says when there is news of the walk."""
+
+    def __init__(
+        self, first: Silhouette, frame_size: tuple[int, int], settings: GaitSettings, optics: Optics
+    ) -> None:
+        self.serial = next(_serials)
+        self.first = self.last = first
+        self.alone = True
+        self._frame_size, self._optics = frame_size, optics
+        self._settings = settings
+        self._silhouettes: list[Silhouette] = []  # those in full view
+        self._measures: list[tuple[float, ...]] = []
+        self._seen = self._cropped = self._upright = self._tallest = 0
+        self._way = self._leap = 0.0  # pixels from frame to frame: in all, and at most
+        self._review_s = first.time_s + REVIEW_S
+        self._step_s = first.time_s + 2 * STEP_S
+        self._swing: float | None = None  # of the legs, once the walk has been reported
+        self._nearest: tuple[float, Recording] | None = None  # the usable part with the tallest masks
+        self.add(first)
+
+    def add(self, silhouette: Silhouette) -> None:
+        move = math.dist(_feet(self.last), _feet(silhouette))
+        self._way, self._leap = self._way + move, max(self._leap, move)
+        self._tallest = max(self._tallest, silhouette.height)
+        self.last = silhouette
+        self._seen += 1
+        self._upright += silhouette.height > UPRIGHT * silhouette.width
+        width, height = self._frame_size
+        if silhouette.left <= 0 or silhouette.left + silhouette.width >= width:
+            return
+        ends = [
+            row
+            for row, cut in ((0, silhouette.top <= 0), (-1, silhouette.top + silhouette.height >= height))
+            if cut
+        ]
+        if any(np.unpackbits(silhouette.bits[row]).sum() > CROWN * silhouette.height for row in ends):
+            self._cropped += 1
+            return
+        self._silhouettes.append(silhouette)
+        self._measures.append(measure(silhouette))
+        while silhouette.time_s - self._silhouettes[0].time_s > KEPT_S:
+            del self._silhouettes[0], self._measures[0]
+
+    @property
+    def notable(self) -> bool:
+        """Whether it has lasted and gone somewhere."""
+        first, last = self.first, self.last
+        # Both sides must move: a tree's mask grows and shrinks where it stands.
+        across = min(abs(last.left - first.left), abs(last.left + last.width - first.left - first.width))
+        down = abs(last.top + last.height - first.top - first.height)
+        moved = math.hypot(across, down) / max(first.height, last.height)
+        return last.time_s - first.time_s >= NOTABLE_S and moved > NOTABLE_TRAVEL
+
+    @property
+    def _purposeful(self) -> bool:
+        """Whether its feet got somewhere directly, in more than one leap, and further than a sliver grows."""
+        gained = math.dist(_feet(self.first), _feet(self.last)) - self._leap
+        direct = min(DIRECTNESS * self._way, FAR_TRAVEL * self._tallest)
+        return gained > max(direct, SLIVER)
+
+    @property
+    def like_a_person(self) -> bool:
+        return self._swing is not None or (2 * self._upright > self._seen and self.notable)
+
+    def cut(self) -> list[Silhouette] | None:
+        """If the walker has stopped or turned, take off and return what came after."""
+        if self.last.time_s < self._review_s or len(self._measures) < MIN_FRAMES:
+            return None
+        self._review_s = self.last.time_s + REVIEW_S
+        outlines = Outlines.of(self._measures)
+        # Seen from the front and far off, a walker changes little more than someone who stands.
+        still_legs = min(STILL_LEGS, (self._swing or 1) / 2)
+        end = (
+            _stop(outlines, STILL_S, still_legs)
+            or _stop(outlines, LONG_STILL_S, STILL_LEGS)
+            or _turn(outlines)
+        )
+        if not end:
+            return None
+        after = self._silhouettes[end:]
+        del self._silhouettes[end:], self._measures[end:]
+        self.last = self._silhouettes[-1]
+        return after
+
+    def progress(self) -> Sighting | None:
+        """The walk so far, once for each half-cycle that it gains."""
+        if self.last.time_s < self._step_s or not self._silhouettes or self._silhouettes[-1] is not self.last:
+            return None
+        walk = self._screen()
+        if isinstance(walk, Reason):
+            self._step_s = self.last.time_s + STEP_S
+            return None
+        until_trough = 1.5 - (walk.rhythm.phases[-1] + 0.5) % 1
+        self._step_s = self.last.time_s + until_trough / walk.rhythm.cadence_hz
+        self._swing, height = walk.rhythm.swing, float(walk.trajectory.height.mean())
+        whole = self.last.time_s - self.first.time_s < KEPT_S
+        if not self._nearest or whole or height >= self._nearest[0]:
+            self._nearest = height, walk.recording
+        return self._sighting(walk, ended=False)
+
+    def end(self, several: bool, merged: bool) -> Sighting | None:
+        """The last word on it, or None if nothing worth a word happened."""
+        outcome = Reason.SEVERAL_PEOPLE if several else self._screen()
+        if self._nearest and outcome is not Reason.SEVERAL_PEOPLE:
+            height, recording = self._nearest
+            if isinstance(outcome, Reason) or outcome.trajectory.height.mean() * RECEDED < height:
+                outcome = to_walk(recording)
+        if outcome is Reason.TOO_SHORT and merged:
+            outcome = Reason.SEVERAL_PEOPLE
+        elif outcome is Reason.TOO_SHORT and self._cropped > len(self._silhouettes):
+            outcome = Reason.CUT_OFF
+        if isinstance(outcome, Reason):
+            if self._swing is None and not (self.notable and self._purposeful):
+                return None
+            if not self._upright:
+                outcome = Reason.NOT_A_WALKER
+        return self._sighting(outcome, ended=True)
+
+    def _screen(self) -> Walk | Reason:
+        return screen(
+            Recording(self._frame_size, tuple(self._silhouettes), self._optics),
+            self._measures,
+            self._settings,
+        )
+
+    def _sighting(self, outcome: Walk | Reason, ended: bool) -> Sighting:
+        walk, reason = (None, outcome) if isinstance(outcome, Reason) else (outcome, None)
+        width, height = self._frame_size
+        feet = map(_feet, (self.first, *self._silhouettes, self.last))
+        path = tuple((x / width, y / height) for x, y in feet)
+        return Sighting(self.serial, self.first.frame, self.last.frame, ended, walk, reason, self.alone, path)
+
+
+def _feet(silhouette: Silhouette) -> tuple[float, float]:
+    return silhouette.left + silhouette.width / 2, silhouette.top + silhouette.height
+
+
+def _stop(outlines: Outlines, still_s: float, still_legs: float) -> int:
+    """The frame since which the walker has stood still, or 0."""
+    start = int(np.searchsorted(outlines.time_s, outlines.time_s[-1] - still_s, "right")) - 1
+    if start <= 0:
+        return 0
+    legs, height = outlines.legs_width[start:], outlines.height[start:]
+    shift = max(np.ptp(outlines.centre[start:]), 2 * np.ptp(height), 2 * np.ptp(outlines.top[start:]))
+    return start if shift < STILL_SHIFT * height[-1] and np.ptp(legs) < still_legs * legs[-1] else 0
+
+
+def _turn(outlines: Outlines) -> int:
+    """The frame at which the walker turned back, or 0."""
+    across = outlines.centre / median(outlines.height)
+    if np.ptp(across) > TURN_OUT:
+        return _furthest(across, TURN_OUT, TURN_BACK)
+    depth = Smoother(outlines.time_s, STILL_S).fit(np.log(outlines.height))
+    return _furthest(depth, TURN_GROWTH, TURN_SHRINK)
+
+
+def _furthest(path: F64, out: float, back: float) -> int:
+    """Where a path went furthest, if that is `out` from its start and it has since come `back`."""
+    for distance in (path - path[0], path[0] - path):
+        end = int(distance.argmax())
+        if distance[end] > out and distance[end] - distance[-3:].max() > back:
+            return end
+    return 0

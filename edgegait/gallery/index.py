@@ -1,0 +1,214 @@
+"""The gallery and a recogniser together: what the command line and the daemon enrol and identify with."""
+
+import math
+import time
+from collections.abc import Callable, Container, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from msgspec.structs import asdict
+
+from edgegait.clock import Moment
+from edgegait.events import Candidate, Event, FusedEvent, NamedCandidate, Report
+from edgegait.gait.normalise import to_walk
+from edgegait.gait.walk import Recording, Walk
+from edgegait.gallery import codec
+from edgegait.gallery.store import Gallery, Sample
+from edgegait.match.decision import Decision
+from edgegait.match.recogniser import Index, Recogniser
+from edgegait.names import new_id
+
+_SCORE_DIGITS = 4
+REST, MAX_REST_S = 10, 5.0  # in a stream of changes, after each build: times its length, and at most
+SLICE_S = 1.0  # of deriving templates for another recogniser, before the caller gets to its other work
+
+
+def new_report(decision: Decision, *, node: str, source: str) -> Report:
+    """Give a decision its id and its time."""
+    return Report(
+        id=new_id(),
+        node=node,
+        moment=Moment.now(),
+        source=source,
+        first_frame=int(decision.first_frame),
+        last_frame=int(decision.last_frame),
+        result=decision.result,
+        person=decision.person,
+        score=None if decision.score is None else _rounded(decision.score),
+        candidates=tuple(replace(each, score=_rounded(each.score)) for each in decision.candidates),
+        reason=decision.reason,
+        azimuth_deg=None if decision.azimuth_deg is None else round(decision.azimuth_deg),
+        cadence=None if decision.cadence_hz is None else round(60 * decision.cadence_hz),
+    )
+
+
+def _rounded(score: float) -> float:
+    return round(float(score), _SCORE_DIGITS)
+
+
+@dataclass(frozen=True, slots=True)
+class Lineup:
+    """Who was enrolled at one moment. It never changes, so any thread may read it."""
+
+    recogniser: Recogniser
+    index: Index  # without those who are suspended
+    names: Mapping[str, str]  # by person id
+    tags: Mapping[str, tuple[str, ...]]
+
+    def event(self, report: Report) -> Event | None:
+        """The report with names in it, or None if it is a match for someone who has been forgotten."""
+        kept = report.among(self.names)
+        if kept is None:
+            return None
+        event = Event(
+            id=kept.id,
+            node=kept.node,
+            time=kept.moment.text,
+            source=kept.source,
+            first_frame=kept.first_frame,
+            last_frame=kept.last_frame,
+            result=kept.result,
+            person=None if kept.person is None else self.names[kept.person],
+            score=kept.score,
+            candidates=tuple(NamedCandidate(self.names[each.person], each.score) for each in kept.candidates),
+            reason=kept.reason,
+            age_s=round(kept.moment.age_s(Moment.now()), 3),
+            clock_set=kept.moment.clock_set,
+            zones=kept.zones,
+            direction=kept.direction,
+            rules=kept.rules,
+            azimuth_deg=kept.azimuth_deg,
+            cadence=kept.cadence,
+            fallback=kept.candidates[0].fallback if kept.candidates else None,
+        )
+        return FusedEvent(**asdict(event), walk=kept.walk, sources=kept.sources) if kept.sources else event
+
+
+def sample_of(walk: Walk, recogniser: Recogniser, camera: str) -> Sample:
+    return Sample(camera, codec.encode(walk.recording), recogniser.key, recogniser.template(walk))
+
+
+@dataclass(frozen=True, slots=True)
+class _Among:
+    """An index, less the people who have been suspended or erased since it was built."""
+
+    whole: Index
+    people: Container[str]
+
+    def rank(self, template: bytes) -> list[Candidate]:
+        return [each for each in self.whole.rank(template) if each.person in self.people]
+
+
+class GalleryIndex:
+    """Keeps a `Lineup` in step with a gallery, and prepares walks for that gallery."""
+
+    def __init__(self, gallery: Gallery, recogniser: Recogniser) -> None:
+        self.gallery = gallery
+        self.recogniser = recogniser
+        self.on_names: Callable[[Mapping[str, str]], None] = lambda _: None
+        self._latest: Lineup | None = None
+        self._revision: object = None
+        self._span_s = -math.inf, math.inf  # of wall time, in which the same people are suspended
+        self._index: tuple[object, Index] | None = None  # behind what it was built from
+        self._change: tuple[Recogniser, Iterator[object]] | None = None  # with the templates still to derive
+        self._rest: tuple[float, object] = -math.inf, None  # until when, unless these erasures change
+        self._heeded = -1
+        gallery.on_erasure = self._heed
+
+    def sample(self, walk: Walk, *, camera: str) -> Sample:
+        """A walk in the form that `Gallery.enrol` takes."""
+        return sample_of(walk, self.recogniser, camera)
+
+    @property
+    def latest(self) -> Lineup:
+        """The newest lineup. Once `lineup` has been called, this does no I/O and suits any thread."""
+        return self._latest or self.lineup()
+
+    @property
+    def changing(self) -> bool:
+        """Whether `use` has left work, which each call of `lineup` takes further."""
+        return self._change is not None
+
+    def lineup(self) -> Lineup:
+        """Who is enrolled now. It is the same object until someone expires or any process makes a change."""
+        if self._change is not None:
+            recogniser, templates = self._change
+            pause_s = time.monotonic() + SLICE_S
+            if all(time.monotonic() < pause_s for _ in templates):
+                lineup, self._change = self._build(recogniser), None
+                return lineup
+        since_s, until_s = self._span_s
+        if self._latest and self.gallery.revision() == self._revision and since_s <= time.time() < until_s:
+            return self._latest
+        return self._build(self.recogniser)
+
+    def follow(self) -> None:
+        """As `lineup`, for a poll. A thousand people who come one by one do not each cost a build.
+
+        Neither an erasure nor a change of recogniser waits.
+        """
+        erased, (rested_s, known) = (self.gallery.erasures(), self.gallery.withheld), self._rest
+        if self.changing or erased != known or time.monotonic() >= rested_s:
+            before, began_s = self._latest, time.thread_time()
+            if self.lineup() is not before:
+                self._rest = time.monotonic() + min(REST * (time.thread_time() - began_s), MAX_REST_S), erased
+
+    def use(self, recogniser: Recogniser) -> Lineup:
+        """Change to a recogniser, whose templates can take minutes to derive in a large gallery.
+
+        Until they are all there the old index serves, without anyone who is enrolled meanwhile.
+        """
+        before, self._change = self._change, (recogniser, self._templates(recogniser))
+        try:
+            return self.lineup()
+        except BaseException:
+            self._change = before
+            raise
+
+    def _templates(self, recogniser: Recogniser) -> Iterator[tuple[str, bytes]]:
+        def derive(recording: Recording) -> bytes:
+            self._heed()  # an erasure cannot wait for a large gallery
+            return recogniser.template(to_walk(recording))
+
+        return self.gallery.templates(recogniser.key, derive)
+
+    def _build(self, recogniser: Recogniser) -> Lineup:
+        revision = self.gallery.revision()  # read first, so that a change during the build brings another
+        self._heed()
+        first_id, tags, enrolments, span_s = self._survey()
+        basis = recogniser, self.gallery.database.openings, self._heeded, enrolments
+        index: Index
+        if self._index and self._change and self._change[0] is not recogniser:
+            index = _Among(self._index[1], first_id)  # the gallery keeps one template a walk: the new one
+        elif self._index and self._index[0] == basis:
+            index = self._index[1]
+        else:
+            templates = self._templates(recogniser)
+            index = recogniser.index((first_id[id_], each) for id_, each in templates if id_ in first_id)
+            self._index = basis, index
+        self._latest = Lineup(recogniser, index, self.gallery.names(), tags)
+        self.recogniser, self._revision, self._span_s = recogniser, revision, span_s
+        return self._latest
+
+    def _survey(self) -> tuple[dict[str, str], dict[str, tuple[str, ...]], int, tuple[float, float]]:
+        """Of those who are not suspended: each id's first id, the tags, and a hash of their enrolments."""
+        everyone, now_s = self.gallery.people(), time.time()
+        people = [person for person in everyone if not person.suspended]
+        ended = (each.expires.timestamp() for each in everyone if each.expires and each.suspended)
+        ending = (each.expires.timestamp() for each in people if each.expires)
+        return (
+            {id_: person.id for person in people for id_ in person.ids},
+            {person.id: person.tags for person in people if person.tags},
+            hash(frozenset((person.id, each.id) for person in people for each in person.enrolments)),
+            (max((at for at in ended if at <= now_s), default=-math.inf), min(ending, default=math.inf)),
+        )
+
+    def _heed(self) -> None:
+        """Stop naming whoever has been erased, ahead of the slower building of an index without them."""
+        if (erasures := self.gallery.erasures()) == self._heeded:
+            return
+        if self._latest is not None:
+            self._latest = replace(self._latest, names=self.gallery.names())
+            self.on_names(self._latest.names)
+        if self.gallery.claim is not None:
+            self.gallery.claim.heed(erasures)
+        self._heeded = erasures

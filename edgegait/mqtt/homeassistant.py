@@ -1,0 +1,113 @@
+"""A node as one device of Home Assistant's MQTT discovery. No template here holds a user's text."""
+
+import hashlib
+import re
+from typing import get_args
+
+import msgspec
+
+from edgegait import __version__
+from edgegait.events import Fault, Result
+from edgegait.mqtt.link import Message
+from edgegait.mqtt.protocol import MAX_ALERT_AGE_S, Topics
+from edgegait.names import MAX_NAME_LENGTH
+
+BIRTH = b"online"
+
+_ALERT_TYPE = "('camera_' ~ value_json.camera) if value_json.result == 'camera' else value_json.result"
+_LAST_PERSON = "{{ value_json.person if value_json.result == 'match' else this.state }}"
+_ENROLMENT = (
+    "{% if value_json.status == 'progress' %}"
+    "{{ value_json.data.walks }} of {{ value_json.data.wanted }} walks"
+    "{% if value_json.data.advice %}: {{ value_json.data.advice }}{% endif %}"
+    "{% elif value_json.status == 'ok' %}done{% else %}{{ value_json.error[:255] }}{% endif %}"
+)
+_CAMERA_PROBLEM = "{{ 'OFF' if value_json.camera == 'streaming' and value_json.view == 'ok' else 'ON' }}"
+_MEASURED = {"state_class": "measurement"}
+_HEALTH: dict[str, tuple[str, dict[str, str]]] = {
+    "camera": ("Camera", {}),
+    "view": ("View", {}),
+    "fps": ("Frame rate", {"unit_of_measurement": "fps", **_MEASURED}),
+    "memory_mib": ("Memory", {"device_class": "data_size", "unit_of_measurement": "MiB", **_MEASURED}),
+    "temperature_c": (
+        "Temperature",
+        {"device_class": "temperature", "unit_of_measurement": "°C", **_MEASURED},
+    ),
+    "people": ("People enrolled", _MEASURED),
+    "outbox": ("Waiting events", _MEASURED),
+}
+
+
+def birth_topic(discovery_prefix: str) -> str:
+    return f"{discovery_prefix}/status"
+
+
+def discovery_topic(discovery_prefix: str, topics: Topics) -> str:
+    return f"{discovery_prefix}/device/{_device_id(topics)}/config"
+
+
+def discovery(discovery_prefix: str, topics: Topics) -> Message:
+    device = _device_id(topics)
+    payload = {
+        "dev": {
+            "ids": [device],
+            "name": topics.node,
+            "mf": "edgegait",
+            "mdl": "Gait node",
+            "sw": __version__,
+        },
+        "o": {"name": "edgegait", "sw": __version__},
+        "availability_topic": topics["availability"],
+        "qos": 1,
+        "cmps": {key: {**each, "unique_id": f"{device}_{key}"} for key, each in _components(topics).items()},
+    }
+    return Message(discovery_topic(discovery_prefix, topics), msgspec.json.encode(payload), retained=True)
+
+
+def _components(topics: Topics) -> dict[str, dict[str, object]]:
+    def reading(platform: str, name: str, leaf: str, template: str, **more: object) -> dict[str, object]:
+        return {"p": platform, "name": name, "state_topic": topics[leaf], "value_template": template, **more}
+
+    results = list(get_args(Result))
+    alerts = [*results, *(f"camera_{fault}" for fault in get_args(Fault))]
+    health = {
+        key: reading(
+            "sensor", name, "status", f"{{{{ value_json.{key} }}}}", entity_category="diagnostic", **more
+        )
+        for key, (name, more) in _HEALTH.items()
+    }
+    return {
+        "walk": reading("event", "Walk", "event", _event("value_json.result"), event_types=results),
+        "alert": reading("event", "Alert", "alert", _event(_ALERT_TYPE), event_types=alerts),
+        "last_person": reading("sensor", "Last person", "event", _LAST_PERSON, icon="mdi:walk"),
+        "problem": reading(
+            "binary_sensor", "Camera problem", "status", _CAMERA_PROBLEM, device_class="problem"
+        ),
+        **health,
+        "enrolment": reading("sensor", "Enrolment", "response/enroll", _ENROLMENT),
+        "enrol": {
+            "p": "text",
+            "name": "Enrol a person",
+            "command_topic": topics["request/enroll"],
+            "command_template": "{{ {'person': value} | tojson }}",
+            "max": MAX_NAME_LENGTH,
+        },
+        "cancel": {
+            "p": "button",
+            "name": "Cancel enrolment",
+            "command_topic": topics["request/cancel"],
+            "payload_press": "{}",
+        },
+    }
+
+
+def _event(event_type: str) -> str:
+    """Nothing, which is ignored, for a backlog: it would set off automations as though it were happening."""
+    attributes = f"dict(value_json, event_type={event_type}) | tojson"
+    return f"{{% if value_json.age_s <= {MAX_ALERT_AGE_S:g} %}}{{{{ {attributes} }}}}{{% endif %}}"
+
+
+def _device_id(topics: Topics) -> str:
+    """Discovery topics take few characters, and two nodes must not come to one id."""
+    digest = hashlib.sha256(topics[""].encode()).hexdigest()[:8]
+    return f"edgegait_{re.sub('[^A-Za-z0-9-]', '_', topics.node)}_{digest}"

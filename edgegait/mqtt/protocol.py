@@ -1,0 +1,171 @@
+"""What a node publishes, and under which topics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from edgegait.gallery.store import Person
+from edgegait.types import Point, Tables
+
+ONLINE = b"online"
+OFFLINE = b"offline"
+PEOPLE = "@people"  # in a node's place under `gallery/`; no node can have this id
+MAX_ALERT_AGE_S = 60.0
+MAX_DESIRED_BYTES = 256 * 1024
+
+SharingState = Literal["off", "syncing", "synced", "full", "old_key"]
+
+
+@dataclass(frozen=True, slots=True)
+class Topics:
+    """The topics of one node. With `+` for the node, they are filters for all nodes."""
+
+    prefix: str
+    node: str
+
+    def __getitem__(self, leaf: str) -> str:
+        return f"{self.prefix}/node/{self.node}/{leaf}"
+
+
+def key_topic(prefix: str, node: str) -> str:
+    return f"{prefix}/key/{node}"
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    """One layer of pushed config: `all`, `group/G` or `node/ID`."""
+
+    path: str
+
+    @classmethod
+    def of_node(cls, node: str, groups: Sequence[str]) -> list["Layer"]:
+        """Weakest first."""
+        return [
+            cls(path)
+            for path in dict.fromkeys(["all", *(f"group/{each}" for each in groups), f"node/{node}"])
+        ]
+
+    @property
+    def name(self) -> str:
+        """As a node reports it."""
+        return "node" if self.path.startswith("node/") else self.path
+
+    def topic(self, prefix: str) -> str:
+        return f"{prefix}/config/{self.path}"
+
+    def reaches(self, node: str, groups: Sequence[str]) -> bool:
+        return self in self.of_node(node, groups)
+
+
+class Status(msgspec.Struct, frozen=True):
+    """A node's health."""
+
+    version: str
+    camera: str
+    fps: float
+    memory_mib: float | None
+    temperature_c: float | None
+    people: int
+    enrolling: bool
+    outbox: int  # events that the broker has not acknowledged
+    dropped: int  # events that a full outbox has cost since the node started
+    view: str = "ok"  # or `covered` or `moved`
+    clock_set: bool = False
+    sharing: SharingState = "off"
+    key_epoch: int | None = None
+    gallery: Literal["ok", "failing"] = "ok"  # `failing` from an error of the card until a write succeeds
+    damaged_copies: int = 0  # of the gallery, which were set aside and still lie beside it
+    gallery_losses: int = 0  # times that this run has found it damaged, emptied or replaced
+
+
+class Desired(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A version of one layer of config."""
+
+    version: Annotated[int, Meta(ge=1, le=2**53)]
+    config: Tables
+    targets: tuple[str, ...] | None = None  # only these nodes take it
+    previous: Tables | None = None  # what `fleet rollback` returns to; nodes ignore it
+
+
+class Refused(msgspec.Struct, frozen=True):
+    """Why a node does not run the newest version of a layer."""
+
+    version: int | None  # null if the message did not say
+    state: Literal["rejected", "rolled_back"]
+    error: str
+
+
+class Reported(msgspec.Struct, frozen=True):
+    """The config that a node runs."""
+
+    state: Literal["applied", "trial", "rejected", "rolled_back"]
+    versions: dict[str, int]  # by layer
+    config: Tables  # only what may be pushed
+    error: str | None
+    refused: dict[str, Refused]  # by layer
+    groups: tuple[str, ...]
+    trial_s: float
+
+
+class LayerHistory(msgspec.Struct, frozen=True):
+    """A layer as a node holds it. The `ok` to `layers` has one for each."""
+
+    version: int
+    config: Tables
+    previous: Tables
+
+
+class Roll(msgspec.Struct, frozen=True):
+    """The data of the `ok` to `people`."""
+
+    people: list[Person]
+
+
+class Still(msgspec.Struct, frozen=True):
+    """The data of the `ok` to `snapshot`. Positions are shares of the picture's width and height."""
+
+    jpeg: bytes  # with the rest drawn on it
+    width: int
+    height: int
+    zones: dict[str, tuple[Point, ...]]
+    ignore: tuple[tuple[Point, ...], ...]
+    tracks: list[tuple[float, float, float, float]]  # left, top, right, bottom
+
+
+class Progress(msgspec.Struct, frozen=True):
+    """The data of an enrolment's `progress` replies."""
+
+    person: str
+    walks: int  # those that count so far
+    wanted: int
+    remaining_s: float
+    problem: str | None  # why the latest walk did not count
+    advice: str | None
+
+
+class Enrolled(msgspec.Struct, frozen=True):
+    """The data of an enrolment's `ok`."""
+
+    person: str
+    enrolment: str  # what `undo` takes
+    walks: int
+    total_walks: int
+
+
+class Erased(msgspec.Struct, frozen=True):
+    """The data of the `ok` to `forget` and `undo`. It has no name, because replies are remembered."""
+
+    walks: int
+
+
+class Response(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A reply to a request: any number of `progress`, then one `ok` or `error`."""
+
+    status: Literal["progress", "ok", "error"]
+    data: Any = None
+    error: str | None = None
+    transaction: str | int | None = None
+    repeat: bool = False  # the transaction was seen before, and nothing was run this time

@@ -1,0 +1,147 @@
+"""The commands that a node takes, and the checks that need no gallery."""
+
+from collections import deque
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+from edgegait.config.node import MAX_TIMEOUT_S, MAX_WALKS
+from edgegait.mqtt.link import Message
+from edgegait.payload import MessageError, decode
+
+MAX_REQUEST_BYTES = 16 * 1024
+MAX_REQUESTS, RATE_WINDOW_S = 1000, 10
+MAX_WAITING_REQUESTS = 100
+MAX_COMMAND_LENGTH = 64
+
+Transaction = Annotated[str, Meta(max_length=256)] | int | None
+Expiry = Annotated[datetime, Meta(tz=True)] | None | UnsetType
+
+
+class Request(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    transaction: Transaction = None
+
+
+class Enroll(Request, frozen=True):
+    """Collect walks from the camera. What is not given comes from the `[enroll]` table."""
+
+    person: str
+    walks: Annotated[int, Meta(ge=1, le=MAX_WALKS)] | None = None
+    timeout_s: Annotated[float, Meta(gt=0, le=MAX_TIMEOUT_S)] | None = None
+    tags: tuple[str, ...] | UnsetType = UNSET
+    expires: Expiry = UNSET
+
+
+class Cancel(Request, frozen=True):
+    """End the enrolment that is running, and store nothing."""
+
+
+class Forget(Request, frozen=True):
+    """Erase a person."""
+
+    person: str
+    missing_ok: bool = False  # a name that is not enrolled is then no error
+
+
+class Undo(Request, frozen=True):
+    """Erase one of a person's enrolments, by default the latest."""
+
+    person: str
+    enrolment: str | None = None
+
+
+class Rename(Request, frozen=True):
+    """Give a person another name."""
+
+    person: str
+    to: str
+
+
+class Relabel(Request, frozen=True):
+    """Replace a person's tags, their expiry or both. A null expiry is none."""
+
+    person: str
+    tags: tuple[str, ...] | UnsetType = UNSET
+    expires: Expiry = UNSET
+
+    def __post_init__(self) -> None:
+        if self.tags is UNSET and self.expires is UNSET:
+            raise ValueError("give `tags`, `expires` or both")
+
+
+class Snapshot(Request, frozen=True):
+    """Return one frame with the zones and tracks, if the local config allows it."""
+
+
+class Layers(Request, frozen=True):
+    """List the pushed layers that have passed their trial."""
+
+
+class People(Request, frozen=True):
+    """List who is enrolled."""
+
+
+COMMANDS: dict[str, type[Request]] = {
+    "enroll": Enroll,
+    "cancel": Cancel,
+    "forget": Forget,
+    "undo": Undo,
+    "rename": Rename,
+    "label": Relabel,
+    "people": People,
+    "snapshot": Snapshot,
+    "layers": Layers,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """Why a message is not a request to run."""
+
+    error: str
+    transaction: str | int | None
+
+
+class _Envelope(msgspec.Struct):
+    """Read first and on its own, so that a refusal can carry the transaction."""
+
+    transaction: Transaction = None
+
+
+def parse(message: Message) -> tuple[str, Request | Refusal]:
+    """The command that the topic names, and what the payload amounts to."""
+    command = message.topic.rpartition("/")[2][:MAX_COMMAND_LENGTH]
+    payload = message.payload or b"{}"
+    transaction = None
+    try:
+        transaction = decode(payload, _Envelope, MAX_REQUEST_BYTES).transaction
+        if message.retained:
+            error = "a retained request is never run: clear it, and publish it without the retain flag"
+        elif command not in COMMANDS:
+            error = f"there is no command {command!r}: use one of {', '.join(COMMANDS)}"
+        else:
+            return command, decode(payload, COMMANDS[command], strict=False)
+    except MessageError as cause:
+        error = f"the request is not valid: {cause}"
+    return command, Refusal(error, transaction)
+
+
+class Gate:
+    """Keeps a script that has run wild from taking the node's time, and from wearing out its card."""
+
+    def __init__(self) -> None:
+        self._admitted_s: deque[float] = deque(maxlen=MAX_REQUESTS)
+
+    def admit(self, request: Request, waiting: int, now_s: float) -> Request | Refusal:
+        """`waiting` is how many were admitted, and have yet to be run."""
+        if waiting >= MAX_WAITING_REQUESTS:
+            limit = f"at most {MAX_WAITING_REQUESTS} may wait for their replies"
+        elif len(self._admitted_s) == MAX_REQUESTS and now_s - self._admitted_s[0] < RATE_WINDOW_S:
+            limit = f"a node takes at most {MAX_REQUESTS} in {RATE_WINDOW_S} s"
+        else:
+            self._admitted_s.append(now_s)
+            return request
+        return Refusal(f"too many requests, as {limit}: try again", request.transaction)

@@ -1,0 +1,34 @@
+"""What a node tells systemd, as sd_notify(3) describes. Without systemd, this does nothing."""
+
+import os
+import socket
+import time
+from contextlib import suppress
+
+FEEDS_PER_PERIOD = 4
+
+
+class Systemd:
+    """For the frame thread alone, which it never holds up."""
+
+    def __init__(self) -> None:
+        address = os.environ.get("NOTIFY_SOCKET", "")
+        self._address = f"\0{address[1:]}" if address.startswith("@") else address
+        self._interval_s = int(os.environ.get("WATCHDOG_USEC", 0)) / 1e6 / FEEDS_PER_PERIOD
+        self._due_s = 0.0
+
+    def ready(self) -> None:
+        self._send(b"READY=1")
+
+    def alive(self) -> None:
+        """Call at any rate."""
+        if self._interval_s and (now_s := time.monotonic()) >= self._due_s:
+            self._due_s = now_s + self._interval_s
+            # A message that finds systemd's queue full is dropped, and the next one does as well.
+            with suppress(OSError):
+                self._send(b"WATCHDOG=1", socket.MSG_DONTWAIT)
+
+    def _send(self, message: bytes, flags: int = 0) -> None:
+        if self._address:
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+                channel.sendto(message, flags, self._address)
