@@ -13,8 +13,8 @@ import numpy as np
 import picamera2_stand_in as stand_in
 import pytest
 
-from edgegait.capture import discovery, gstreamer, live
-from edgegait.capture.discovery import find_camera
+from edgegait.capture import cameras, gstreamer, live
+from edgegait.capture.cameras import find_camera
 from edgegait.capture.live import LiveSource, Shot
 from edgegait.capture.source import connector, open_clip, open_source
 from edgegait.config.stages import CameraSettings
@@ -276,7 +276,7 @@ def test_auto_prefers_the_boards_own_camera(tmp_path, monkeypatch, nodes, has_pi
         (tmp_path / node / "device" / "subsystem").symlink_to(tmp_path / "bus" / bus)
         (tmp_path / node / "name").write_text(f"{name}\n")
         (tmp_path / node / "index").write_text(f"{index}\n")
-    monkeypatch.setattr(discovery, "VIDEO_CLASS", tmp_path)
+    monkeypatch.setattr(cameras, "VIDEO_CLASS", tmp_path)
     monkeypatch.setitem(sys.modules, "picamera2", stand_in if has_picamera2 else None)
     if found:
         assert find_camera() == found

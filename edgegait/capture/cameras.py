@@ -1,5 +1,6 @@
-"""USB and network cameras, through OpenCV."""
+"""USB and network cameras, through OpenCV, and the search for a connected camera."""
 
+import importlib.util
 import os
 from pathlib import Path
 from typing import cast
@@ -11,6 +12,9 @@ from edgegait.capture.video import ONE_THREAD, has_codec
 from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
 from edgegait.types import U8
+
+VIDEO_CLASS = Path("/sys/class/video4linux")
+JETSON_CSI = "vi-output"  # how the name of a Jetson's sensor begins
 
 
 class _OpenCvCamera:
@@ -73,3 +77,29 @@ def _usb_fault(device: Path) -> str:
     if not os.access(device, os.R_OK | os.W_OK):
         return f"this user may not open {device} (add it to the group 'video')"
     return f"{device} is in use, or is not a camera"
+
+
+def find_camera() -> str:
+    """The source that `auto` means now: the board's own camera, or else the first on USB."""
+    nodes = sorted(VIDEO_CLASS.glob("video*"), key=lambda node: (len(node.name), node.name))
+    if any(_read(node / "name").startswith(JETSON_CSI) for node in nodes):
+        return "jetson"
+    # A USB camera's later nodes carry only metadata, and a Pi has a dozen nodes that are codecs.
+    usb = [node for node in nodes if _on_usb(node) and _read(node / "index") == "0"]
+    # picamera2 is too large to load only to ask it. A sensor on the ribbon cable shows as a sub-device.
+    if importlib.util.find_spec("picamera2") and (not usb or any(VIDEO_CLASS.glob("v4l-subdev*"))):
+        return "picamera2"
+    if not usb:
+        raise SourceError("no camera was found (connect one, or name a stream in camera.source)")
+    return f"/dev/{usb[0].name}"
+
+
+def _on_usb(node: Path) -> bool:
+    return (node / "device" / "subsystem").resolve().name == "usb"
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.read_text().strip()
+    except OSError:  # unplugged meanwhile
+        return ""

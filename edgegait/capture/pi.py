@@ -1,15 +1,17 @@
-"""A Raspberry Pi's camera module, through picamera2."""
+"""A Raspberry Pi's camera module, through picamera2, with its exposure held steady."""
 
 import math
 import os
 from concurrent import futures
 from typing import Any
 
-from edgegait.capture.exposure import ExposureHold
+import cv2
+import numpy as np
+
 from edgegait.capture.live import Shot, i420_planes
 from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
-from edgegait.types import U8
+from edgegait.types import F32, U8
 
 BUFFERS = 4
 WIDTH_STEP = 16
@@ -17,6 +19,16 @@ SHORT_EXPOSURE = 1  # libcamera's AeExposureMode: gain before shutter time, so t
 AUTOMATIC = 0  # as an exposure time or a gain
 # Across the whole sensor, of the Raspberry Pi modules whose lens is fixed.
 FOV_DEG = {"ov5647": 53.5, "imx219": 62.2, "imx708": 66.0, "imx708_wide": 102.0, "imx500": 66.3}
+
+CELLS = (8, 6)
+SAMPLE_STEP = 8
+DARK_LEVELS = 16  # added to each cell, so that noise at night is no large ratio
+METERING_S = 1.0  # for the camera's own control to settle
+HOLDING_DELAY_S = 0.3  # a sensor applies a new exposure some frames late
+# A lamp changes nearly every cell the same way, which even a close walker does not.
+SUDDEN_RATIO, SUDDEN_SHARE, SUDDEN_S = 1.3, 0.85, 0.15
+# Dusk changes most cells a little, for longer than anyone takes to pass.
+SLOW_RATIO, SLOW_S = 1.12, 10.0
 
 
 def load_picamera2() -> Any:
@@ -110,3 +122,42 @@ class PiCamera:
     def _offered(self, controls: dict[str, Any]) -> dict[str, Any]:
         """Setting a control that the sensor lacks is an error, and a grey one has no white balance."""
         return {name: value for name, value in controls.items() if name in self._camera.camera_controls}
+
+
+class ExposureHold:
+    """Says when the camera may set its own exposure.
+
+    Left to itself it brightens the whole picture for a dark coat, and the background seems to move.
+    So the exposure is held, and released only when the light itself has changed.
+    """
+
+    def __init__(self) -> None:
+        self.held = False
+        self._since_s: float | None = None  # when `held` last changed
+        self._reference: F32 | None = None
+        self._no_lamp_s = self._no_drift_s = 0.0  # when each was last ruled out
+
+    def update(self, luma: U8, time_s: float) -> bool:
+        """Take the next picture, and say whether `held` has changed."""
+        if self._since_s is None:
+            self._since_s = time_s
+        elapsed_s = time_s - self._since_s
+        if self.held:
+            change = elapsed_s >= HOLDING_DELAY_S and self._light_changed(luma, time_s)
+        else:
+            change = elapsed_s >= METERING_S
+        if change:
+            self.held, self._since_s, self._reference = not self.held, time_s, None
+        return change
+
+    def _light_changed(self, luma: U8, time_s: float) -> bool:
+        cells = cv2.resize(luma[::SAMPLE_STEP, ::SAMPLE_STEP], CELLS, interpolation=cv2.INTER_AREA)
+        levels = cells.astype(np.float32) + DARK_LEVELS
+        if self._reference is None:
+            self._reference = levels
+        ratios = levels / self._reference
+        if max((ratios > SUDDEN_RATIO).mean(), (ratios < 1 / SUDDEN_RATIO).mean()) < SUDDEN_SHARE:
+            self._no_lamp_s = time_s
+        if max((ratios > SLOW_RATIO).mean(), (ratios < 1 / SLOW_RATIO).mean()) < 0.5:
+            self._no_drift_s = time_s
+        return time_s - self._no_lamp_s >= SUDDEN_S or time_s - self._no_drift_s >= SLOW_S

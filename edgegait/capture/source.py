@@ -8,11 +8,10 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from edgegait.capture.address import AUTO, csi_camera, is_camera, is_usb, pipeline, without_password
-from edgegait.capture.cameras import NetworkCamera, UsbCamera
-from edgegait.capture.discovery import find_camera
-from edgegait.capture.folder import Folder
+from edgegait.capture.cameras import NetworkCamera, UsbCamera, find_camera
 from edgegait.capture.frame import Clip, Frame, State
 from edgegait.capture.gstreamer import GStreamerCamera, argus_pipeline, own_pipeline
+from edgegait.capture.images import Folder
 from edgegait.capture.live import Camera, LiveSource
 from edgegait.capture.pi import PiCamera
 from edgegait.capture.playback import Playback

@@ -1,14 +1,14 @@
 """Video files, with the times that their container records."""
 
 import logging
+import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import cv2
 
 from edgegait.capture.frame import Frame
-from edgegait.capture.quiet import silence_opencv
 from edgegait.errors import SourceError
 from edgegait.types import U8
 
@@ -23,7 +23,17 @@ MAX_JITTER_S = 1.0  # times that go back by more than this have started anew
 WHOLE_SHARE = 0.9  # of its stated length
 
 log = logging.getLogger(__name__)
-silence_opencv()
+
+
+def _silence_opencv() -> None:
+    """FFmpeg and OpenCV print stream addresses, passwords included. These variables turn that back on."""
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    if "OPENCV_LOG_LEVEL" not in os.environ:
+        switch: Any = getattr(cv2.utils, "logging", cv2)  # it moved after OpenCV 4.10
+        switch.setLogLevel(0)
+
+
+_silence_opencv()
 
 
 def has_codec(capture: cv2.VideoCapture, code: str) -> bool:

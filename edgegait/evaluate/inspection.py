@@ -22,7 +22,7 @@ from edgegait.match.recogniser import Index, Recogniser
 from edgegait.match.search import BAND, from_either_foot
 from edgegait.match.template import TEMPLATE
 from edgegait.types import I32
-from edgegait.vision.track import Track
+from edgegait.vision.tracker import Track
 from edgegait.vision.watcher import Watcher
 
 MAX_WALKS = 30  # that keep their pictures; a page of more would be too large to open

@@ -8,7 +8,7 @@ from edgegait.gait.segment import Segment
 from edgegait.gait.view.lens import Lens
 from edgegait.gait.walk import Sighting
 from edgegait.vision.silhouette import Silhouette
-from edgegait.vision.track import Track
+from edgegait.vision.tracker import Track
 from edgegait.vision.watcher import Watcher
 
 MIN_INTERVAL_S = 1 / 42  # closer frames add cost and no evidence, so 50 or 60 a second are halved
@@ -30,12 +30,12 @@ class WalkFinder:
             return []
         self._time_s, self.lens.reported_deg = frame.time_s, frame.fov_deg
         tracks = self.watcher.feed(frame)
-        news = [self._end(track) for track in list(self._segments) if track not in tracks]
+        sightings = [self._end(track) for track in list(self._segments) if track not in tracks]
         for track in tracks:
-            news.append(self._extend(track))
+            sightings.append(self._extend(track))
         if len(self._segments) > 1:
             self._note_company()
-        return [sighting for sighting in news if sighting]
+        return [sighting for sighting in sightings if sighting]
 
     def finish(self) -> list[Sighting]:
         """End every walk and forget the scene. The next frame starts a new one."""

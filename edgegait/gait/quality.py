@@ -12,7 +12,7 @@ from edgegait.events import Reason
 from edgegait.gait.normalise import normalise
 from edgegait.gait.outline import Outlines
 from edgegait.gait.steps import Rhythm, rhythm_of
-from edgegait.gait.trajectory import Trajectory, fit_trajectory, median
+from edgegait.gait.trajectory import Trajectory, fit_trajectory
 from edgegait.gait.walk import COLUMNS, Recording, Walk
 from edgegait.types import F64, U8
 
@@ -40,7 +40,7 @@ MIN_REGULARITY = 0.25
 CHANCE_REGULARITY = 0.5  # over the number of steps: a few of them fit a beat by chance
 
 
-def screen(
+def assess(
     recording: Recording, measures: Sequence[tuple[float, ...]], settings: GaitSettings
 ) -> Walk | Reason:
     """The walk in a recording whose silhouettes have these measures, or why there is none."""
@@ -55,7 +55,7 @@ def screen(
     kept = (
         large
         & (np.abs(outlines.height / trajectory.height - 1) < HEIGHT_ERROR)
-        & (np.abs(np.log(bulk / median(bulk[large]))) < math.log(AREA_RATIO))
+        & (np.abs(np.log(bulk / np.median(bulk[large]))) < math.log(AREA_RATIO))
     )
     if kept.sum() < MIN_KEPT * large.sum() or _flickers_in_place(outlines, trajectory):
         return Reason.NOT_A_WALKER
@@ -91,7 +91,7 @@ def _fault(
     outlines: Outlines, trajectory: Trajectory, rhythm: Rhythm, settings: GaitSettings
 ) -> Reason | None:
     widths = np.array([outlines.head_width, outlines.trunk_width, outlines.legs_width])
-    head, trunk, legs = map(median, widths / trajectory.height)
+    head, trunk, legs = np.median(widths / trajectory.height, axis=1)
     if (
         (trajectory.speed < MIN_SPEED and not settings.treadmill)
         or not rhythm.swing > MIN_SWING  # so that no width at all, which gives NaN, fails too

@@ -1,4 +1,4 @@
-"""One walk in the making: the part of a track between entering, turning, stopping and leaving."""
+"""One walk as it is collected: the part of a track between entering, turning, stopping and leaving."""
 
 import itertools
 import math
@@ -9,15 +9,15 @@ from edgegait.config.stages import GaitSettings
 from edgegait.events import Reason
 from edgegait.gait.normalise import to_walk
 from edgegait.gait.outline import Outlines, measure
-from edgegait.gait.quality import MIN_FRAMES, screen
-from edgegait.gait.trajectory import Smoother, median
+from edgegait.gait.quality import MIN_FRAMES, assess
+from edgegait.gait.trajectory import Smoother
 from edgegait.gait.view.optics import Optics
 from edgegait.gait.walk import Recording, Sighting, Walk
 from edgegait.types import F64
 from edgegait.vision.silhouette import Silhouette
 
 KEPT_S = 6.0  # of a longer walk only this much is compared, which bounds memory and time
-RECEDED = 1.1  # that is its end, unless the walker was taller by this much before
+RECEDED = 1.1  # the last part is kept, unless an earlier one showed the walker this much taller
 REVIEW_S = 0.1  # how often to look for a stop or a turn
 STEP_S = 0.5  # how soon to look again for steps where there were none
 CROWN = 0.12  # in heights; a head or shoe that meets the picture's edge by less is not cut off
@@ -31,16 +31,16 @@ TURN_GROWTH, TURN_SHRINK = 0.2, 0.1  # in log height, along the line of sight
 # What gave no walk is reported only if it lasted and went somewhere.
 NOTABLE_S = 0.5
 NOTABLE_TRAVEL = 0.35  # in heights
-DIRECTNESS = 0.5  # of the way that its feet went; a tree's mask, or that of someone who fidgets, jumps about
-FAR_TRAVEL = 1.2  # in its greatest height; that needs no directness
-SLIVER = 16  # pixels
+DIRECTNESS = 0.5  # net over total distance of the feet; the mask of a tree or of a fidget jumps about
+FAR_TRAVEL = 1.2  # in its greatest height; a track that gets this far need not be direct
+MIN_TRAVEL = 16  # pixels; a thin mask can grow by this much without moving
 UPRIGHT = 1.3  # height over width
 
 _serials = itertools.count()
 
 
 class Segment:
-    """Collects one track's silhouettes, and says when there is news of the walk."""
+    """Collects one track's silhouettes, and reports the walk at each step and at its end."""
 
     def __init__(
         self, first: Silhouette, frame_size: tuple[int, int], settings: GaitSettings, optics: Optics
@@ -53,7 +53,7 @@ class Segment:
         self._silhouettes: list[Silhouette] = []  # those in full view
         self._measures: list[tuple[float, ...]] = []
         self._seen = self._cropped = self._upright = self._tallest = 0
-        self._way = self._leap = 0.0  # pixels from frame to frame: in all, and at most
+        self._distance = self._longest_jump = 0.0  # pixels from frame to frame: in all, and at most
         self._review_s = first.time_s + REVIEW_S
         self._step_s = first.time_s + 2 * STEP_S
         self._swing: float | None = None  # of the legs, once the walk has been reported
@@ -62,7 +62,7 @@ class Segment:
 
     def add(self, silhouette: Silhouette) -> None:
         move = math.dist(_feet(self.last), _feet(silhouette))
-        self._way, self._leap = self._way + move, max(self._leap, move)
+        self._distance, self._longest_jump = self._distance + move, max(self._longest_jump, move)
         self._tallest = max(self._tallest, silhouette.height)
         self.last = silhouette
         self._seen += 1
@@ -94,11 +94,11 @@ class Segment:
         return last.time_s - first.time_s >= NOTABLE_S and moved > NOTABLE_TRAVEL
 
     @property
-    def _purposeful(self) -> bool:
-        """Whether its feet got somewhere directly, in more than one leap, and further than a sliver grows."""
-        gained = math.dist(_feet(self.first), _feet(self.last)) - self._leap
-        direct = min(DIRECTNESS * self._way, FAR_TRAVEL * self._tallest)
-        return gained > max(direct, SLIVER)
+    def _went_directly(self) -> bool:
+        """Whether its feet went somewhere fairly directly, not counting their longest jump."""
+        gained = math.dist(_feet(self.first), _feet(self.last)) - self._longest_jump
+        direct = min(DIRECTNESS * self._distance, FAR_TRAVEL * self._tallest)
+        return gained > max(direct, MIN_TRAVEL)
 
     @property
     def like_a_person(self) -> bool:
@@ -128,7 +128,7 @@ class Segment:
         """The walk so far, once for each half-cycle that it gains."""
         if self.last.time_s < self._step_s or not self._silhouettes or self._silhouettes[-1] is not self.last:
             return None
-        walk = self._screen()
+        walk = self._assess()
         if isinstance(walk, Reason):
             self._step_s = self.last.time_s + STEP_S
             return None
@@ -141,8 +141,8 @@ class Segment:
         return self._sighting(walk, ended=False)
 
     def end(self, several: bool, merged: bool) -> Sighting | None:
-        """The last word on it, or None if nothing worth a word happened."""
-        outcome = Reason.SEVERAL_PEOPLE if several else self._screen()
+        """The final sighting, or None for a track too brief or aimless to report."""
+        outcome = Reason.SEVERAL_PEOPLE if several else self._assess()
         if self._nearest and outcome is not Reason.SEVERAL_PEOPLE:
             height, recording = self._nearest
             if isinstance(outcome, Reason) or outcome.trajectory.height.mean() * RECEDED < height:
@@ -152,14 +152,14 @@ class Segment:
         elif outcome is Reason.TOO_SHORT and self._cropped > len(self._silhouettes):
             outcome = Reason.CUT_OFF
         if isinstance(outcome, Reason):
-            if self._swing is None and not (self.notable and self._purposeful):
+            if self._swing is None and not (self.notable and self._went_directly):
                 return None
             if not self._upright:
                 outcome = Reason.NOT_A_WALKER
         return self._sighting(outcome, ended=True)
 
-    def _screen(self) -> Walk | Reason:
-        return screen(
+    def _assess(self) -> Walk | Reason:
+        return assess(
             Recording(self._frame_size, tuple(self._silhouettes), self._optics),
             self._measures,
             self._settings,
@@ -189,7 +189,7 @@ def _stop(outlines: Outlines, still_s: float, still_legs: float) -> int:
 
 def _turn(outlines: Outlines) -> int:
     """The frame at which the walker turned back, or 0."""
-    across = outlines.centre / median(outlines.height)
+    across = outlines.centre / np.median(outlines.height)
     if np.ptp(across) > TURN_OUT:
         return _furthest(across, TURN_OUT, TURN_BACK)
     depth = Smoother(outlines.time_s, STILL_S).fit(np.log(outlines.height))

@@ -14,8 +14,8 @@ from edgegait.types import F64
 
 OCTAVE = 32
 FREQUENCIES_HZ = 0.55 * 2 ** (np.arange(78) / OCTAVE)  # an octave of strides, then 1.1 to 2.9 steps a second
-STRIDE_SHARE = 4  # the most that the stride's power adds to a cadence, in that cadence's own
-LONGEST_STEP = 0.6  # in heights; a beat that would need longer ones is the stride's
+STRIDE_SHARE = 4  # a stride's power counts towards its cadence up to this many times the step's power
+LONGEST_STEP = 0.6  # in heights; a frequency that would need longer steps is that of the stride
 TREND_S = 0.7
 PHASE_S = 0.35
 OBLIQUE_DEG = (20, 70)

@@ -17,11 +17,6 @@ SMOOTHING_S = 0.7
 OUTLIER = 0.04  # in heights; a frame this far off the fit has half the weight
 
 
-def median(values: F64) -> float:
-    """The upper one. `numpy.median` imports `numpy.ma`, which costs a node over a megabyte."""
-    return float(np.sort(values)[len(values) // 2])
-
-
 class Smoother:
     """Local straight-line fits to values at given times."""
 
@@ -59,7 +54,7 @@ class Trajectory:
 
 def fit_trajectory(outlines: Outlines, frame_size: tuple[int, int]) -> Trajectory:
     smoother = Smoother(outlines.time_s, SMOOTHING_S)
-    height = np.full_like(outlines.height, median(outlines.height))
+    height = np.full_like(outlines.height, np.median(outlines.height))
     top, tolerance = outlines.top, 10 * OUTLIER
     for _ in range(4):
         misfit = np.hypot(outlines.height - height, outlines.top - top) / (tolerance * height)

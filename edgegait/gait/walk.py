@@ -34,7 +34,7 @@ class Walk:
 
 @dataclass(frozen=True, slots=True)
 class Sighting:
-    """News of one walk: a further step while it lasts, then exactly once that it has ended."""
+    """A report of one walk: one for each step while it lasts, then exactly one when it has ended."""
 
     serial: int  # the same for every sighting of one walk, and never reused in a process
     first_frame: int

@@ -15,7 +15,7 @@ FULL_RATE, MAX_RATE = 1 << 17, 32767
 MEMORY_S = 1.5
 FIRST_DEVIATION = 3 * LEVEL
 LIGHT_CELLS = (6, 8)
-UPSET_SHARE = 0.4  # of the picture; when more than this differs outside all tracks, the scene has changed
+CHANGED_SHARE = 0.4  # of the picture; when more than this differs outside all tracks, the scene has changed
 
 
 class Background:
@@ -64,7 +64,7 @@ class Background:
         if self.chroma is not None:
             kernels.subtract_chroma(planes.chroma, self.chroma, self._held_pairs, rate, self._colour_pairs)
         loose = kernels.subtract(luma, previous, self._planes, self._model, self._min_contrast, rate, creep)
-        if loose > UPSET_SHARE * luma.size:
+        if loose > CHANGED_SHARE * luma.size:
             self.absorb(planes, Box(0, 0, *luma.shape[::-1]))
             self._raw &= self._held
         return bool(kernels.clean(luma, self._planes, self._min_contrast, mask, self._sums))

@@ -35,7 +35,7 @@ class Tamper:
         self._clarity = 0.0  # the usual correlation between two looks in a row
 
     def check(self, frame: Frame) -> View:
-        """What has held for some seconds. Most frames are passed over."""
+        """The state that has lasted for some seconds. Most frames are skipped."""
         if 0 <= frame.time_s - self._checked_s < INTERVAL_S:
             return self._state
         rate = min(abs(frame.time_s - self._checked_s), PATIENCE_S) / MEMORY_S
@@ -78,7 +78,7 @@ def _correlation(detail: F32, other: F32) -> float:
 def _compare(detail: F32, usual: F32, clarity: float) -> View:
     if _size(detail) < COVERED_DETAIL * _size(usual):
         return "covered"
-    added = max(_size(detail) / _size(usual), 1)  # something new takes nothing from what is still there
+    added = max(_size(detail) / _size(usual), 1)  # new detail lowers the correlation, but is no turn
     if _correlation(detail, usual) * added >= MOVED_CORRELATION:
         return "ok"
     return "moved" if clarity >= MOVED_CORRELATION else "covered"  # under a cover, a camera shows its noise

@@ -7,13 +7,11 @@ from edgegait.capture.frame import Frame
 from edgegait.config.stages import VisionSettings
 from edgegait.types import U8, Polygon
 from edgegait.vision.background import Background
-from edgegait.vision.blobs import Blob, Labeller
+from edgegait.vision.blobs import Blob, Labeller, assemble
 from edgegait.vision.box import Box
-from edgegait.vision.figures import assemble
 from edgegait.vision.planes import Planes, to_planes, working_size
 from edgegait.vision.refiner import Refiner
-from edgegait.vision.track import Track
-from edgegait.vision.tracker import Tracker
+from edgegait.vision.tracker import Track, Tracker
 
 MAX_GAP_S = 2.0  # after a longer gap between frames, nothing known of the scene is trusted
 QUIET_S = 1.0  # with no track for this long, the scene is quiet
@@ -21,7 +19,7 @@ QUIET_INTERVAL_S = 0.06  # then closer frames are passed over: every other one, 
 REFINED_HEIGHT = 20  # pixels
 REFINED_WIDTH = 1.5  # in heights; wider than this is no person, even with a shadow
 HOLD_MARGIN = 0.08  # in heights
-ROOTED_S = 2.0  # what has gone nowhere in this time is learned, as a waving tree should be
+ROOTED_S = 2.0  # a track that goes nowhere in this time, such as a waving tree, is learned as background
 STILL_PATCH_S = 0.7  # when something that appeared in place, and does not stir, joins the background
 STILL_TRAVELLER_S = 10.0  # the same for someone or something that came and stopped
 

@@ -12,7 +12,7 @@ UNIT = 1e-4  # of a stored distance, in heights; int16 holds three heights
 
 
 class Edges:
-    """Signed distances, positive outside, in one window for each frame. A place is `x + iy`, in pixels."""
+    """Signed distances to the mask's edge near the legs, positive outside. Places are `x + iy` pixels."""
 
     def __init__(self, walk: Walk, middles: F64) -> None:
         masks, heights = walk.recording.silhouettes, walk.trajectory.height

@@ -10,7 +10,6 @@ Lengths are in the walker's heights. The walk's frame has x along the path, y to
 import math
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from edgegait.gait.outline import Outlines, measure
@@ -69,7 +68,7 @@ def project(camera: F64, points: F64) -> F64:
 
 
 def fit_view(walk: Walk) -> View:
-    """Gauss-Newton, from a level camera. The focal length is an unknown too, as sure as the optics say."""
+    """Gauss-Newton, from a level camera. The focal length is an unknown too, with the optics as its prior."""
     recording, trajectory, rhythm = walk.recording, walk.trajectory, walk.rhythm
     outlines = Outlines.of([measure(mask) for mask in recording.silhouettes])
     crowns, times_s = track_head(walk, outlines.centre), outlines.time_s - outlines.time_s.mean()
@@ -93,8 +92,7 @@ def fit_view(walk: Walk) -> View:
     for iteration in range(ITERATIONS):
         found = misfits(unknowns + nudges, weights)
         slopes = (found[1:] - found[0]) / NUDGE
-        # OpenCV's, since numpy's would bring a megabyte of LAPACK into a node's memory.
-        covariance = np.asarray(cv2.invert(slopes @ slopes.T + 1e-3 * np.eye(len(unknowns)))[1], np.float64)
+        covariance = np.linalg.inv(slopes @ slopes.T + 1e-3 * np.eye(len(unknowns)))
         change = covariance @ slopes @ found[0]
         unknowns -= change / max(1.0, 3 * np.abs(change[: LOG_FOCAL + 1]).max())
         if iteration:
