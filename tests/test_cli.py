@@ -104,7 +104,7 @@ def imported(cli, *words):
 
 def test_version_and_help(cli):
     assert cli("--version").stdout == f"edgegait {__version__}\n"
-    assert all(summary in cli("--help").stdout for summary in [COMMANDS["run"], COMMANDS["watch"]])
+    assert all(summary in cli("--help").stdout for _, summary in [COMMANDS["run"], COMMANDS["watch"]])
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -4,20 +4,17 @@ import subprocess
 import sys
 
 SCRIPT = """
-import sys
-from edgegait.cli import process
-with process.prepared():
-    import edgegait.cli.run, edgegait.node.station, edgegait.mqtt.sync
-    print(*sys.modules)
-    import urllib.request
-    from sqlite_utils.recipes import jsonsplit
-    assert urllib.request.Request("http://host/").host == "host" and jsonsplit("a") == '["a"]'
+import importlib, pkgutil, sys
+import edgegait.cli.node, edgegait.mqtt, edgegait.node
+for package in edgegait.mqtt, edgegait.node:
+    for module in pkgutil.iter_modules(package.__path__, package.__name__ + "."):
+        importlib.import_module(module.name)
+print(*sys.modules)
 """
+HEAVY = {"amqtt", "cryptography.x509", "jinja2", "llvmlite", "matplotlib", "numba", "rich", "scipy"}
 
 
-def test_a_node_leaves_out_what_it_never_uses_and_others_still_get_it():
-    done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    assert not {"dateutil", "http.client", "edgegait.fusion.service", "cryptography.x509"} & {
-        *done.stdout.split()
-    }
+def test_a_node_loads_no_library_that_only_other_commands_need():
+    loaded = subprocess.check_output([sys.executable, "-c", SCRIPT], text=True).split()
+    assert "paho.mqtt.client" in loaded
+    assert not {*HEAVY, "edgegait.admin", "edgegait.evaluate", "edgegait.sim"} & {*loaded}

@@ -1,6 +1,6 @@
-"""Arguments and printing. A command is a module here that defines `command`, and a line in `COMMANDS`."""
+"""Arguments and printing. A command is a click function in one of these modules, and a line in `COMMANDS`."""
 
-import importlib
+import pkgutil
 from pathlib import Path
 
 import click
@@ -9,29 +9,29 @@ from edgegait import __version__
 from edgegait.cli import process
 from edgegait.errors import EdgegaitError
 
-# The summaries are here so that `--help` imports no command, and a command imports no other.
+# Each command's function and summary. `--help` imports none of them, and a command only its own module.
 COMMANDS = {
-    "demo": "Run the whole system on rendered walkers.",
-    "run": "Be a node: watch a camera and report each walk.",
-    "enroll": "Store a person's walks from recordings.",
-    "identify": "Say who walks in recordings.",
-    "segment": "Write each frame's foreground as an image.",
-    "render": "Draw a recording's walk from another azimuth, as a video.",
-    "lens": "Find a camera's field of view from walks.",
-    "calibrate": "Fit the recogniser to this site's own gallery.",
-    "inspect": "Write a page that shows what each stage makes of a recording.",
-    "eval": "Measure recognition on labelled walks.",
-    "people": "List who is enrolled.",
-    "forget": "Erase a person, or undo one enrolment.",
-    "rename": "Give a person another name.",
-    "label": "Set a person's tags or expiry.",
-    "export": "Write an encrypted backup of the gallery.",
-    "import": "Merge a backup into the gallery.",
-    "fleet": "Set up and manage many nodes through their broker.",
-    "doctor": "Check and measure this board, its camera and its broker.",
-    "provision": "Write a node's name, login and keys to its card.",
-    "prepare": "Install the card's config and build the kernels, before a node starts.",
-    "watch": "Print the walks that nodes report to the broker.",
+    "demo": ("node:demo", "Run the whole system on rendered walkers."),
+    "run": ("node:run", "Be a node: watch a camera and report each walk."),
+    "enroll": ("recognition:enroll", "Store a person's walks from recordings."),
+    "identify": ("recognition:identify", "Say who walks in recordings."),
+    "segment": ("recordings:segment", "Write each frame's foreground as an image."),
+    "render": ("recordings:render", "Draw a recording's walk from another azimuth, as a video."),
+    "lens": ("recordings:lens", "Find a camera's field of view from walks."),
+    "calibrate": ("evaluation:calibrate_", "Fit the recogniser to this site's own gallery."),
+    "inspect": ("recordings:inspect_", "Write a page that shows what each stage makes of a recording."),
+    "eval": ("evaluation:eval_", "Measure recognition on labelled walks."),
+    "people": ("gallery:people", "List who is enrolled."),
+    "forget": ("gallery:forget", "Erase a person, or undo one enrolment."),
+    "rename": ("gallery:rename", "Give a person another name."),
+    "label": ("gallery:label", "Set a person's tags or expiry."),
+    "export": ("gallery:export", "Write an encrypted backup of the gallery."),
+    "import": ("gallery:import_", "Merge a backup into the gallery."),
+    "fleet": ("fleet:fleet", "Set up and manage many nodes through their broker."),
+    "doctor": ("device:doctor", "Check and measure this board, its camera and its broker."),
+    "provision": ("device:provision_", "Write a node's name, login and keys to its card."),
+    "prepare": ("device:prepare", "Install the card's config and build the kernels, before a node starts."),
+    "watch": ("fleet.status:watch", "Print the walks that nodes report to the broker."),
 }
 
 
@@ -42,12 +42,12 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        command: click.Command = pkgutil.resolve_name(f"{__name__}.{COMMANDS[cmd_name][0]}")
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> object:
         try:

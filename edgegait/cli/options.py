@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from datetime import datetime
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -33,6 +34,9 @@ fps = setting("--fps", "camera.fps", type=float, metavar="N", help="Frames a sec
 broker = setting("--broker", "mqtt.broker", metavar="mqtt[s]://HOST:PORT", help="The MQTT broker.")
 masks = click.option("--masks", is_flag=True, help="The pictures are silhouettes already.")
 paths = click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+fleet_folder = click.option(
+    "--folder", type=click.Path(path_type=Path), default="fleet", show_default=True, help="From `fleet init`."
+)
 
 
 def _read_tags(_ctx: click.Context, _: click.Parameter, text: str | None) -> Tags:

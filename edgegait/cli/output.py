@@ -1,10 +1,93 @@
-"""Files that a command writes when its work is done."""
+"""What a command prints and writes: lines of text, a progress bar, and files."""
 
 import os
+import sys
 import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
+
+from edgegait.capture.frame import Clip, Frame
+from edgegait.cli.process import printable
 from edgegait.errors import EdgegaitError
+from edgegait.events import CameraAlert, Event
+from edgegait.gallery.store import Person
+
+REFRESHES_PER_S = 5
+NAME_COLUMNS = 32
+
+
+def as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def person_line(person: Person) -> str:
+    details = [counted(person.walks, "walk")]
+    if person.tags:
+        details.append(f"tagged {', '.join(person.tags)}")
+    if person.expires:
+        details.append(f"{'expired' if person.suspended else 'expires'} {person.expires.astimezone():%F %R}")
+    return f"{person.name}: {'; '.join(details)}"
+
+
+def verdict(event: Event | CameraAlert) -> str:
+    """What an event says, without where and when."""
+    if isinstance(event, CameraAlert):
+        detail: str = event.camera
+    elif event.result == "match":
+        detail = f"{event.person} ({event.score or 0:.2f})"
+    elif event.reason:
+        detail = event.reason.advice
+    elif event.candidates:
+        detail = f"nearest is {event.candidates[0].person} ({event.candidates[0].score:.2f})"
+    else:
+        detail = ""
+    if isinstance(event, Event) and event.fallback:
+        detail += f", by the default method, as {event.fallback.explanation}"
+    return printable(f"{event.result:<8}  {detail}".rstrip())
+
+
+@contextmanager
+def reading(clips: Sequence[Clip]) -> Iterator[Callable[[Clip], Iterator[Frame]]]:
+    """Gives a function from each of `clips` to its frames, which moves the bar as they are read."""
+    if not sys.stderr.isatty():
+        yield lambda clip: clip.frames()
+        return
+
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True, soft_wrap=True),
+        refresh_per_second=REFRESHES_PER_S,
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),  # on a terminal results go above the bar; a pipe keeps its own
+    )
+    hints = [clip.length_hint or 0 for clip in clips]
+    task = bar.add_task("", total=sum(hints) if all(hints) else None)
+
+    def frames(clip: Clip) -> Iterator[Frame]:
+        bar.update(task, description=printable(clip.name)[-NAME_COLUMNS:])
+        left = clip.length_hint or 0  # each clip fills its own share exactly, however wrong the hint
+        for frame in clip.frames():
+            yield frame
+            if left:
+                bar.advance(task)
+                left -= 1
+        bar.advance(task, left)
+
+    with bar:
+        yield frames
 
 
 def check_writable(path: Path, ending: str) -> None:

@@ -8,8 +8,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from edgegait.cli.deferred import defer_unused
-
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # Pools of workers cost memory and gain nothing on pictures this small. Libraries read these as they load.
 THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
@@ -28,7 +26,6 @@ def prepared() -> Iterator[None]:
     """Enter before numpy, OpenCV or onnxruntime is imported."""
     for variable in THREAD_LIMITS:
         os.environ.setdefault(variable, "1")
-    defer_unused()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # JSON is UTF-8 in any locale, and whoever reads a pipe wants each line as it happens.
         sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)

@@ -71,17 +71,12 @@ class Node:
         """Make `run` return. Safe from any thread, from a signal handler, and before `run`."""
         self._source.close()
 
-    def run(self, on_loaded: Callable[[], None] | None = None) -> None:
-        """Block until `stop` or the end of a file, then deliver what can be delivered. Call once.
-
-        `on_loaded` is called when the libraries and models are in, before the threads start.
-        """
+    def run(self) -> None:
+        """Block until `stop` or the end of a file, then deliver what can be delivered. Call once."""
         with Gallery(self._config.gallery.path, daemon=True) as gallery:
             native.load(allow_jit=False)
             patrol = Patrol(gallery)
             rollout, lookout, station = gallery.despite_damage(partial(self._assemble, gallery, patrol))
-            if on_loaded:
-                on_loaded()
             keeper = threading.Thread(target=self._keep, args=(patrol, lookout, station), name="keeper")
             keeper.start()
             try:

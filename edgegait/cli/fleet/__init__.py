@@ -5,8 +5,8 @@ import click
 from edgegait.cli.fleet import config, gallery, setup, status
 
 
-@click.group("fleet")
-def command() -> None:
+@click.group()
+def fleet() -> None:
     """Set up and manage many nodes through their broker.
 
     All but `init`, `revoke` and `rekey` log in by the [mqtt] table: give --config FOLDER/operator.toml.
@@ -17,4 +17,4 @@ for each in (
     *(setup.init, setup.revoke, setup.rekey, status.status, config.push, config.rollback),
     *(gallery.enroll, gallery.forget, gallery.people, gallery.rename, gallery.label, status.snapshot),
 ):
-    command.add_command(each)
+    fleet.add_command(each)

@@ -10,8 +10,8 @@ import click
 from edgegait.admin.fleet import Console
 from edgegait.admin.push import Push
 from edgegait.cli import options
+from edgegait.cli.output import as_json, counted
 from edgegait.cli.process import note, printable
-from edgegait.cli.wording import as_json, counted
 from edgegait.config.load import as_tables, read_values
 from edgegait.config.pushed import pushed_values
 from edgegait.errors import ConfigError, FleetError

@@ -11,8 +11,8 @@ from edgegait.admin import shared_gallery as steward
 from edgegait.admin.fleet import Console, data_of, decoded
 from edgegait.admin.push import explained, listed
 from edgegait.cli import options
+from edgegait.cli.output import as_json, counted, person_line
 from edgegait.cli.process import Stopped, note, printable
-from edgegait.cli.wording import as_json, counted, person_line
 from edgegait.config.node import MAX_TIMEOUT_S, MAX_WALKS
 from edgegait.errors import FleetError
 from edgegait.gallery.store import Expiry, Tags, nobody_named

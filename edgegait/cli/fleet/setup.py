@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from edgegait.admin.credentials import SECRETS, Credentials
 from edgegait.cli import options
+from edgegait.cli.output import counted
 from edgegait.cli.process import printable
-from edgegait.cli.wording import counted
 from edgegait.errors import BrokerError, FleetError
 
 NEXT_STEPS = {
@@ -22,10 +22,6 @@ NEXT_STEPS = {
     "restart it.\n"
     "Version 7 of the add-on is reported to ignore access rules: check that the viewer cannot publish.",
 }
-
-folder_option = click.option(
-    "--folder", type=click.Path(path_type=Path), default="fleet", show_default=True, help="From `fleet init`."
-)
 
 
 @click.command()
@@ -64,7 +60,7 @@ def init(folder: Path, nodes: tuple[str, ...], existing: Literal["mosquitto", "a
 
 @click.command()
 @click.argument("node")
-@folder_option
+@options.fleet_folder
 def revoke(node: str, folder: Path) -> None:
     """Shut out NODE's card, and send the other nodes a fleet key that it does not have."""
     estate = Credentials.load(folder)
@@ -77,7 +73,7 @@ def revoke(node: str, folder: Path) -> None:
 
 
 @click.command()
-@folder_option
+@options.fleet_folder
 def rekey(folder: Path) -> None:
     """Send the newest fleet key again, and clear what revoked cards have left on the broker."""
     _send_key(Credentials.load(folder))

@@ -1,14 +1,16 @@
-"""`edgegait run`."""
+"""`edgegait run` and `demo`."""
+
+import logging
 
 import click
 
 from edgegait import native
-from edgegait.cli import memory, options, process
-from edgegait.cli.wording import as_json
+from edgegait.cli import options, process
+from edgegait.cli.output import as_json
 from edgegait.node.daemon import Node
 
 
-@click.command("run")
+@click.command()
 @options.setting(
     "--source", "camera.source", metavar="SRC", help="A USB camera, a stream, a video or an image folder."
 )
@@ -17,15 +19,27 @@ from edgegait.node.daemon import Node
 @options.setting("--node", "node.id", metavar="ID", help="This node's name in topics and events.")
 @options.setting("--loop", "camera.loop", is_flag=True, help="Play a video or folder again when it ends.")
 @options.fps
-def command() -> None:
+def run() -> None:
     """Watch a camera and report each walk, until Ctrl-C, SIGTERM or the end of a file.
 
     Events go to the broker. With no broker they are printed, each as a line of JSON.
     """
-    memory.share_one_heap()
     config = options.config()
     node = Node(config, on_event=lambda event: print(as_json(event)))
     options.gallery_to_read(config).close()
     native.load(allow_jit=False)  # here, while a signal can still cut a first build short
     process.on_stop(node.stop)
-    node.run(on_loaded=memory.release_startup_code)
+    node.run()
+
+
+@click.command()
+def demo() -> None:
+    """Start a broker and a node, enrol three rendered people over MQTT, and recognise them.
+
+    It needs no camera or network, and uses a gallery of its own that it removes afterwards. Of the config,
+    it takes only the vision, gait and match tables.
+    """
+    from edgegait.demo.script import perform  # a node must not load the demo's broker
+
+    logging.getLogger("edgegait").setLevel(logging.WARNING)  # the node's log would interrupt the story
+    perform(options.config(), print)
