@@ -86,7 +86,7 @@ class Engine:
         A walk with someone else in view is left out, since it could be theirs.
         """
         tags = (tags,) if isinstance(tags, str) else tags  # or each letter would become a tag
-        self._gallery.despite_damage(lambda: self._gallery.check_enrolment(person, tags, expires))
+        self._gallery.with_repair(lambda: self._gallery.check_enrolment(person, tags, expires))
         clips = list({_identity(clip): clip for clip in self._open(recordings)}.values())
         samples: list[Sample] = []
         remarks = []
@@ -108,7 +108,7 @@ class Engine:
             causes = "; ".join(why for why, _ in faults.most_common()) or NOBODY_SEEN
             raise EnrolmentError(f"nothing was enrolled, as {causes}")
         enrol = partial(self._gallery.enrol, person, samples, tags=tags, expires=expires)
-        enrolled = self._gallery.despite_damage(enrol)
+        enrolled = self._gallery.with_repair(enrol)
         return Enrolled(enrolled, enrolled.enrolments[-1].id, len(samples), tuple(remarks))
 
     def identify(self, *recordings: Recording, masks: bool = False) -> Iterator[Event]:
@@ -116,7 +116,7 @@ class Engine:
         return self._events(self._open(recordings), masks)
 
     def people(self) -> list[Person]:
-        return self._gallery.despite_damage(self._gallery.people)
+        return self._gallery.with_repair(self._gallery.people)
 
     def forget(self, person: str) -> Person:
         """Erase them for good. Returns what was there."""
@@ -136,7 +136,7 @@ class Engine:
                 judge = Judge(self._roster.recogniser, self._config.match)
                 for sighting in self._scan(frames(clip), masks):
                     # Asked each time, since someone may be forgotten during a long recording.
-                    lineup = self._gallery.despite_damage(self._roster.lineup)
+                    lineup = self._gallery.with_repair(self._roster.lineup)
                     if decision := judge.consider(sighting, lineup.index):
                         report = new_report(decision, node=self._config.node.id, source=clip.name)
                         if event := lineup.event(report):

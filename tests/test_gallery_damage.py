@@ -8,7 +8,7 @@ import pytest
 from node_rig import ADA, BOB, Site, cli, pictures
 
 from edgegait.errors import GalleryError
-from edgegait.gallery import copies, patrol, replica, schema, store
+from edgegait.gallery import recovery, replica, schema, store
 from edgegait.gallery.store import Gallery
 
 
@@ -40,7 +40,7 @@ def test_a_node_starts_with_whoever_is_sound(site):
     with site.node(on_event=events.append) as stage:
         stage.show(pictures(ADA))
     assert events[0].person == "Lovelace"
-    assert site.people() == {"Lovelace": 1} and len(copies.damaged(site.path)) == 1
+    assert site.people() == {"Lovelace": 1} and len(recovery.damaged_copies(site.path)) == 1
 
 
 def test_a_command_mends_what_it_meets(site):
@@ -56,7 +56,7 @@ def test_an_erasure_that_meets_damage_is_completed(site):
 
 
 def test_a_node_finds_damage_that_nothing_reads(site, monkeypatch, eventually):
-    monkeypatch.setattr(patrol, "FIRST_LOOK_S", 0)
+    monkeypatch.setattr(recovery, "FIRST_CHECK_S", 0)
     garble(site, stored(site, "recording", "walks"), bytes(32))
     with site.node():
         eventually(lambda: site.people() == {"Lovelace": 1})
@@ -72,7 +72,7 @@ def test_a_damaged_template_is_derived_again(site):
     garble(site, part := stored(site, "template", "templates"), bytes(32))
     with site.node():
         pass
-    assert stored(site, "template", "templates") == part and not copies.damaged(site.path)
+    assert stored(site, "template", "templates") == part and not recovery.damaged_copies(site.path)
 
 
 def test_the_spare_of_an_upgrade_goes_with_an_erasure_and_nothing_else_does(site):
@@ -121,7 +121,7 @@ def test_a_node_starts_on_a_ruin_that_no_node_has_run_on(site, mosquitto, at, si
         None,
         status["people"],
     )
-    assert [copy.read_bytes() for copy in copies.damaged(site.path)] == [ruin]
+    assert [copy.read_bytes() for copy in recovery.damaged_copies(site.path)] == [ruin]
 
 
 def test_a_gallery_that_is_emptied_is_reported(site, mosquitto, caplog):

@@ -12,7 +12,6 @@ from edgegait.clock import Moment
 from edgegait.config.node import MqttSettings
 from edgegait.errors import GalleryError
 from edgegait.events import Candidate, Report
-from edgegait.gallery import retry
 from edgegait.gallery.outbox import Outbox
 from edgegait.gallery.store import Gallery, Sample
 from edgegait.mqtt import publish_queue as lanes
@@ -138,7 +137,7 @@ def test_reports_wait_in_memory_when_the_card_fails_too(gallery, mosquitto, drai
     with gallery.database.reading() as db:
         db.execute("PRAGMA query_only = ON")
     lane = new_lane(gallery)
-    monkeypatch.setattr(retry, "FIRST_PAUSE_S", 3600)
+    monkeypatch.setattr("edgegait.gallery.database.FIRST_PAUSE_S", 3600)
     lane.post(report(0))
     with pytest.raises(GalleryError, match="readonly"):
         lane.pump(None)

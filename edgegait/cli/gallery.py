@@ -8,7 +8,7 @@ from edgegait.cli import options
 from edgegait.cli.output import as_json, counted, person_line
 from edgegait.cli.process import printable
 from edgegait.errors import GalleryError
-from edgegait.gallery import backup, copies
+from edgegait.gallery import backup, recovery
 from edgegait.gallery.store import Expiry, Gallery, Tags
 
 
@@ -43,7 +43,7 @@ def forget(person: str, last: bool, enrolment: str | None) -> None:
     if last and enrolment is not None:
         raise click.UsageError("give --last or --enrolment, not both")
     with Gallery(options.config().gallery.path) as gallery:
-        if not gallery.exists and not copies.every(gallery.database.file):
+        if not gallery.exists and not recovery.all_copies(gallery.database.file):
             raise GalleryError(f"there is no gallery at {gallery.database.path}, so nobody was erased")
         if last or enrolment is not None:
             before = gallery.person(person)

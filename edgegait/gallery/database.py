@@ -1,12 +1,14 @@
-"""The SQLite file: opening, upgrading and transactions.
+"""The SQLite file: opening, upgrading, transactions and retries.
 
 It uses a rollback journal rather than a write-ahead log. Writes are rare here, and this way the
 gallery at rest is one file, with no log in which an erased person could linger.
 """
 
+import math
 import os
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,9 +18,10 @@ from edgegait.errors import GalleryError
 from edgegait.gallery import schema
 
 LOCK_TIMEOUT_S = 30.0  # another process may be rewriting a large gallery on a slow card
+FIRST_PAUSE_S, LAST_PAUSE_S = 1.0, 600.0  # between attempts at a write that keeps failing
 _SMALLEST_BYTES = 512  # SQLite would take a file of one byte for an empty database, and write over it
-# Words of the errors that tell of the card or of another process. Any other may mean damage.
-_CIRCUMSTANCES = ("locked", "disk is full", "readonly", "unable to open", "disk I/O")
+# SQLite errors that blame the card or another process. Any other may mean that the file is damaged.
+_NOT_DAMAGE = ("locked", "disk is full", "readonly", "unable to open", "disk I/O")
 _NO_DATABASE = "file is not a database"
 _PRAGMAS = (
     f"page_size = {schema.PAGE_BYTES}",
@@ -39,7 +42,7 @@ def explained(failure: str) -> Iterator[None]:
     try:
         yield
     except sqlite3.DatabaseError as error:
-        kind = GalleryError if any(words in str(error) for words in _CIRCUMSTANCES) else DamageError
+        kind = GalleryError if any(words in str(error) for words in _NOT_DAMAGE) else DamageError
         # SQLite quotes the text that it cannot decode, which may be a name.
         cause = str(error).partition(" with text ")[0]
         remedy = "; if it was a gallery, move it away to start afresh" if cause == _NO_DATABASE else ""
@@ -61,9 +64,9 @@ class Database:
         self._db: sqlite_utils.Database | None = None
         self.inode: int | None = None  # None while an empty database in memory stands in
         self._read_only = False
-        self.openings = 0  # rises when the file appears, vanishes or is replaced
-        self.losses = 0  # only when it vanishes or is replaced, and what was written may be gone
-        self.failing = False  # from an error until a write succeeds
+        self.openings = 0  # counts the times that the file appeared, vanished or was replaced
+        self.losses = 0  # counts the times that it vanished or was replaced, so that writes may be lost
+        self.failing = False  # true from an error until a write succeeds
         self.suspect = False  # an error has hinted at damage
 
     @property
@@ -101,7 +104,7 @@ class Database:
 
     @contextmanager
     def frozen(self) -> Iterator[sqlite_utils.Database]:
-        """As `reading`, and no other process so much as begins to write until the block ends."""
+        """As `reading`, and no other process can begin a write until the block ends."""
         with self.reading() as db:
             db.execute("BEGIN IMMEDIATE")
             try:
@@ -116,7 +119,7 @@ class Database:
                 yield
         except GalleryError as error:
             self.suspect |= isinstance(error, DamageError)
-            self.failing |= self.suspect or error.__cause__ is not None  # a refusal of ours has no cause
+            self.failing |= self.suspect or error.__cause__ is not None  # our own refusals have no cause
             raise
 
     def _connection(self, *, create: bool) -> sqlite_utils.Database:
@@ -182,6 +185,26 @@ class Database:
                     db.execute(statement)
             db.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
             db.execute(f"PRAGMA user_version = {schema.VERSION}")
+
+
+class Retry:
+    """Doubles the pause after each failed write, since on a nearly full card every attempt costs wear."""
+
+    def __init__(self) -> None:
+        self._pause_s, self._due_s = 0.0, -math.inf
+
+    def attempt(self, write: Callable[[], object]) -> bool:
+        """False during a pause. A failure is raised."""
+        if time.monotonic() < self._due_s:
+            return False
+        try:
+            write()
+        except GalleryError:
+            self._pause_s = min(max(2 * self._pause_s, FIRST_PAUSE_S), LAST_PAUSE_S)
+            self._due_s = time.monotonic() + self._pause_s
+            raise
+        self._pause_s = 0.0
+        return True
 
 
 @contextmanager

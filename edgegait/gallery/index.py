@@ -209,6 +209,6 @@ class GalleryIndex:
         if self._latest is not None:
             self._latest = replace(self._latest, names=self.gallery.names())
             self.on_names(self._latest.names)
-        if self.gallery.claim is not None:
-            self.gallery.claim.heed(erasures)
+        if self.gallery.lock is not None:
+            self.gallery.lock.acknowledge(erasures)
         self._heeded = erasures

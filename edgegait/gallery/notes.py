@@ -6,8 +6,7 @@ from typing import Generic, TypeVar
 import msgspec
 from sqlite_utils import Database as Tables
 
-from edgegait.gallery.database import DamageError, Database
-from edgegait.gallery.retry import Retry
+from edgegait.gallery.database import DamageError, Database, Retry
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +35,7 @@ class Note(Generic[T]):
         return self._on_card
 
     def keep(self, value: T) -> None:
-        """Call it again and again: it writes only what the card lacks, as it may after damage or an error."""
+        """Call regularly: it writes only if the stored value differs, as it may after damage or an error."""
         if self._losses != self._database.losses:
             self._on_card, self._losses = self._blank, self._database.losses
         if value != self._on_card:

@@ -1,4 +1,4 @@
-"""The facts that galleries exchange. They give the same gallery in whatever order they arrive."""
+"""The records that galleries exchange. They give the same gallery in whatever order they arrive."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Records into and out of the tables. Whoever changes them holds a transaction."""
+"""Reads and writes records in the tables. A caller that writes must hold a transaction."""
 
 import zlib
 from collections.abc import Iterable, Sequence
@@ -115,17 +115,19 @@ def put_template(db: Tables, walk: str, key: str, template: bytes) -> None:
 
 
 def erase(db: Tables, erasures: Iterable[Erasure], origin: Origin) -> None:
-    """Keep the tombstones, and delete what they stand for."""
+    """Store the tombstones, and delete the people and enrolments that they name."""
     for erasure in erasures:
-        _bury(db, erasure)
-        doomed = db.execute(
+        _add_tombstone(db, erasure)
+        enrolments = db.execute(
             "SELECT id FROM enrolments WHERE person = ? AND ? IN (id, person)", [erasure.person, erasure.id]
         ).fetchall()
-        for (enrolment,) in doomed:
-            _bury(db, Erasure(enrolment, erasure.person))  # so that its walks can be found on the broker
+        for (enrolment,) in enrolments:
+            _add_tombstone(
+                db, Erasure(enrolment, erasure.person)
+            )  # so that its walks can be found on the broker
             db.execute("DELETE FROM enrolments WHERE id = ?", [enrolment])
             _log(db, "erased", erasure.person, enrolment, origin)
-        if doomed:
+        if enrolments:
             _drop_if_empty(db, erasure.person)
             db.execute("UPDATE transactions SET data = NULL")
             note_erasure(db)
@@ -145,7 +147,7 @@ def last_tombstone(db: Tables) -> int:
     return db.execute("SELECT max(rowid) FROM erasures").fetchone()[0] or 0
 
 
-def _bury(db: Tables, erasure: Erasure) -> None:
+def _add_tombstone(db: Tables, erasure: Erasure) -> None:
     db.execute("INSERT OR IGNORE INTO erasures VALUES (?, ?)", [erasure.id, erasure.person])
 
 

@@ -1,6 +1,6 @@
 """Copies what is sound in a damaged gallery into an empty one.
 
-Only rows that the tables still lead to are read, never free space, so nothing that was deleted returns.
+Only rows that the tables still reach are read, never free space, so nothing that was deleted returns.
 A person needs their checksum and no tombstone, and an enrolment is taken whole or not at all.
 """
 
@@ -29,13 +29,13 @@ _SHAPES: dict[str, tuple[str, Any]] = {
 Row = tuple[Any, ...]
 
 
-def copy(old: Tables, new: Tables, heeded: int) -> str:
-    """Returns how much that was, in words. `heeded` is the count of erasures that a daemon last knew."""
+def copy(old: Tables, new: Tables, acknowledged: int) -> str:
+    """Returns a summary for the log. `acknowledged` counts the erasures that a node last applied."""
     history = _checked(old, "history")
     erasures = {Erasure(*pair) for pair in _checked(old, "erasures")}
     for line in history:
         new.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?)", line)
-        if line[1] == "erased":  # a second witness, should the tombstones be what is damaged
+        if line[1] == "erased":  # in case the table of tombstones is itself damaged
             erasures.add(Erasure(line[3], line[2]))
     rows.erase(new, erasures, "salvage")
     enrolments = _copy_people(old, new, {each.id for each in erasures})
@@ -47,7 +47,7 @@ def copy(old: Tables, new: Tables, heeded: int) -> str:
     events = 0
     for table in outbox.TABLES.values():
         events += outbox.restore(new, table, _readable(old, table, "seq, CAST(report AS BLOB)"))
-    _copy_counters(old, new, heeded)
+    _copy_counters(old, new, acknowledged)
     return f"salvaged: people {rows.count_people(new)}, enrolments {enrolments}, waiting events {events}"
 
 
@@ -69,19 +69,19 @@ def check_shapes(db: Tables) -> None:
 
 
 def _copy_people(old: Tables, new: Tables, erased: set[str]) -> int:
-    standing = {label.person: (label, lapsed) for label, lapsed in people(old) if label.person not in erased}
+    remaining = {label.person: (label, lapsed) for label, lapsed in people(old) if label.person not in erased}
     walks: dict[str, list[int]] = {}  # gathered from the table, as its index may be what is damaged
     for seq, enrolment in _readable(old, "walks", "seq, enrolment"):
         walks.setdefault(enrolment, []).append(seq)
     taken = set()
     for id_, person, *rest in _readable(old, "enrolments", "id, person, time, checksum"):
-        if person not in standing or id_ in erased or id_ in taken:
+        if person not in remaining or id_ in erased or id_ in taken:
             continue
         try:
             bundle = rows.verified([_sample(old, seq) for seq in walks.get(id_, ())], id_, person, *rest)
         except (DamageError, sqlite3.DatabaseError):
             continue
-        label, lapsed = standing[person]
+        label, lapsed = remaining[person]
         rows.put_label(new, label)
         new.execute("UPDATE people SET lapsed = ? WHERE id = ?", [lapsed, person])
         rows.put_bundle(new, bundle, "salvage")
@@ -101,12 +101,12 @@ def _sample(old: Tables, seq: int) -> Sample:
     return rows.sample(*row[1:], *(cached or ()))
 
 
-def _copy_counters(old: Tables, new: Tables, heeded: int) -> None:
-    """People may be lost, so this counts as an erasure. One that was interrupted must still be completed."""
+def _copy_counters(old: Tables, new: Tables, acknowledged: int) -> None:
+    """Counts the salvage as an erasure, since people may be lost. An unfinished scrub stays due."""
     before = rows.Counters(0, 0, 0)
     with suppress(DamageError, sqlite3.DatabaseError):
         before = rows.counters(old)
-    erasures = max(before.erasures, heeded) + 1
+    erasures = max(before.erasures, acknowledged) + 1
     unfinished = before.scrubbed < before.erasures
     new.execute("UPDATE counters SET erasures = ?, scrubbed = ?", [erasures, erasures - unfinished])
 

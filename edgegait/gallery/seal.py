@@ -1,4 +1,4 @@
-"""Authenticated encryption. Importing it costs 8 MiB, so only a node with a fleet key does."""
+"""Authenticated encryption, for backups and for what nodes share."""
 
 import hmac
 import os

@@ -3,6 +3,8 @@
 Two nodes that enrol one name at once give it two ids. All the ids of a name are one person here.
 """
 
+import logging
+import os
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
@@ -16,17 +18,19 @@ from msgspec import UNSET, UnsetType
 from edgegait.clock import Moment
 from edgegait.errors import EnrolmentError, GalleryError
 from edgegait.gait.walk import Recording
-from edgegait.gallery import copies, damage, rows, walks
+from edgegait.gallery import recovery, rows, walks
 from edgegait.gallery.database import DamageError, Database, explained
-from edgegait.gallery.lockfile import Lockfile, await_daemon, last_word
+from edgegait.gallery.lockfile import Lockfile, await_daemon, read_state
 from edgegait.gallery.records import LAST_EXPIRY_S, MAX_ENROLMENT_BYTES, MAX_PEOPLE, Bundle, Erasure, Label
 from edgegait.gallery.records import Sample as Sample
 from edgegait.names import clean_name, clean_tags, new_id, next_enrolment_id
 
+log = logging.getLogger(__name__)
+
 _PAST_EXPIRY_S = 86_400
 EXAMINED_BYTES = 4 * 2**20  # a file up to this size is read whole as it opens
-# A damaged value of the wrong type surfaces as one of the last three.
-_SYMPTOMS = (DamageError, TypeError, ValueError, LookupError)
+# Damage can change a value's type, which raises one of the last three.
+_SIGNS_OF_DAMAGE = (DamageError, TypeError, ValueError, LookupError)
 
 T = TypeVar("T")
 Tags = tuple[str, ...] | UnsetType
@@ -74,15 +78,18 @@ class Gallery:
     def __init__(self, path: str | Path, *, daemon: bool = False) -> None:
         self.database = Database(path)
         self._daemon = daemon
+        self._checks = recovery.CheckSchedule()
+        self._losses_logged = 0
+        self._copies: tuple[int, list[Path]] = -1, []  # with `database.openings` when they were listed
         self.on_erasure: Callable[[], object] = lambda: None  # before the file is rewritten, which is slow
         self.withheld: Set[str] = frozenset()  # ids that are not to be named, as their erasure is not stored
         try:
-            with suppress(OSError, GalleryError):  # what is in the way shows again, if it matters
+            with suppress(OSError, GalleryError):  # the next read raises it again, with its cause
                 if self.database.path.stat().st_size <= EXAMINED_BYTES:
-                    self.mend()
-            self.despite_damage(self.erasures)
-            self.claim = Lockfile(self.database.file) if daemon else None
-            self.database.losses += daemon and not self.exists and bool(last_word(self.database.file).inode)
+                    self.repair()
+            self.with_repair(self.erasures)
+            self.lock = Lockfile(self.database.file) if daemon else None
+            self.database.losses += daemon and not self.exists and bool(read_state(self.database.file).inode)
         except BaseException:
             self.database.close()
             raise
@@ -92,41 +99,62 @@ class Gallery:
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         try:
-            if isinstance(error, _SYMPTOMS) and self.mend():
+            if isinstance(error, _SIGNS_OF_DAMAGE) and self.repair():
                 raise GalleryError(f"the gallery {self.database.path} was damaged: try again") from error
         finally:
             self.close()
 
     def close(self) -> None:
         self.database.close()
-        if self.claim is not None:
-            self.claim.close()
+        if self.lock is not None:
+            self.lock.close()
 
     @property
     def exists(self) -> bool:
         return self.database.inode is not None
 
-    def mend(self) -> bool:
+    def repair(self) -> bool:
         """Examine the whole file. True if it was damaged, and what is sound in it has taken its place."""
         self.database.suspect = False
         try:
-            mended = damage.mend(self.database.file, for_node=self._daemon)
+            repaired = recovery.repair(self.database.file, for_node=self._daemon)
         except GalleryError:
             self.database.suspect = self.database.failing = True
             raise
-        if mended:
+        if repaired:
             self.database.failing = False
             self.database.losses += not self.exists  # an open file's loss is counted when it is next used
-        return mended
+        return repaired
 
-    def despite_damage(self, action: Callable[[], T]) -> T:
-        """If the action meets damage, mend the gallery and run it once more."""
+    def with_repair(self, action: Callable[[], T]) -> T:
+        """If the action meets damage, repair the gallery and run it once more."""
         try:
             return action()
-        except _SYMPTOMS:
-            if not self.mend():
+        except _SIGNS_OF_DAMAGE:
+            if not self.repair():
                 raise
         return action()
+
+    def maintain(self) -> None:
+        """A node calls this regularly. It keeps the lock current, and checks the file when that is due."""
+        database = self.database
+        if database.losses != self._losses_logged:
+            self._losses_logged = database.losses
+            log.error("the gallery %s was damaged, emptied or replaced: see who is left", database.path)
+        if self.lock is not None:
+            self.lock.record_inode(database.inode)
+        if self._checks.start_if_due(database.suspect):
+            if self.repair():
+                self._checks.reset_backoff()
+            self.scrub()
+
+    @property
+    def damaged_copies(self) -> int:
+        """Cheap enough to poll: a new copy comes only with a new file, so only then is the folder listed."""
+        if self._copies[0] != self.database.openings:
+            with suppress(OSError):  # the status must still go out, and it reports a failing card
+                self._copies = self.database.openings, recovery.damaged_copies(self.database.file)
+        return sum(map(os.path.exists, self._copies[1]))
 
     def revision(self) -> object:
         """Differs after any process has changed a person. Cheap enough to poll, and writes nothing."""
@@ -205,7 +233,7 @@ class Gallery:
     def forget(self, name: str, *, missing_ok: bool = False) -> Person:
         """Erase every trace of a person but their ids, and any copy of the file. Returns what was there."""
         absent = Person("", clean_name(name), 0, (), (), None, False, ())
-        self.mend()
+        self.repair()
         person = absent
         if known := self._ids(absent.name):
             with self.erasing(examine=False) as db:
@@ -213,7 +241,7 @@ class Gallery:
                 rows.erase(db, [Erasure(each, each) for each in known.union(person.ids)], "here")
         self.scrub()  # so that asking again completes an interrupted erasure
         with explained(f"cannot delete the copies of {self.database.path}"):
-            deleted = copies.delete(self.database.file)
+            deleted = recovery.delete_copies(self.database.file)
         if known or missing_ok:
             return person
         also = "; a copy of the gallery may have held them, and is deleted" if deleted else ""
@@ -223,7 +251,7 @@ class Gallery:
         """Also those that were lost to damage: without a tombstone, the fleet would bring them back."""
         with self.database.reading() as db:
             everyone = {label.person: label for label in rows.labels(db)}
-            lost = {label.person: label for label in damage.labels_set_aside(self.database.file)}
+            lost = {label.person: label for label in recovery.labels_in_copies(self.database.file)}
         return {person for person, label in (lost | everyone).items() if label.name == name}
 
     def undo(self, name: str, enrolment: str | None = None) -> Enrolment:
@@ -264,19 +292,19 @@ class Gallery:
         The file is examined first, since a damaged index would hide rows from the erasure without an error.
         """
         if examine:
-            self.mend()
+            self.repair()
         try:
             if name is not None:
                 self.person(name)  # refuses before a write could create the file
             with self.database.writing() as db:
                 before, tombstones = self.erasures(), rows.last_tombstone(db)
                 yield db
-                if rows.last_tombstone(db) != tombstones and copies.every(self.database.file):
+                if rows.last_tombstone(db) != tombstones and recovery.all_copies(self.database.file):
                     rows.note_erasure(db)  # whoever it was may be in a copy, even if they were not here
                 after = self.erasures()
             if after > before:
                 self.on_erasure()
-                if self.claim is None:
+                if self.lock is None:
                     await_daemon(self.database.file, after)
         finally:
             self.scrub()  # also after a refusal, so that asking again completes an interrupted erasure
@@ -286,7 +314,7 @@ class Gallery:
 
         `secure_delete` zeroes a deleted row, but not the copies that earlier page splits left behind.
         """
-        self.despite_damage(self._scrub)
+        self.with_repair(self._scrub)
 
     def _scrub(self) -> None:
         with self.database.reading() as db:
@@ -296,7 +324,7 @@ class Gallery:
                 with explained(
                     f"the erasure holds, but traces may stay in {path} until it is asked for again"
                 ):
-                    copies.delete(self.database.file)
+                    recovery.delete_copies(self.database.file)
                     db.vacuum()
                     db.execute("UPDATE counters SET scrubbed = max(scrubbed, ?)", [erasures])
 

@@ -13,8 +13,8 @@ from collections.abc import Callable, Container, Iterable
 from edgegait.clock import Moment
 from edgegait.errors import GalleryError
 from edgegait.events import Report
+from edgegait.gallery.database import Retry
 from edgegait.gallery.outbox import Outbox
-from edgegait.gallery.retry import Retry
 from edgegait.mqtt.link import Connection, Message
 
 log = logging.getLogger(__name__)

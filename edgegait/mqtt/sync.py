@@ -15,9 +15,9 @@ from itertools import islice
 
 from edgegait.config.node import FleetSettings
 from edgegait.gallery import replica
+from edgegait.gallery.database import Retry
 from edgegait.gallery.notes import Note
 from edgegait.gallery.records import MAX_ENROLMENT_BYTES, MAX_PEOPLE, Bundle, Erasure, Label
-from edgegait.gallery.retry import Retry
 from edgegait.gallery.store import Gallery
 from edgegait.mqtt.link import Connection, Message
 from edgegait.mqtt.protocol import SharingState, Topics, key_topic

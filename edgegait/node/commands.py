@@ -104,7 +104,7 @@ class Commands:
         try:
             running.enrolment.offer(sighting, self._roster.latest)
             if running.enrolment.complete:
-                self._gallery.despite_damage(lambda: self._store(running))
+                self._gallery.with_repair(lambda: self._store(running))
             else:
                 self._reply(running.job, Response("progress", running.enrolment.progress()))
         except EdgegaitError as error:

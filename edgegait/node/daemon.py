@@ -22,7 +22,6 @@ from edgegait.config.load import Config
 from edgegait.errors import GalleryError
 from edgegait.events import Event, Report
 from edgegait.gallery.index import GalleryIndex
-from edgegait.gallery.patrol import Patrol
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
 from edgegait.node.feed import Feed
@@ -75,9 +74,8 @@ class Node:
         """Block until `stop` or the end of a file, then deliver what can be delivered. Call once."""
         with Gallery(self._config.gallery.path, daemon=True) as gallery:
             native.load(allow_jit=False)
-            patrol = Patrol(gallery)
-            rollout, lookout, station = gallery.despite_damage(partial(self._assemble, gallery, patrol))
-            keeper = threading.Thread(target=self._keep, args=(patrol, lookout, station), name="keeper")
+            rollout, lookout, station = gallery.with_repair(partial(self._assemble, gallery))
+            keeper = threading.Thread(target=self._keep, args=(lookout, station), name="keeper")
             keeper.start()
             try:
                 self._supervisor.ready()
@@ -90,7 +88,7 @@ class Node:
                 raise self._failure
             self._do([rollout.stop])
 
-    def _assemble(self, gallery: Gallery, patrol: Patrol) -> tuple[Rollout, Lookout, "Station | None"]:
+    def _assemble(self, gallery: Gallery) -> tuple[Rollout, Lookout, "Station | None"]:
         rollout = Rollout(self._config, gallery.database)
         self._source.change(rollout.config.camera)
         roster = GalleryIndex(gallery, load_recogniser(rollout.config.match))
@@ -101,7 +99,7 @@ class Node:
             return rollout, lookout, None
         from edgegait.node.station import Station  # paho and TLS cost 3 MiB
 
-        return rollout, lookout, Station(lookout, rollout, patrol, self._wake.set)
+        return rollout, lookout, Station(lookout, rollout, self._wake.set)
 
     def _watch(self, lookout: Lookout, rollout: Rollout) -> None:
         with closing(self._source):
@@ -125,9 +123,9 @@ class Node:
 
     # The keeper's thread, from here on.
 
-    def _keep(self, patrol: Patrol, lookout: Lookout, station: "Station | None") -> None:
+    def _keep(self, lookout: Lookout, station: "Station | None") -> None:
         roster = lookout.roster
-        upkeep: list[Callable[[], None]] = [partial(self._expire, roster, station), patrol.work]
+        upkeep: list[Callable[[], None]] = [partial(self._expire, roster, station), roster.gallery.maintain]
         try:
             if station is None:
                 self._rounds(lookout, [partial(self._hand_over, roster), *upkeep])

@@ -16,7 +16,6 @@ from edgegait.config.load import Config
 from edgegait.events import CameraAlert, Report
 from edgegait.gait.walk import Sighting
 from edgegait.gallery.outbox import Outbox
-from edgegait.gallery.patrol import Patrol
 from edgegait.mqtt import homeassistant
 from edgegait.mqtt.link import MAX_UNACKNOWLEDGED, Connection, Link, Message
 from edgegait.mqtt.protocol import MAX_ALERT_AGE_S, OFFLINE, ONLINE, Response, Status, Topics
@@ -51,11 +50,10 @@ def client_id(config: Config) -> str:
 class Station:
     """`_post` and `_offer` are for the frame thread, `_on_message` for paho's, the rest for the keeper."""
 
-    def __init__(self, lookout: Lookout, rollout: Rollout, patrol: Patrol, wake: Callable[[], None]) -> None:
+    def __init__(self, lookout: Lookout, rollout: Rollout, wake: Callable[[], None]) -> None:
         config = lookout.config
         self._lookout = lookout
         self._rollout = rollout
-        self._patrol = patrol
         self._roster = lookout.roster
         self._wake = wake
         self._topics = Topics(config.mqtt.prefix, config.node.id)
@@ -217,7 +215,7 @@ class Station:
         sight = lookout.feed.state, lookout.view, lookout.pace.fps > 0
         work = len(self._roster.latest.names), self._desk.enrolling, self._events.backlog
         database = self._roster.gallery.database
-        card = database.failing, database.losses, self._patrol.damaged_copies
+        card = database.failing, database.losses, self._roster.gallery.damaged_copies
         self._say("status", (sight, work, sharing, card), self._status)
 
     def _status(self) -> Message:
@@ -237,7 +235,7 @@ class Station:
             sharing=self._sharing.state if self._sharing else "off",
             key_epoch=self._sharing.epoch if self._sharing else None,
             gallery="failing" if self._roster.gallery.database.failing else "ok",
-            damaged_copies=self._patrol.damaged_copies,
+            damaged_copies=self._roster.gallery.damaged_copies,
             gallery_losses=self._roster.gallery.database.losses,
         )
         return self._retained("status", msgspec.json.encode(status))

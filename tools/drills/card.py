@@ -17,7 +17,7 @@ from local_broker import eventually
 from edgegait import native
 from edgegait.config.load import Config
 from edgegait.errors import GalleryError
-from edgegait.gallery import copies, damage, replica, schema
+from edgegait.gallery import recovery, replica, schema
 from edgegait.gallery.notes import Note
 from edgegait.gallery.store import Gallery, Sample
 from edgegait.mqtt.sync_format import FleetKey, envelope
@@ -180,7 +180,7 @@ def gallery_damaged_in_a_fleet(folder, seed, quick):
         first = board.path.read_bytes()
         board.boot().status(damaged_copies=1, people=people, sharing="synced", key_epoch=2)
         assert "is set aside as gallery.db.damaged-1" in board.node.output and board.people() == everyone
-        assert [each.read_bytes() for each in copies.damaged(board.path)] == [first]
+        assert [each.read_bytes() for each in recovery.damaged_copies(board.path)] == [first]
 
         # Nothing is left of it this time, not even the tombstones: hearing those again deletes the copies.
         board.node.signal(signal.SIGSTOP)
@@ -196,7 +196,7 @@ def gallery_damaged_in_a_fleet(folder, seed, quick):
         assert peer.operator.ask("forget", person="Walker-0.")["status"] == "ok"
         del everyone["Walker-0."]
         board.boot()
-        eventually(lambda: board.people() == everyone and not copies.every(board.path))
+        eventually(lambda: board.people() == everyone and not recovery.all_copies(board.path))
         assert b"Walker-0." not in board.on_card() and b"Gone-before." not in board.on_card()
     return (
         f"Set aside and reported, at the start and while running; {people} people came back from the fleet, "
@@ -215,9 +215,9 @@ def gallery_damaged_alone(folder, seed, quick):
             _overwrite(board.path, 0, random.Random(seed).randbytes(PAGE))
             ruins.append(board.path.read_bytes())
             assert all(words in board.run("people") for words in ["Babbage: 2", "Lovelace: 2"])
-        assert [each.read_bytes() for each in copies.damaged(board.path)] == ruins
+        assert [each.read_bytes() for each in recovery.damaged_copies(board.path)] == ruins
         board.run("forget", "Lovelace")
-        assert b"Lovelace" not in board.on_card() and not copies.every(board.path)
+        assert b"Lovelace" not in board.on_card() and not recovery.all_copies(board.path)
 
         _wipe_table(board.path, "walks")
         assert "Forgot Babbage" in board.run("forget", "Babbage")  # whom only the copy knows
@@ -228,7 +228,7 @@ def gallery_damaged_alone(folder, seed, quick):
         board.boot().status(damaged_copies=1, people=0)
         assert "may have held them, and is deleted" in board.operator.ask("forget", person="Noether")["error"]
         board.status(damaged_copies=0)
-        assert not copies.every(board.path)
+        assert not recovery.all_copies(board.path)
     return (
         "With no fleet, everyone was salvaged from under a destroyed header, and a second copy left the "
         "first alone. `forget` deleted the copies, also for a name that only they knew, or none"
@@ -273,14 +273,14 @@ def gallery_damaged_at_random(folder, seed, quick):
             with Gallery(path) as gallery:
                 found = _contents(gallery)
         except GalleryError:
-            # Its header claims another format, or is gone with the mark, and no node has vouched for it.
+            # Its header claims another format, or is gone with the mark, and no node's lock names it.
             assert at < 100 and size in (1, 8 * PAGE) and path.read_bytes() == ruin
             outcomes[None] += 1
             continue
-        aside = [each.read_bytes() for each in copies.every(path)]
+        aside = [each.read_bytes() for each in recovery.all_copies(path)]
         assert found <= whole, "someone came back, or was changed"
         assert aside == [ruin] or (found == whole and not aside)
-        assert damage.examine(path) is None
+        assert recovery.find_damage(path) is None
         outcomes[bool(aside)] += 1
         kept += [len(found) / len(whole)] * len(aside)
     assert outcomes[True] > trials / 3
@@ -374,7 +374,7 @@ def gallery_in_use(folder, seed, quick):
             event = board.operator.next("event")
             assert (event["id"], event["person"]) == (id_, None) and name.encode() not in board.on_card()
         board.stop()
-        assert damage.examine(board.path) is None and "cannot" not in board.node.output
+        assert recovery.find_damage(board.path) is None and "cannot" not in board.node.output
     return (
         f"A second node was refused. {rounds} people were enrolled, labelled, listed and forgotten from the "
         "command line; the running node named each, and never after `forget`"

@@ -12,7 +12,7 @@ from itertools import count, cycle, islice
 from drills.board import KEY, WALKS, Yard, enrol, sample
 from local_broker import eventually
 
-from edgegait.gallery import copies, damage, replica
+from edgegait.gallery import recovery, replica
 from edgegait.gallery.store import Gallery
 from edgegait.node.rollout import Rollout
 
@@ -115,8 +115,8 @@ class Ordeal:
         """A copy, so that the next node meets the card as the kill left it."""
         shutil.rmtree(self._photo.parent, ignore_errors=True)
         shutil.copytree(self._victim.path.parent, self._photo.parent)
-        self.tally["journal"] += copies.journal_of(self._photo).exists()
-        assert damage.examine(self._photo) is None and not copies.every(self._photo)
+        self.tally["journal"] += recovery.journal_of(self._photo).exists()
+        assert recovery.find_damage(self._photo) is None and not recovery.all_copies(self._photo)
         for reported in self._heard("config"):
             if reported["state"] == "applied":
                 self._version = max(self._version, reported["versions"].get("node", 0))

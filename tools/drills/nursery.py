@@ -21,7 +21,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from edgegait import cli, clock, native
-from edgegait.gallery import patrol, retry
+from edgegait.gallery import database, recovery
 from edgegait.mqtt import link
 from edgegait.mqtt import publish_queue as lane
 from edgegait.mqtt import sync as sharing
@@ -80,7 +80,7 @@ def hurry(factor):
     """Make all that the node does by the clock come so many times as often."""
     origin_s = time.monotonic()
     fast = SimpleNamespace(monotonic=lambda: origin_s + (time.monotonic() - origin_s) * factor)
-    for module in (daemon, station, patrol, sharing, lane):
+    for module in (daemon, station, recovery, sharing, lane):
         module.time = fast
     link.LAST_RETRY_S /= factor
 
@@ -120,8 +120,8 @@ def serve(orders):
         cli.edgegait.get_command(None, name)
     lookout.WalkFinder, lookout.new_report = _Finder, _noted_report
     # These only pass the time.
-    daemon.TICK_S, sharing.REPAIR_WITHIN_S, retry.LAST_PAUSE_S = 0.02, 0.05, 0.2
-    patrol.SECOND_LOOK_S, link.LAST_RETRY_S = 0.2, 1.0
+    daemon.TICK_S, sharing.REPAIR_WITHIN_S, database.LAST_PAUSE_S = 0.02, 0.05, 0.2
+    recovery.RECHECK_S, link.LAST_RETRY_S = 0.2, 1.0
     while (received := socket.recv_fds(orders, MAX_ORDER_BYTES, 2))[0]:
         order, descriptors = pickle.loads(received[0]), received[1]
         if isinstance(order, int):
