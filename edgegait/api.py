@@ -124,8 +124,10 @@ class Engine:
 
     def _open(self, recordings: Iterable[Recording]) -> list[Clip]:
         """All are checked before work on the first begins."""
-        fps = self._config.camera.fps
-        return [each if isinstance(each, Images) else open_clip(os.fspath(each), fps) for each in recordings]
+        camera = self._config.camera
+        return [
+            each if isinstance(each, Images) else open_clip(os.fspath(each), camera) for each in recordings
+        ]
 
     def _scan(self, frames: Iterable[Frame], masks: bool) -> Iterator[Sighting]:
         return scan(frames, self._config.vision, self._config.gait, masks=masks)

@@ -157,7 +157,7 @@ def test_a_picture_is_turned_with_its_colour(module, rotation, corner):
 @pytest.mark.parametrize("stuck", [False, True])
 def test_waiting_is_vouched_for_unless_the_driver_is_stuck(monkeypatch, stuck):
     monkeypatch.setattr(live, "WAITING_TICK_S", 0.01)
-    monkeypatch.setattr(live, "STUCK_S", 0.0 if stuck else 60.0)
+    monkeypatch.setattr(live, "STUCK_S", -0.2 if stuck else 60.0)
     calls, unstuck = [], threading.Event()
 
     class Hung:
@@ -171,7 +171,9 @@ def test_waiting_is_vouched_for_unless_the_driver_is_stuck(monkeypatch, stuck):
             unstuck.wait(0.2)
             unstuck.set()
 
-    source = LiveSource("hung", Hung, on_waiting=lambda: calls.append("waiting"))
+    source = LiveSource(
+        "hung", Hung, CameraSettings(timeout_s=0.1), on_waiting=lambda: calls.append("waiting")
+    )
     with closing(source.frames()) as frames:
         next(frames)
     assert "lost" in calls
@@ -288,4 +290,4 @@ def test_auto_prefers_the_boards_own_camera(tmp_path, monkeypatch, nodes, has_pi
 @pytest.mark.parametrize("name", ["auto", "jetson:1", "gstreamer:rtspsrc user-pw=hunter2"])
 def test_a_camera_is_no_recording(name):
     with pytest.raises(SourceError, match=r"^(auto|jetson:1|gstreamer) is a camera"):
-        open_clip(name, FPS)
+        open_clip(name)

@@ -27,7 +27,10 @@ def number_of(frame):
 
 
 def read(path, fps=25):
-    return [Frame(each.index, each.time_s, each.image.copy()) for each in open_clip(str(path), fps).frames()]
+    return [
+        Frame(each.index, each.time_s, each.image.copy())
+        for each in open_clip(str(path), CameraSettings(fps=fps)).frames()
+    ]
 
 
 @pytest.fixture
@@ -50,7 +53,7 @@ def test_a_video_gives_every_frame_at_its_own_time(tmp_path, ending, fps):
 
 def test_a_video_is_decoded_into_one_buffer(tmp_path):
     write_video(tmp_path / "clip.avi", numbered(5))
-    images = [frame.image for frame in open_clip(str(tmp_path / "clip.avi"), 25).frames()]
+    images = [frame.image for frame in open_clip(str(tmp_path / "clip.avi")).frames()]
     assert all(np.shares_memory(images[0], image) for image in images)
 
 
@@ -76,7 +79,7 @@ def test_a_truncated_video_gives_what_it_holds(tmp_path, capfd):
     write_video(path, numbered(30, (320, 240)))
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     numbers = [number_of(frame) for frame in read(path)]
-    assert 5 < len(numbers) < open_clip(str(path), 25).length_hint
+    assert 5 < len(numbers) < open_clip(str(path)).length_hint
     assert numbers[:-1] == list(range(len(numbers) - 1))
     assert capfd.readouterr() == ("", "")
 
@@ -108,7 +111,7 @@ def test_a_name_is_only_a_name(tmp_path, monkeypatch, name):
 def test_what_is_not_a_video_is_refused_by_name(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(SourceError, match=f"{name} is not a video"):
-        open_clip(str(tmp_path / name), 25)
+        open_clip(str(tmp_path / name))
 
 
 @pytest.mark.parametrize(
@@ -126,7 +129,7 @@ def test_what_is_not_a_video_is_refused_by_name(tmp_path, name, content):
 def test_a_path_with_no_frames_is_refused(tmp_path, monkeypatch, name, cause):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(SourceError, match=cause):
-        open_clip(name, 25)
+        open_clip(name)
 
 
 def test_a_folder_is_counted_as_a_person_would_and_strays_are_passed_over(tmp_path):
@@ -223,7 +226,7 @@ def test_a_decoder_that_is_too_slow_still_delivers(video, clock):
         name, interval_s = "slow", 0.1
 
         def frames(self):
-            for frame in open_clip(video, 25).frames():
+            for frame in open_clip(video).frames():
                 clock.sleep(0.3)
                 yield frame
 

@@ -40,6 +40,8 @@ class Mjpeg(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
         self.end_headers()
         jpeg = cv2.imencode(".jpg", np.full((120, 160, 3), number * LEVEL_STEP, np.uint8))[1].tobytes()
+        if self.path.endswith("squeezed"):
+            jpeg = jpeg[:14] + bytes([0, 3, 0, 2]) + jpeg[18:]  # the pixel shape in its JFIF header
         part = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n" % (len(jpeg), jpeg)
         for _ in frames:
             self.wfile.write(part)
@@ -95,6 +97,12 @@ def test_a_stream_is_read_and_its_name_has_no_password(serve, frames_of):
     frames.close()
     assert source.state == "ended"
     assert "camera" not in [thread.name for thread in threading.enumerate()]
+
+
+@pytest.mark.parametrize(("pixel_aspect", "shape"), [(None, (120, 240)), (1, (120, 160)), (0.5, (240, 160))])
+def test_a_stream_gets_square_pixels(serve, frames_of, pixel_aspect, shape):
+    settings = CameraSettings(source=f"{serve().source}?squeezed", pixel_aspect=pixel_aspect)
+    assert next(frames_of(open_source(settings))).image.shape[:2] == shape
 
 
 def test_mjpeg_is_not_given_the_times_that_ffmpeg_invents(serve):

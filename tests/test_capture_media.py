@@ -10,6 +10,7 @@ from walking import crossing, endings
 
 from edgegait import sim
 from edgegait.capture.source import open_clip
+from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
 
 H264 = "-c:v libx264 -preset ultrafast -crf 18 -pix_fmt yuv420p"
@@ -18,9 +19,11 @@ UNEVEN = r"select=lt(mod(n\,30)\,12)+not(mod(n\,3))"
 SHORT = slice(10, 95)  # frames
 
 
-def answer(path, fps=25, masks=False):
+def answer(path, fps=25, masks=False, **camera):
     """The one walk's direction and cadence, and its mean silhouette."""
-    (sighting,) = endings(open_clip(str(path), fps).frames(), masks, refiner="none")
+    (sighting,) = endings(
+        open_clip(str(path), CameraSettings(fps=fps, **camera)).frames(), masks, refiner="none"
+    )
     walk = sighting.walk
     return walk.trajectory.sideways > 0, walk.rhythm.cadence_hz, walk.silhouettes.mean(0)
 
@@ -59,6 +62,8 @@ def convert(program, original, tmp_path):
         ("h265.mov", H265),
         ("odd.avi", "-vf scale=427:321 -c:v mjpeg -q:v 3"),
         ("uneven.mp4", f"-vf {UNEVEN} -vsync vfr {H264}"),
+        ("narrow.mp4", f"-vf scale=iw*3/4:ih,setsar=4/3 {H264}"),
+        ("flat.mkv", f"-vf scale=iw:ih*3/4,setsar=3/4 {H264}"),
         ("late.ts", f"{H264} -output_ts_offset 5000"),
         ("4k.mp4", f"-vf fps=10,scale=2880:2160:flags=fast_bilinear,pad=3840:2160 {H264}"),
     ],
@@ -72,13 +77,26 @@ def test_a_video_gives_the_same_walk_in_any_form(convert, clean, name, words, ca
     ("stored", "turn"), [("transpose=2", 90), ("hflip,vflip", 180), ("transpose=1", 270)]
 )
 def test_a_phone_may_be_held_any_way_up(convert, clean, stored, turn):
-    path = convert(f"-vf {stored},{UNEVEN} -vsync vfr {H264}", "phone.mov")
+    path = convert(f"-vf {stored},scale=iw*3/4:ih,setsar=4/3,{UNEVEN} -vsync vfr {H264}", "phone.mov")
     content = bytearray(path.read_bytes())
     cos, sin = (round(65536 * part(np.radians(turn))) for part in (np.cos, np.sin))
     matrix = content.rindex(b"tkhd") + 44  # written by hand, since ffmpeg's option for it has changed
     content[matrix : matrix + 20] = np.array([cos, sin, 0, -sin, cos], ">i4").tobytes()
     path.write_bytes(content)
     assert_same(answer(path), clean)
+
+
+@pytest.mark.parametrize(
+    ("stored", "camera"),
+    [
+        ("hflip,vflip", {"rotation": 180}),
+        ("scale=iw*3/4:ih,setsar=1", {"pixel_aspect": 4 / 3}),
+        ("setsar=2", {"pixel_aspect": 1}),
+        ("transpose=2,scale=iw*3/4:ih,setsar=4/3", {"rotation": 90}),
+    ],
+)
+def test_the_settings_turn_and_stretch_a_recording(convert, clean, stored, camera):
+    assert_same(answer(convert(f"-vf {stored} {H264}", "stored.mp4"), **camera), clean)
 
 
 @pytest.mark.parametrize(("name", "words"), [("raw.h264", H264), ("raw.mjpeg", "-q:v 3")])
@@ -92,7 +110,7 @@ def test_times_that_jump_in_a_file_neither_stall_it_nor_spoil_its_pace(convert, 
         for start_s in (100, 9000, 200)
     ]
     (tmp_path / "joined.ts").write_bytes(b"".join(parts))
-    times_s = np.array([frame.time_s for frame in open_clip(str(tmp_path / "joined.ts"), 25).frames()])
+    times_s = np.array([frame.time_s for frame in open_clip(str(tmp_path / "joined.ts")).frames()])
     first, *later = np.diff(times_s.reshape(3, -1))
     assert np.array(later) == pytest.approx(np.array([first, first]), abs=0.002)
     assert times_s[-1] < 20

@@ -8,7 +8,7 @@ from typing import cast
 import cv2
 
 from edgegait.capture.live import Shot
-from edgegait.capture.video import ONE_THREAD, has_codec
+from edgegait.capture.video import ONE_THREAD, has_codec, stated_pixel_aspect
 from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
 from edgegait.types import U8
@@ -18,16 +18,17 @@ JETSON_CSI = "vi-output"  # how the name of a Jetson's sensor begins
 
 
 class _OpenCvCamera:
-    def __init__(self, capture: cv2.VideoCapture, *, stamped: bool) -> None:
+    def __init__(self, capture: cv2.VideoCapture, *, stamped: bool, pixel_aspect: float = 1.0) -> None:
         self._capture = capture
         self._stamped = stamped
+        self._pixel_aspect = pixel_aspect
 
     def read(self, buffer: U8 | None) -> Shot:
         delivered, image = self._capture.read(buffer)
         if not delivered:
             raise SourceError("it stopped sending pictures")
         stamp_s = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 if self._stamped else None
-        return Shot(cast(U8, image), stamp_s)
+        return Shot(cast(U8, image), stamp_s, pixel_aspect=self._pixel_aspect)
 
     def close(self) -> None:
         self._capture.release()
@@ -68,7 +69,7 @@ class NetworkCamera(_OpenCvCamera):
             raise SourceError("no video came from it (check the address, the login and the network)")
         # MJPEG over HTTP carries no times, and FFmpeg invents 25 frames a second for it.
         invented = scheme.lower().startswith("http") and has_codec(capture, "MJPG")
-        super().__init__(capture, stamped=not invented)
+        super().__init__(capture, stamped=not invented, pixel_aspect=stated_pixel_aspect(capture))
 
 
 def _usb_fault(device: Path) -> str:

@@ -21,6 +21,7 @@ class Frame:
     image: U8  # (height, width) grey or (height, width, 3) BGR
     chroma: U8 | None = None  # (2, height / 2, width / 2) U and V, where `image` is a camera's Y plane
     fov_deg: float | None = None  # along the longer side, where the camera's model tells it
+    pixel_aspect: float = 1.0  # a pixel's width over its height; 1 once the frame has left `capture`
 
 
 class Clip(Protocol):

@@ -7,12 +7,13 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import NamedTuple, Protocol, cast
+from typing import NamedTuple, Protocol
 
-import cv2
 import numpy as np
 
 from edgegait.capture.frame import Frame, State
+from edgegait.capture.upright import upright
+from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
 from edgegait.types import U8
 
@@ -26,8 +27,6 @@ WAITING_TICK_S = 1.0
 FROZEN_S = 120.0  # for a picture to stay the same to the last bit; longer than a codec's key frames are apart
 STUCK_S = 30.0  # beyond a camera's own time-outs; a driver that takes this much longer will never return
 
-_TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
-
 log = logging.getLogger(__name__)
 
 
@@ -38,6 +37,7 @@ class Shot(NamedTuple):
     stamp_s: float | None  # by the camera's clock, if it has one
     chroma: U8 | None = None
     fov_deg: float | None = None
+    pixel_aspect: float = 1.0
 
 
 def i420_planes(planes: U8, width: int) -> tuple[U8, U8]:
@@ -83,19 +83,18 @@ class LiveSource:
         self,
         name: str,
         connect: Callable[[], Camera],
+        settings: CameraSettings | None = None,
         *,
-        rotation: int = 0,
-        timeout_s: float = 0.0,
         on_waiting: Callable[[], None] = lambda: None,
         retry_s: tuple[float, float] = RETRY_S,
     ) -> None:
         self.name = name
         self.state: State = "opening"
         self._connect = connect
-        self._turn = _TURNS.get(rotation)
+        self._settings = settings or CameraSettings()
         self._on_waiting = on_waiting
         self._first_retry_s, self._last_retry_s = retry_s
-        self._stuck_s = 2 * timeout_s + STUCK_S  # opening and reading may each time out
+        self._stuck_s = 2 * self._settings.timeout_s + STUCK_S  # opening and reading may each time out
         self._changed = threading.Condition()  # guards the next three; re-entrant, for signal handlers
         self._waiting: deque[Frame] = deque()
         self._spare: list[U8] = []
@@ -163,7 +162,7 @@ class LiveSource:
         while not self._closed:
             with self._changed:
                 buffer = self._spare.pop() if self._spare else None
-            image, stamp_s, chroma, fov_deg = camera.read(buffer)
+            image, stamp_s, chroma, fov_deg, pixel_aspect = camera.read(buffer)
             arrival_s = time.monotonic()
             step_s = max(arrival_s - self._arrival_s, MIN_INTERVAL_S)
             if stamp_s is not None and last_stamp_s is not None:
@@ -173,11 +172,8 @@ class LiveSource:
             self._time_s += step_s
             if self._freeze.holds(image, self._time_s):
                 raise SourceError(f"its picture has not changed for {FROZEN_S:g} s")
-            if self._turn is not None:
-                image = cast(U8, cv2.rotate(image, self._turn))
-                if chroma is not None:
-                    chroma = np.stack([cv2.rotate(plane, self._turn) for plane in chroma])
-            self._offer(Frame(self._index, self._time_s, image, chroma, fov_deg))
+            frame = Frame(self._index, self._time_s, image, chroma, fov_deg, pixel_aspect)
+            self._offer(upright(frame, self._settings))
             self._index += 1
 
     def _offer(self, frame: Frame) -> None:

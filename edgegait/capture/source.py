@@ -15,6 +15,7 @@ from edgegait.capture.images import Folder
 from edgegait.capture.live import Camera, LiveSource
 from edgegait.capture.pi import PiCamera
 from edgegait.capture.playback import Playback
+from edgegait.capture.upright import UprightClip
 from edgegait.capture.video import Video
 from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
@@ -45,14 +46,8 @@ def open_source(settings: CameraSettings, on_waiting: Callable[[], None] = lambd
     `on_waiting` is as in `LiveSource`.
     """
     if not is_camera(settings.source):
-        return Playback(open_clip(settings.source, settings.fps), loop=settings.loop)
-    return LiveSource(
-        without_password(settings.source),
-        connector(settings),
-        rotation=settings.rotation,
-        timeout_s=settings.timeout_s,
-        on_waiting=on_waiting,
-    )
+        return Playback(open_clip(settings.source, settings), loop=settings.loop)
+    return LiveSource(without_password(settings.source), connector(settings), settings, on_waiting=on_waiting)
 
 
 def connector(settings: CameraSettings) -> Callable[[], Camera]:
@@ -70,15 +65,15 @@ def connector(settings: CameraSettings) -> Callable[[], Camera]:
     return partial(UsbCamera if is_usb(name) else NetworkCamera, settings)
 
 
-def open_clip(name: str, fps: float) -> Clip:
-    """A video or image folder, checked as far as its first frame. `fps` serves where it has no times."""
-    path = Path(name)
+def open_clip(name: str, settings: CameraSettings | None = None) -> Clip:
+    """A video or image folder, checked as far as its first frame. The settings turn and stretch it."""
+    path, settings = Path(name), settings or CameraSettings()
     try:
         name.encode()  # OpenCV crashes on any other name, and no event could carry it
         if name and path.is_dir():
-            return Folder(name, fps)
+            return UprightClip(Folder(name, settings.fps), settings)
         if path.is_file():
-            return Video(name, fps)
+            return UprightClip(Video(name, settings.fps), settings)
     except UnicodeEncodeError:
         raise SourceError(f"the name {without_password(name)!a} is not UTF-8: rename it") from None
     except OSError as error:

@@ -9,6 +9,7 @@ from typing import Any, cast
 import cv2
 
 from edgegait.capture.frame import Frame
+from edgegait.config.stages import MAX_PIXEL_ASPECT
 from edgegait.errors import SourceError
 from edgegait.types import U8
 
@@ -41,6 +42,14 @@ def has_codec(capture: cv2.VideoCapture, code: str) -> bool:
     return int(capture.get(cv2.CAP_PROP_FOURCC)) == cv2.VideoWriter.fourcc(*code)
 
 
+def stated_pixel_aspect(capture: cv2.VideoCapture) -> float:
+    """A pixel's width over its height in the decoded picture, or 1 if no plausible one is stated."""
+    across, down = capture.get(cv2.CAP_PROP_SAR_NUM), capture.get(cv2.CAP_PROP_SAR_DEN)
+    if capture.get(cv2.CAP_PROP_ORIENTATION_AUTO) and capture.get(cv2.CAP_PROP_ORIENTATION_META) % 180 == 90:
+        across, down = down, across
+    return across / down if down > 0 and 1 / MAX_PIXEL_ASPECT <= across / down <= MAX_PIXEL_ASPECT else 1.0
+
+
 class Video:
     """A video file, turned upright. One that is damaged or cut short yields what can be decoded."""
 
@@ -65,6 +74,7 @@ class Video:
         capture = self._open()
         try:
             time_s, offset_s, reached_s = -self.interval_s, 0.0, 0.0
+            pixel_aspect = stated_pixel_aspect(capture)
             for index, image in enumerate(_decode(capture)):
                 stamp_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 if self._stamped else 0
                 step_s = stamp_s + offset_s - time_s
@@ -73,7 +83,7 @@ class Video:
                 if stamp_s and not -MAX_JITTER_S < step_s < MAX_PAUSE_S:
                     offset_s = time_s - stamp_s
                 reached_s = max(reached_s, stamp_s, time_s)
-                yield Frame(index, time_s, image)
+                yield Frame(index, time_s, image, pixel_aspect=pixel_aspect)
         finally:
             capture.release()
         if reached_s + 2 * self.interval_s < WHOLE_SHARE * self._stated_s:

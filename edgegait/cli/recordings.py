@@ -40,7 +40,7 @@ AZIMUTHS_DEG = (20, 70)  # outside these the azimuth hardly depends on the lens
 def segment(path: str, out: Path, replace: bool) -> None:
     """Write the foreground of each frame of PATH to DIR/000000.png and so on, white on black."""
     config = options.config()
-    clip = open_clip(path, config.camera.fps)
+    clip = open_clip(path, config.camera)
     watcher, written = Watcher(config.vision), 0
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -83,7 +83,7 @@ def render(path: str, out: Path, replace: bool, azimuth: float, masks: bool) -> 
     """
     config = options.config()
     output.check_writable(out, ".mp4")
-    clip = open_clip(path, config.camera.fps)
+    clip = open_clip(path, config.camera)
     if out.exists() and out.samefile(path):
         raise EdgegaitError(f"{out} is the recording itself: choose another --out")
     if out.exists() and not replace:  # recordings end in .mp4 too
@@ -108,7 +108,7 @@ def render(path: str, out: Path, replace: bool, azimuth: float, masks: bool) -> 
 def lens(paths: tuple[str, ...], azimuth: float | None, masks: bool) -> None:
     """Find the field of view of the camera that took each PATH, from walks that come nearer or go away."""
     config = options.config()
-    clips = [open_clip(path, config.camera.fps) for path in paths]
+    clips = [open_clip(path, config.camera) for path in paths]
     fit, focals, count = Lens(structs.replace(config.gait, fov_deg=None)), [], 0
     with output.reading(clips) as frames:
         walks = (walk for clip in clips for walk in _usable_walks(clip, frames(clip), config, masks=masks))
@@ -143,7 +143,7 @@ def inspect_(path: str, out: Path, masks: bool) -> None:
 
     config = options.config()
     output.check_writable(out, ".html")
-    clip = open_clip(path, config.camera.fps)
+    clip = open_clip(path, config.camera)
     recogniser = load_recogniser(config.match)
     finder = WalkFinder(config.vision, config.gait, masks=masks)
     with options.gallery_to_read(config) as gallery:

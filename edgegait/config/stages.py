@@ -6,6 +6,8 @@ from msgspec import Meta
 
 from edgegait.types import Point, Polygon, Section
 
+MAX_PIXEL_ASPECT = 4.0
+
 
 class CameraSettings(Section, frozen=True):
     """Where the frames come from."""
@@ -19,8 +21,13 @@ class CameraSettings(Section, frozen=True):
         ),
     ] = "auto"
     rotation: Annotated[
-        Literal[0, 90, 180, 270], Meta(description="Degrees clockwise that turn a camera's picture upright.")
+        Literal[0, 90, 180, 270],
+        Meta(description="Degrees clockwise that turn the picture upright, live or recorded."),
     ] = 0
+    pixel_aspect: Annotated[
+        Annotated[float, Meta(ge=1 / MAX_PIXEL_ASPECT, le=MAX_PIXEL_ASPECT)] | None,
+        Meta(description="A pixel's width over its height, before rotation. Unset: as the stream states."),
+    ] = None
     loop: Annotated[bool, Meta(description="Play a video or folder again when it ends.")] = False
     fps: Annotated[
         float,

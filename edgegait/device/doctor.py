@@ -96,7 +96,7 @@ def _check_kernels() -> Finding:
 
 def _sample(settings: CameraSettings) -> _Sample:
     if not is_camera(settings.source):
-        clip = open_clip(settings.source, settings.fps)
+        clip = open_clip(settings.source, settings)
         image, fps = next(clip.frames()).image, 1 / clip.interval_s
     else:
         with closing(connector(settings)()) as camera:

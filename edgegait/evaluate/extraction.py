@@ -50,7 +50,7 @@ class Passage:
 def extract(entry: Entry, config: Config, *, masks: bool = False) -> list[Passage]:
     """One for each of the entry's passes. Pictures of two tones are silhouettes even without `masks`."""
     try:
-        clip = open_clip(str(entry.path), config.camera.fps)
+        clip = open_clip(str(entry.path), config.camera)
     except SourceError as error:
         # Published data sets have empty folders. Any other fault is the user's to mend.
         if not entry.path.is_dir() or any(entry.path.iterdir()):

@@ -25,9 +25,7 @@ def run(inputs):
         for size, more in ((320, 240), []), ((640, 480), [WHOLE, VisionSettings()]):
             colour = [
                 replace(frame, image=cv2.resize(frame.image, size, interpolation=cv2.INTER_AREA))
-                for frame in itertools.islice(
-                    open_clip(str(video), 25).frames(), 40 if inputs.quick else FRAMES
-                )
+                for frame in itertools.islice(open_clip(str(video)).frames(), 40 if inputs.quick else FRAMES)
             ]
             grey = [replace(frame, image=cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY)) for frame in colour]
             ratios += [*_ratios(grey, LEAN), *_ratios(colour, LEAN, *more)]
