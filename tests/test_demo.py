@@ -28,7 +28,7 @@ def demo(tmp_path):
 def test_it_names_three_people_and_not_the_stranger_and_leaves_nothing(demo, tmp_path):
     out, err = demo.communicate(timeout=PATIENCE_S)
     assert demo.returncode == 0, out + err
-    assert re.findall(r"^  (.+?) +match +\1 ", out, re.MULTILINE) == list(script.CAST)
+    assert re.findall(r"^  (.+?) +match +\1 ", out, re.MULTILINE) == list(script.PEOPLE)
     assert re.search("A stranger +unknown", out)
     assert [line for line in err.splitlines() if "kernels" not in line] == []
     assert list(tmp_path.iterdir()) == []
@@ -42,7 +42,7 @@ def test_it_tidies_up_when_it_is_stopped(demo, tmp_path):
 
 
 def test_it_fails_when_the_node_is_wrong(monkeypatch):
-    monkeypatch.setattr(script, "CAST", {"Ada": 1})
+    monkeypatch.setattr(script, "PEOPLE", {"Ada": 1})
     monkeypatch.setattr(script, "STRANGER", 1)  # who is Ada, so that one of the two answers must be wrong
     with pytest.raises(EdgegaitError, match="the node was wrong about"):
-        script.perform(Config(), print)
+        script.run_demo(Config(), print)

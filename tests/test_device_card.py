@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from edgegait import files
 from edgegait.admin.certificates import new_authority, new_server
 from edgegait.cli import edgegait
 from edgegait.config.load import load_config, read_values
-from edgegait.device import card, files
+from edgegait.device import card
 from edgegait.device.board import Board
 from edgegait.device.boot import install_config
 from edgegait.errors import EdgegaitError

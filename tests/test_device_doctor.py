@@ -15,7 +15,7 @@ from edgegait.config.node import MqttSettings
 from edgegait.config.stages import CameraSettings, VisionSettings
 from edgegait.device import card, doctor
 from edgegait.device.board import Board
-from edgegait.device.network import check_broker
+from edgegait.device.doctor import check_broker
 
 ROOMY = Board("", "1", 1_000_000, 1_000_000)
 SMALL = ["--set", "camera.width=160", "--set", "camera.height=120", "--set", "vision.refiner=none"]

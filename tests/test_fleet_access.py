@@ -2,6 +2,7 @@
 
 import signal
 import stat
+import subprocess
 from itertools import takewhile
 
 import pytest
@@ -58,51 +59,51 @@ class Card(Site):
         return self._config
 
 
-def written(estate, user):
+def written(credentials, user):
     """The topics on which the broker passes on this user's messages."""
-    with Client(estate.login(user), ["none"]) as client:
+    with Client(credentials.login(user), ["none"]) as client:
         for topic in TOPICS:
             client.publish(topic, user.encode(), retained=True)
         client.flush()
-    found = retained(estate.login(access.OPERATOR), "#")
-    with Client(estate.login(access.HOME_ASSISTANT), ["homeassistant/#"]) as hub:
+    found = retained(credentials.login(access.OPERATOR), "#")
+    with Client(credentials.login(access.HOME_ASSISTANT), ["homeassistant/#"]) as hub:
         hub.publish("homeassistant/end", b"")
         found |= {each.topic: each.payload for each in takewhile(lambda it: it.payload, hub.messages(30))}
     return {topic for topic, payload in found.items() if payload == user.encode()}
 
 
 def test_who_may_write_what(folder):
-    estate = Credentials.load(folder)
+    credentials = Credentials.load(folder)
     own = {GATE[leaf] for leaf in LEAVES.split() if not leaf.startswith("request")}
     shared = {f"edgegait/gallery/{place}/x" for place in ("gate", "@people", "@people/x")}
-    assert written(estate, "gate") == own | shared | {discovery_topic("homeassistant", GATE)}
-    assert written(estate, access.VIEWER) == set()
+    assert written(credentials, "gate") == own | shared | {discovery_topic("homeassistant", GATE)}
+    assert written(credentials, access.VIEWER) == set()
     allowed = {topic for topic in TOPICS if topic.endswith("request/enroll") or topic.startswith("home")}
-    assert written(estate, access.HOME_ASSISTANT) == allowed
+    assert written(credentials, access.HOME_ASSISTANT) == allowed
 
 
 def test_who_may_read_what(folder):
-    estate = Credentials.load(folder)
-    assert written(estate, access.OPERATOR) == TOPICS
+    credentials = Credentials.load(folder)
+    assert written(credentials, access.OPERATOR) == TOPICS
     viewer = load_config(folder / "viewer.toml").mqtt
     assert set(retained(viewer, "#")) == {
         each for each in TOPICS if each.endswith(("/alert", "/status", "/availability"))
     }
-    read = set(retained(estate.login("gate"), "#"))
+    read = set(retained(credentials.login("gate"), "#"))
     assert {each for each in read if "hall" in each} == {"edgegait/gallery/hall/x"}
     assert read >= {GATE["request/forget"], "edgegait/config/all", "edgegait/key/gate"}
 
 
 def test_only_a_node_speaks_as_itself_to_a_peer_and_only_the_face_login_sends_faces(folder):
-    estate = Credentials.load(folder)
+    credentials = Credentials.load(folder)
     topics = ["edgegait/pair/hall/gate", "edgegait/pair/gate/hall", GATE["fused"], GATE["shortlist"]]
     topics += [GATE["face"], "frigate/tracked_object_update"]
     for user in ("gate", "hall", access.FACES, "dör.1"):
-        with Client(estate.login(user), ["none"]) as client:
+        with Client(credentials.login(user), ["none"]) as client:
             for topic in topics:
                 client.publish(topic, user.encode(), retained=True)
             client.flush()
-    read = {user: retained(estate.login(user), "#") for user in ("gate", "hall", access.FACES)}
+    read = {user: retained(credentials.login(user), "#") for user in ("gate", "hall", access.FACES)}
     assert read["gate"] == {topics[1]: b"hall"} | dict.fromkeys(topics[4:], access.FACES.encode())
     assert read["hall"] == {topics[0]: b"gate", topics[5]: access.FACES.encode()}
     assert read[access.FACES] == {GATE["shortlist"]: b"gate", topics[5]: access.FACES.encode()}
@@ -133,6 +134,20 @@ def test_the_files_are_private_and_a_second_run_only_adds(folder):
     assert "other files" in cli("fleet", "init", folder.parent, code=1)
 
 
+def test_git_ignores_the_secrets(tmp_path, program):
+    def git(*words):
+        return subprocess.check_output([program("git"), "-C", tmp_path, *words], text=True)
+
+    git("init", "-q")
+    (tmp_path / "settings.toml").touch()
+    cli("fleet", "init", tmp_path / "new", "--broker", "mqtts://localhost", "--node", "gate")
+    cli("fleet", "init", tmp_path / "older", "--broker", "mqtts://localhost")
+    (tmp_path / "older" / ".gitignore").unlink()  # as 0.1.0 left it
+    cli("fleet", "init", tmp_path / "older", "--node", "gate")
+    git("add", "--all")
+    assert git("ls-files").split() == ["settings.toml"]
+
+
 def test_logins_and_rules_for_a_broker_that_exists(tmp_path, stopped_mosquitto):
     broker, words = tmp_path / "own" / "broker", ["--broker", stopped_mosquitto.url, "--node", "gate"]
     cli("fleet", "init", tmp_path / "own", "--existing", "mosquitto", *words)
@@ -152,7 +167,7 @@ def test_revoke_shuts_out_a_card_and_the_others_carry_on(folder, stopped_mosquit
     monkeypatch.setattr(sharing, "REPAIR_WITHIN_S", 0.2)
     stolen, running, off = (Card(folder, node) for node in NODES)
     before, operator = Credentials.load(folder), ("--config", folder / "operator.toml", "fleet")
-    steward = before.login(access.OPERATOR)
+    shared_gallery = before.login(access.OPERATOR)
     stolen.enrol("Ada", ADA)
     with running.node(idle=BLANK):
         with stolen.node():
@@ -161,13 +176,13 @@ def test_revoke_shuts_out_a_card_and_the_others_carry_on(folder, stopped_mosquit
         stopped_mosquitto.signal(signal.SIGHUP)
         eventually(lambda: "synced, key 2" in cli(*operator, "status"))
         running.enrol("Bob", BOB, [0])
-        eventually(lambda: len(retained(steward, "edgegait/gallery/@people/#")) == 4)
+        eventually(lambda: len(retained(shared_gallery, "edgegait/gallery/@people/#")) == 4)
         (folder / "push.toml").write_text("enroll.walks = 3")
         assert "applied on hall." in cli(*operator, "push", folder / "push.toml")
     with pytest.raises(BrokerError, match="refused the login"):
         retained(stolen.config().mqtt)
     old = SyncFormat("edgegait", before.keys[0])
-    assert not any(old.unpack(Message(*each), dict) for each in retained(steward).items())
+    assert not any(old.unpack(Message(*each), dict) for each in retained(shared_gallery).items())
     with off.node():
         eventually(lambda: off.people() == {"Ada": 2, "Bob": 1})
     stopped_mosquitto.stop()  # killed, so it loses the new key, which the node must remember

@@ -6,7 +6,18 @@ from pathlib import Path
 import edgegait
 
 PACKAGE = Path(edgegait.__file__).parent
-BASE = {"__init__", "__version__", "clock", "config", "errors", "events", "names", "payload", "types"}
+BASE = {
+    "__init__",
+    "__version__",
+    "clock",
+    "config",
+    "errors",
+    "events",
+    "files",
+    "names",
+    "payload",
+    "types",
+}
 FLOW = ["native", "capture", "vision", "gait", "match", "gallery", "pipeline", "mqtt", "fusion", "node"]
 # What each part may import, besides itself and the base.
 ALLOWED = {

@@ -9,7 +9,7 @@ from node_rig import ADA, BOB, KEY, Site, cli, retained
 
 from edgegait import names
 from edgegait import payload as wire
-from edgegait.admin import credentials as estate
+from edgegait.admin import credentials
 from edgegait.config import alerts, toml
 from edgegait.config import load as config
 from edgegait.config import node as settings
@@ -32,7 +32,7 @@ STATED = {
     "Names in such a message": fusion.MAX_LISTED,
     "Size of a config file": toml.MAX_FILE_BYTES,
     "Nesting of lists and tables": wire.MAX_DEPTH,
-    "Size of any message, on a broker from `fleet init`": estate.MAX_PACKET_BYTES,
+    "Size of any message, on a broker from `fleet init`": credentials.MAX_PACKET_BYTES,
     f"Requests to a node in any {RATE_WINDOW_S} s": MAX_REQUESTS,
     "Requests that wait for their replies": MAX_WAITING_REQUESTS,
     "Walks that one `enroll` request collects": settings.MAX_WALKS,

@@ -54,14 +54,14 @@ def named(kind):
 
 @pytest.mark.parametrize("kind", TYPES, ids=named)
 def test_a_value_comes_back_exactly_and_damage_is_refused_clearly(kind):
-    shelf = SyncFormat("edgegait", FleetKey(1, "k" * 32))
+    sync_format = SyncFormat("edgegait", FleetKey(1, "k" * 32))
 
     @settings(max_examples=8)
     @given(values_of(kind), json_values, st.binary(max_size=8))
     def check(value, other, junk):
         payload = msgspec.json.encode(value)
         assert decode(payload, kind) == value
-        assert shelf.unpack(shelf.pack("topic", value), kind) == value
+        assert sync_format.unpack(sync_format.pack("topic", value), kind) == value
         rng = random.Random(payload)
         for damaged in (
             junk,

@@ -43,7 +43,7 @@ def test_two_processes_mend_a_cut_library_with_one_build_and_never_import_numba(
     results = [process.communicate() for process in [start(tmp_path), start(tmp_path)]]
     assert [out for out, _ in results] == ["96 False\n"] * 2
     assert sum("building" in errors for _, errors in results) == 1
-    assert cache.is_whole(library)
+    assert cache.is_intact(library)
     assert start(tmp_path, PATH="").communicate() == ("96 False\n", "")
 
 

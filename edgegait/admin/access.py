@@ -1,4 +1,4 @@
-"""Who may do what, as Mosquitto's files say it."""
+"""Mosquitto's access rules and password file."""
 
 import base64
 import hashlib

@@ -15,36 +15,38 @@ VALID_FOR = timedelta(days=20 * 365)
 
 
 @dataclass(frozen=True, slots=True)
-class Pair:
+class KeyPair:
     """A certificate and its private key, in PEM."""
 
     certificate: str
     key: str
 
 
-def new_authority() -> Pair:
+def new_authority() -> KeyPair:
     key = ec.generate_private_key(ec.SECP256R1())
     name = _name("edgegait authority")
     # Digital signature, then signing certificates and revocation lists; nothing else.
     usage = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
-    draft = _draft(name, key).add_extension(x509.BasicConstraints(True, 0), True).add_extension(usage, True)
-    return _signed(draft.issuer_name(name), key, key)
+    builder = (
+        _builder(name, key).add_extension(x509.BasicConstraints(True, 0), True).add_extension(usage, True)
+    )
+    return _signed(builder.issuer_name(name), key, key)
 
 
-def new_server(authority: Pair, host: str) -> Pair:
+def new_server(authority: KeyPair, host: str) -> KeyPair:
     """For the host, and for the loopback interface, where the broker's own machine reaches it."""
     signer = serialization.load_pem_private_key(authority.key.encode(), None)
     assert isinstance(signer, ec.EllipticCurvePrivateKey)
     key = ec.generate_private_key(ec.SECP256R1())
     names = map(_alternative_name, dict.fromkeys([host, "localhost", "127.0.0.1", "::1"]))
-    draft = (
-        _draft(_name("edgegait broker"), key)
+    builder = (
+        _builder(_name("edgegait broker"), key)
         .issuer_name(x509.load_pem_x509_certificate(authority.certificate.encode()).subject)
         .add_extension(x509.BasicConstraints(False, None), True)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), False)
         .add_extension(x509.SubjectAlternativeName(list(names)), False)
     )
-    return _signed(draft, key, signer)
+    return _signed(builder, key, signer)
 
 
 def _name(text: str) -> x509.Name:
@@ -58,7 +60,7 @@ def _alternative_name(host: str) -> x509.GeneralName:
         return x509.DNSName(host.encode("idna").decode())
 
 
-def _draft(subject: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
+def _builder(subject: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
     return (
         x509.CertificateBuilder()
         .subject_name(subject)
@@ -71,10 +73,10 @@ def _draft(subject: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.Certific
 
 
 def _signed(
-    draft: x509.CertificateBuilder, key: ec.EllipticCurvePrivateKey, signer: ec.EllipticCurvePrivateKey
-) -> Pair:
+    builder: x509.CertificateBuilder, key: ec.EllipticCurvePrivateKey, signer: ec.EllipticCurvePrivateKey
+) -> KeyPair:
     issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
-    certificate = draft.add_extension(issuer, False).sign(signer, hashes.SHA256())
+    certificate = builder.add_extension(issuer, False).sign(signer, hashes.SHA256())
     pem = serialization.Encoding.PEM
     private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    return Pair(certificate.public_bytes(pem).decode(), private.decode())
+    return KeyPair(certificate.public_bytes(pem).decode(), private.decode())

@@ -1,4 +1,4 @@
-"""The operator's side of the broker, with the same settings and rules as a node."""
+"""A blocking MQTT client for commands, with the same settings and TLS rules as a node."""
 
 import logging
 import queue
@@ -51,19 +51,19 @@ class Client:
 
     def publish(self, topic: str, payload: bytes, *, retained: bool = False) -> None:
         """Waits only while many messages are unacknowledged."""
-        if self._with_room(MAX_UNACKNOWLEDGED // 2).publish(Message(topic, payload, retained)) is None:
+        if self._await_room(MAX_UNACKNOWLEDGED // 2).publish(Message(topic, payload, retained)) is None:
             raise self._not_taking()
 
     def flush(self) -> None:
         """Return once the broker has acknowledged all that was published."""
-        self._with_room(0)
+        self._await_room(0)
 
     def catch_up(self, *, whole: bool = False) -> Iterator[Message]:
-        """All that was retained or sent before this call, which a marker follows.
+        """Yields all that was retained or sent before this call, by publishing a marker and awaiting it.
 
-        A login that may not write gets no marker back, so a silence ends it too, unless it must be `whole`.
+        A read-only login never gets its marker back, so silence also ends the wait. With `whole` it raises.
         """
-        self._with_room(0).subscribe([self._marker])
+        self._await_room(0).subscribe([self._marker])
         self.publish(self._marker, b"")
         self.flush()
         for message in self.messages(CONNECT_TIMEOUT_S if whole else SILENCE_S):
@@ -85,7 +85,7 @@ class Client:
             while True:
                 yield self._unread.get(timeout=timeout_s)
 
-    def _with_room(self, unacknowledged: int) -> Connection:
+    def _await_room(self, unacknowledged: int) -> Connection:
         connection = self._link.connection
         if connection is None or not connection.await_acknowledgements(unacknowledged, CONNECT_TIMEOUT_S):
             raise self._not_taking()

@@ -5,16 +5,15 @@ import os
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from edgegait.admin import access
-from edgegait.admin import shared_gallery as steward
-from edgegait.admin.certificates import Pair, new_authority, new_server
+from edgegait import files
+from edgegait.admin import access, shared_gallery
+from edgegait.admin.certificates import KeyPair, new_authority, new_server
 from edgegait.config.node import LEVEL, FleetSettings, MqttSettings, Secret
 from edgegait.errors import FleetError
 from edgegait.gallery.records import MAX_ENROLMENT_BYTES
@@ -25,6 +24,7 @@ from edgegait.mqtt.sync_format import FleetKey, SyncFormat, cleared, envelope
 from edgegait.payload import MessageError, decode
 
 SECRETS = "fleet.json"
+GITIGNORE = "# Everything in this folder is secret.\n*\n"
 MAX_QUEUED = 1_000_000  # Mosquitto's 1,000 would cut short a gallery's index, and a subscriber's backlog
 # A node holds a whole message in memory before it can refuse it, so only the broker can spare it a huge one.
 MAX_PACKET_BYTES = 2 * MAX_ENROLMENT_BYTES
@@ -39,12 +39,14 @@ class Credentials(msgspec.Struct):
     kind: Kind
     mqtt: MqttSettings  # what every login has in common
     discovery_prefix: str
-    keys: Annotated[list[FleetKey], Meta(min_length=1)]  # the newest last; older ones open what is left
+    keys: Annotated[
+        list[FleetKey], Meta(min_length=1)
+    ]  # newest last; older ones open messages not yet re-sealed
     passwords: dict[str, str]
     node_keys: dict[NodeId, Secret] = {}
     revoked: list[NodeId] = []
-    authority: Pair | None = None
-    server: Pair | None = None
+    authority: KeyPair | None = None
+    server: KeyPair | None = None
 
     def __post_init__(self) -> None:
         if missing := {*access.ROLES, *self.node_keys} - self.passwords.keys():
@@ -53,21 +55,23 @@ class Credentials(msgspec.Struct):
             raise ValueError("what logins have in common names no file")
 
     @classmethod
-    def found(cls, kind: Kind, mqtt: MqttSettings, discovery_prefix: str) -> "Credentials":
+    def create(cls, kind: Kind, mqtt: MqttSettings, discovery_prefix: str) -> "Credentials":
         """With new secrets. Of `mqtt`, only the broker's address, authority and prefix count."""
         broker = broker_from(mqtt)
         common = MqttSettings(str(broker), mqtt.prefix, ca=mqtt.ca, allow_unencrypted=mqtt.allow_unencrypted)
-        estate = cls(
+        credentials = cls(
             kind, common, discovery_prefix, [_new_key(1)], {role: _secret() for role in access.ROLES}
         )
         if kind == "new":
             if broker.tls is None:
                 raise FleetError("a new broker has TLS: write mqtts://, or give --existing")
-            estate.authority = new_authority()
-            estate.move(mqtt)
+            credentials.authority = new_authority()
+            credentials.set_broker(mqtt)
         elif mqtt.ca_file:
-            estate.mqtt = replace(common, ca=Path(mqtt.ca_file).expanduser().read_text("ascii", "ignore"))
-        return estate
+            credentials.mqtt = replace(
+                common, ca=Path(mqtt.ca_file).expanduser().read_text("ascii", "ignore")
+            )
+        return credentials
 
     @classmethod
     def load(cls, folder: Path) -> "Credentials":
@@ -80,8 +84,8 @@ class Credentials(msgspec.Struct):
         except MessageError as error:
             raise FleetError(f"{folder / SECRETS} is damaged: {error}") from None
 
-    def move(self, mqtt: MqttSettings) -> None:
-        """Give the broker this address. Our own gets a certificate for it, from the same authority."""
+    def set_broker(self, mqtt: MqttSettings) -> None:
+        """Change the broker's address. One that `fleet init` set up gets a new certificate."""
         broker = broker_from(mqtt)
         self.mqtt = replace(self.mqtt, broker=str(broker))
         if self.authority is not None:
@@ -119,12 +123,14 @@ class Credentials(msgspec.Struct):
         *old, new = (SyncFormat(prefix, key) for key in self.keys)
         envelopes = [envelope(prefix, node, key, self.keys[-1]) for node, key in self.node_keys.items()]
         left = [cleared(topic) for node in self.revoked for topic in self._retained_for(node)]
-        steward.rekey(self.login(access.OPERATOR), old, new, [*envelopes, *left])
+        shared_gallery.rekey(self.login(access.OPERATOR), old, new, [*envelopes, *left])
 
     def save(self, folder: Path) -> None:
         """Every file is private, and replaced whole. The secrets go first: the rest comes from them."""
         try:
             _write(folder / SECRETS, msgspec.json.format(msgspec.json.encode(self)).decode())
+            if not (folder / ".gitignore").exists():
+                _write(folder / ".gitignore", GITIGNORE)
             for name, text in [*self._client_files(), *self._broker_files(folder.resolve() / "broker")]:
                 _write(folder / name, text)
             for node in self.revoked:
@@ -221,10 +227,4 @@ def _toml(**tables: Mapping[str, object]) -> str:
 
 def _write(path: Path, text: str) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if path.is_file() and path.read_bytes() == text.encode():
-        return
-    with NamedTemporaryFile(dir=path.parent, delete=False) as draft:  # made with mode 0600
-        draft.write(text.encode())
-        draft.flush()
-        os.fsync(draft.fileno())
-    Path(draft.name).replace(path)
+    files.write(path, text.encode(), 0o600)

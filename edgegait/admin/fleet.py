@@ -33,22 +33,24 @@ class NodeView(msgspec.Struct):
     config: Reported | None = None
 
 
-class Console:
-    """A context manager. Once entered it holds all that is retained, and `listen` keeps that fresh."""
+class Fleet:
+    """A context manager. Once entered it holds the nodes' retained messages, and `poll` keeps that fresh."""
 
-    def __init__(self, settings: MqttSettings, more: Sequence[str] = (), *, read_only: bool = False) -> None:
+    def __init__(
+        self, settings: MqttSettings, extra_topics: Sequence[str] = (), *, read_only: bool = False
+    ) -> None:
         self._read_only = read_only
         self.prefix = settings.prefix
         everyone = Topics(self.prefix, "+")
         leaves = "availability", "status", "config", "response/+"
-        self.client = Client(settings, [*(everyone[leaf] for leaf in leaves), *more])
+        self.client = Client(settings, [*(everyone[leaf] for leaf in leaves), *extra_topics])
         self.nodes: dict[str, NodeView] = {}
-        self.others: dict[str, Message] = {}  # the latest on each topic of `more`
+        self.extra_messages: dict[str, Message] = {}  # the latest on each of `extra_topics`
 
-    def __enter__(self) -> "Console":
+    def __enter__(self) -> "Fleet":
         with ExitStack() as on_failure:
             for message in on_failure.enter_context(self.client).catch_up(whole=not self._read_only):
-                self._note(message)
+                self._receive(message)
             on_failure.pop_all()
         return self
 
@@ -64,21 +66,21 @@ class Console:
                 f"the node {node!r} is {'offline' if node in self.nodes else 'not known to the broker'}"
             )
 
-    def listen(self) -> list[tuple[str, Response]]:
-        """Take in what has come, after a short wait if nothing has. Returns the replies among it."""
-        return [reply for message in self.client.batch(POLL_S) if (reply := self._note(message))]
+    def poll(self) -> list[tuple[str, Response]]:
+        """Read the waiting messages, or wait briefly for one. Returns the replies among them."""
+        return [reply for message in self.client.batch(POLL_S) if (reply := self._receive(message))]
 
     def ask(
         self, nodes: Collection[str], request: Request, timeout_s: float = REPLY_TIMEOUT_S
     ) -> Iterator[tuple[str, Response]]:
-        """Each node's replies as they come. The last of each is `ok` or `error`, even if it is silent."""
+        """Yields replies as they come. Each node's last is `ok` or `error`; a timeout is an `error`."""
         request = replace(request, transaction=new_id())
         payload = msgspec.json.encode(request)
         for node in nodes:
             self.client.publish(Topics(self.prefix, node)[f"request/{_COMMAND_OF[type(request)]}"], payload)
         waiting, deadline_s = set(nodes), time.monotonic() + timeout_s
         while waiting and time.monotonic() < deadline_s:
-            for node, response in self.listen():
+            for node, response in self.poll():
                 if node in waiting and response.transaction == request.transaction:
                     if response.status == "progress":
                         remaining_s = data_of(node, response, Progress).remaining_s
@@ -90,14 +92,14 @@ class Console:
             yield node, Response("error", error=f"no answer within {timeout_s:g} s")
 
     def result(self, node: str, request: Request, kind: type[T]) -> T:
-        """The data of one node's `ok`."""
+        """Ask one node, and return the data of its final reply."""
         self.require_online(node)
         *_, (_, response) = self.ask([node], request)
         return data_of(node, response, kind)
 
-    def _note(self, message: Message) -> tuple[str, Response] | None:
+    def _receive(self, message: Message) -> tuple[str, Response] | None:
         if not message.topic.startswith(root := f"{self.prefix}/node/"):
-            self.others[message.topic] = message
+            self.extra_messages[message.topic] = message
             return None
         node, _, leaf = message.topic.removeprefix(root).partition("/")
         if leaf.startswith("response/"):

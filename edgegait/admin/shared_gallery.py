@@ -1,4 +1,4 @@
-"""What an operator who holds the fleet key does to the shared gallery, whether or not any node is on."""
+"""Erases from, and re-encrypts, the shared gallery on the broker. It needs the fleet key, but no node."""
 
 from collections.abc import Iterable, Iterator
 
@@ -11,14 +11,14 @@ from edgegait.mqtt.sync_format import SyncFormat, cleared
 AUTHOR = "@operator"  # no node can have this id
 
 
-def erase(settings: MqttSettings, shelf: SyncFormat, name: str) -> bool:
+def erase(settings: MqttSettings, sync_format: SyncFormat, name: str) -> bool:
     """Leave tombstones for a name's ids, and clear their messages. False if the broker has no such name."""
-    with Client(settings, [shelf.index]) as client:
-        index = map(shelf.listing, client.catch_up(whole=True))
+    with Client(settings, [sync_format.index]) as client:
+        index = map(sync_format.listing, client.catch_up(whole=True))
         listings = [each for each in index if each and each.label.name == name]
         for listing in listings:
             for id_ in (*listing.enrolments, listing.label.person):
-                _send(client, shelf.erasing(AUTHOR, Erasure(id_, listing.label.person)))
+                _send(client, sync_format.erasing(AUTHOR, Erasure(id_, listing.label.person)))
         client.flush()
     return bool(listings)
 
@@ -36,9 +36,9 @@ def rekey(
 
 def _resealed(messages: Iterable[Message], old: list[SyncFormat], new: SyncFormat) -> Iterator[Message]:
     for message in messages:
-        # What no key opens is cleared, whatever it claims: a stolen card could leave it to stall the nodes.
+        # A message that no key opens is cleared: a stolen card could have left it to stall the nodes.
         if message.payload and new.unpack(message, dict) is None:
-            value = next(filter(None, (shelf.unpack(message, dict) for shelf in old)), None)
+            value = next(filter(None, (sync_format.unpack(message, dict) for sync_format in old)), None)
             yield new.pack(message.topic, value) if value else cleared(message.topic)
 
 

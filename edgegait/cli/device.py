@@ -38,7 +38,7 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @options.broker
 @click.option("--json", "as_json", is_flag=True, help="Print each finding as a line of JSON.")
 def doctor(as_json: bool) -> None:
-    """Try the camera, the kernels and the broker, measure this board, and say how to mend what fails."""
+    """Try the camera, the kernels and the broker, measure this board, and say how to fix what fails."""
     from edgegait.device.doctor import examine
 
     config, board = options.config(), Board.at()

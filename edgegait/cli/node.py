@@ -39,7 +39,7 @@ def demo() -> None:
     It needs no camera or network, and uses a gallery of its own that it removes afterwards. Of the config,
     it takes only the vision, gait and match tables.
     """
-    from edgegait.demo.script import perform  # a node must not load the demo's broker
+    from edgegait.demo.script import run_demo  # a node must not load the demo's broker
 
-    logging.getLogger("edgegait").setLevel(logging.WARNING)  # the node's log would interrupt the story
-    perform(options.config(), print)
+    logging.getLogger("edgegait").setLevel(logging.WARNING)  # the node's log would clutter the demo's output
+    run_demo(options.config(), print)

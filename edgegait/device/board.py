@@ -15,7 +15,7 @@ ID_DIGITS = 8
 
 @dataclass(frozen=True, slots=True)
 class Board:
-    """What the firmware and the kernel say of it."""
+    """The model, serial number and memory, as the firmware and the kernel report them."""
 
     model: str
     serial: str
@@ -28,7 +28,7 @@ class Board:
         memory = dict(line.split()[:2] for line in (root / "proc/meminfo").read_text().splitlines())
         return cls(
             model=_text(tree / "model"),
-            # The board's before the system's, which a card that was copied after its first boot shares.
+            # The board's serial first, since cards that were cloned after a boot share a machine id.
             serial=_text(tree / "serial-number") or _text(root / "etc/machine-id") or socket.gethostname(),
             memory_mib=int(memory["MemTotal:"]) // 1024,
             available_mib=int(memory["MemAvailable:"]) // 1024,

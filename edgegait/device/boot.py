@@ -1,4 +1,4 @@
-"""Before each start: from the card's config to the node's.
+"""Before each start, turns the config on the card's boot partition into the one that the node runs.
 
 The private folder holds the card's last good values with their secrets, the files that they name, and
 the config that the node runs: those values over the board's profile.
@@ -13,12 +13,13 @@ from urllib.parse import urlsplit
 
 import tomlkit
 
+from edgegait import files
 from edgegait.capture.address import is_camera, without_password
 from edgegait.capture.source import open_source
 from edgegait.config.load import as_tables, flatten, from_tables, read_values
 from edgegait.config.pushed import BUILT_IN_MODELS
 from edgegait.config.toml import read_tables
-from edgegait.device import card, files
+from edgegait.device import card
 from edgegait.device.board import Board
 from edgegait.errors import ConfigError, EdgegaitError
 from edgegait.gait.view.lens import homography_of
@@ -26,7 +27,7 @@ from edgegait.match.parameters import load_parameters
 from edgegait.mqtt.broker import broker_from
 
 GALLERY = "/var/lib/edgegait/gallery.db"
-HIDDEN = ("/boot", "/home")  # from the node, by its sandbox
+HIDDEN = ("/boot", "/home")  # the service's sandbox hides these from the node
 LAST_GOOD, CONFIG = "card.toml", "edgegait.toml"
 PRIVATE_MODE = 0o640  # the folder passes on its group, which is the node's
 NOTE_MODE = 0o644
@@ -43,7 +44,7 @@ edgegait could not use its settings:
 
 {consequence}
 Passwords and keys in that file stay readable there until it is accepted.
-Mend it and start the node again. This note then goes away.
+Fix it and start the node again. This note then goes away.
 """
 
 log = logging.getLogger(__name__)
@@ -52,32 +53,32 @@ Values = dict[str, object]
 
 
 def install_config(boot: Path, private: Path, profiles: Path, board: Board) -> None:
-    """The node is left with a config whatever the card holds. A refusal is raised after that."""
+    """Always leaves the node a config. If the card's is refused, the error is raised afterwards."""
     base = {"node.id": board.node_id, "gallery.path": GALLERY}
     defaults = base | read_values(profiles / f"{board.profile}.toml")
     # Unchecked, since a release that was rolled back may have left keys that this one does not know.
     stored = dict(flatten(read_tables(private / LAST_GOOD))) if (private / LAST_GOOD).exists() else {}
     try:
         file = card.find(boot)
-        values, private_keys = _accept(file, private, defaults, stored) if file.exists() else (stored, {})
+        values, private_keys = _read_card(file, private, defaults, stored) if file.exists() else (stored, {})
     except EdgegaitError as error:
         _save(private / CONFIG, defaults | stored)
-        _clear_out(private, stored)
+        _delete_unused_pem_files(private, stored)
         consequence = "with the last good settings" if stored else "with its defaults, and no broker"
         note = REFUSAL.format(cause=error, consequence=f"The node runs {consequence}.")
         files.write(boot / card.ERROR_NAME, note.encode(), NOTE_MODE)
         raise
     _save(private / LAST_GOOD, values)
     _save(private / CONFIG, defaults | values)
-    _clear_out(private, values)
+    _delete_unused_pem_files(private, values)
     if file.exists():
         _hide_secrets(file, values, private_keys)
     (boot / card.ERROR_NAME).unlink(missing_ok=True)
     log.info("this is node %s, with the profile %s", (defaults | values)["node.id"], board.profile)
 
 
-def _accept(file: Path, private: Path, defaults: Values, stored: Values) -> tuple[Values, dict[str, Path]]:
-    """The card's values once all that can be tried has passed, and the card's files that hold a key."""
+def _read_card(file: Path, private: Path, defaults: Values, stored: Values) -> tuple[Values, dict[str, Path]]:
+    """The card's checked values, and those of its files that hold a private key."""
     values = {key: value for key, value in card.read(file, stored).items() if value is not None}
     if stored and not values:  # a save that failed must not cost the only copy of the secrets
         raise ConfigError(f"{file} holds no settings: write them again, or delete it to keep the last ones")
@@ -94,11 +95,11 @@ def _accept(file: Path, private: Path, defaults: Values, stored: Values) -> tupl
         values[key] = str(copy)
         if PRIVATE_KEY in content and given.is_relative_to(file.parent.resolve()):
             private_keys[key] = given
-    _try_out(defaults | values)
+    _check_startable(defaults | values)
     return values, private_keys
 
 
-def _try_out(values: Values) -> None:
+def _check_startable(values: Values) -> None:
     """Raise now what would keep the node from starting. Nothing here opens a camera or a connection."""
     config = from_tables(as_tables(values))
     if config.mqtt.broker is not None:
@@ -147,7 +148,7 @@ def _save(file: Path, values: Values) -> None:
     files.write(file, (HEADER + tomlkit.dumps(dict(sorted(tables.items())))).encode(), PRIVATE_MODE)
 
 
-def _clear_out(private: Path, values: Values) -> None:
+def _delete_unused_pem_files(private: Path, values: Values) -> None:
     for copy in private.glob("[0-9a-f]" * 16 + ".pem"):
         if str(copy) not in values.values():
             copy.unlink()

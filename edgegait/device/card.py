@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 import tomlkit
 
+from edgegait import files
 from edgegait.config.load import SETTINGS, check_tables, flatten, tidy_key
 from edgegait.config.toml import read_tables
-from edgegait.device import files
 from edgegait.errors import ConfigError
 
 BOOT_FOLDER = Path("/boot/firmware")
@@ -21,7 +21,7 @@ MODE = 0o600  # where the folder is not on FAT
 
 
 def find(folder: Path) -> Path:
-    """The config's path, which need not exist. Letter case is FAT's business."""
+    """The config's path, which need not exist. FAT ignores letter case by itself."""
     proper, notepads = folder / NAME, folder / NOTEPADS_NAME
     if not notepads.exists():
         return proper
@@ -33,7 +33,7 @@ def find(folder: Path) -> Path:
 def read(file: Path, stored: Mapping[str, object] | None) -> dict[str, object]:
     """The checked values under their dotted keys, with the stored one wherever the file asks for it.
 
-    Away from the node nobody knows what is `stored`, and such keys are left out.
+    `stored` is None on any machine but the node, and such keys are then left out.
     """
     tables = read_tables(file)
     try:
@@ -74,7 +74,7 @@ def edit(file: Path, values: Mapping[str, object]) -> None:
 
 
 def as_toml(value: object) -> object:
-    """A checked value in TOML's own types, which have no word for an unset field of an alert rule."""
+    """A checked value in TOML's own types, which have no null for an unset field of an alert rule."""
     value = msgspec.to_builtins(value)
     if isinstance(value, dict):
         return {name: as_toml(each) for name, each in value.items() if each is not None}

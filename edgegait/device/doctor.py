@@ -2,26 +2,34 @@
 
 import importlib.util
 import resource
+import socket
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from pathlib import Path
+from typing import Literal
 
+import msgspec
 import numpy as np
 
 from edgegait import native
+from edgegait.admin.client import CONNECT_TIMEOUT_S, Client
 from edgegait.capture.address import is_camera, without_password
 from edgegait.capture.pi import load_picamera2
 from edgegait.capture.source import connector, open_clip
+from edgegait.clock import clock_is_set
 from edgegait.config.load import Config
+from edgegait.config.node import MqttSettings
 from edgegait.config.stages import CameraSettings
 from edgegait.device import card
 from edgegait.device.board import Board
-from edgegait.device.finding import Finding
-from edgegait.device.network import check_broker, check_clock
-from edgegait.errors import EdgegaitError, SourceError
+from edgegait.errors import BrokerError, EdgegaitError, SourceError
 from edgegait.gait.finder import WalkFinder
+from edgegait.mqtt.broker import Broker, broker_from
+from edgegait.mqtt.protocol import Layer
 from edgegait.sim import Person, crossing
 
 APTS_PICAMERA2 = Path("/usr/lib/python3/dist-packages/picamera2")
@@ -32,7 +40,28 @@ MIN_SHARE_OF_FPS = 0.8
 DARKEST_LEVEL = 20
 MAX_LOAD = 0.7  # of one core; matching and a second walker need the rest
 SPARE_MIB = 24
-LIGHTER = 'Set vision.refiner = "none", or lower camera.width and camera.height.'
+ADVICE_LESS_LOAD = 'Set vision.refiner = "none", or lower camera.width and camera.height.'
+RENEW_DAYS = 30
+DAY_S = 86400
+
+_WRONG_NAME = "Write in mqtt.broker a name that the certificate lists, or issue one with this name."
+# By OpenSSL's X509_V_ERR codes.
+_CERTIFICATE_ADVICE = {
+    9: "This board's clock is behind: give it a time server, or set it with `sudo date -s`.",
+    10: "Renew the broker's certificate, unless this board's clock is wrong.",
+    62: _WRONG_NAME,
+    64: _WRONG_NAME,
+}
+_UNKNOWN_AUTHORITY = "Give the authority that signed it as mqtt.ca_file, or run `edgegait provision` again."
+
+
+class Finding(msgspec.Struct, frozen=True):
+    """The result of one check. `warning` means that the node works, but worse than it could."""
+
+    check: str
+    result: Literal["ok", "warning", "failed", "skipped"]
+    detail: str
+    advice: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +84,7 @@ def examine(config: Config, board: Board, boot: Path = card.BOOT_FOLDER) -> Iter
     try:
         sample = _sample(config.camera)
     except SourceError as error:
-        advice = "Mend that or camera.source. If a node has the camera open, use `sudo edgegait doctor`."
+        advice = "Fix that or camera.source. If a node has the camera open, use `sudo edgegait doctor`."
         yield Finding("camera", "failed", f"{without_password(config.camera.source)}: {error}", advice)
         yield Finding("frame rate", "skipped", "there are no pictures")
     else:
@@ -67,7 +96,7 @@ def examine(config: Config, board: Board, boot: Path = card.BOOT_FOLDER) -> Iter
     else:
         yield Finding("speed", "skipped", "there are no kernels")
     yield _check_memory(board)
-    yield check_clock()
+    yield _check_clock()
     yield from check_broker(config.mqtt)
 
 
@@ -137,7 +166,7 @@ def _check_speed(config: Config, size: tuple[int, int], fps: float) -> Finding:
     try:
         finder = WalkFinder(config.vision, config.gait)
     except EdgegaitError as error:
-        return Finding("speed", "failed", str(error), "Mend the [vision] table of the config.")
+        return Finding("speed", "failed", str(error), "Fix the [vision] table of the config.")
     spent_s = 0.0
     for frame in scene.frames():
         before_s = time.process_time()
@@ -147,7 +176,7 @@ def _check_speed(config: Config, size: tuple[int, int], fps: float) -> Finding:
     load = frame_s * fps
     detail = f"{1000 * frame_s:.1f} ms a frame with one walker at {width}x{height}, {load:.0%} of a core"
     if load > MAX_LOAD:
-        return Finding("speed", "failed" if load > 1 else "warning", detail, LIGHTER)
+        return Finding("speed", "failed" if load > 1 else "warning", detail, ADVICE_LESS_LOAD)
     return Finding("speed", "ok", detail)
 
 
@@ -156,8 +185,74 @@ def _check_memory(board: Board) -> Finding:
     used_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     detail = f"these checks took {used_mib} MiB, of the {board.available_mib} that were free"
     if used_mib + SPARE_MIB > board.available_mib:
-        return Finding("memory", "failed", detail, f"Stop other programs. {LIGHTER}")
+        return Finding("memory", "failed", detail, f"Stop other programs. {ADVICE_LESS_LOAD}")
     if CONTROLLERS.exists() and "memory" not in CONTROLLERS.read_text().split():
         advice = "Reboot, if tools/install has just added cgroup_enable=memory to cmdline.txt."
         return Finding("memory", "warning", f"{detail}, but the kernel enforces no limits", advice)
     return Finding("memory", "ok", detail)
+
+
+def _check_clock() -> Finding:
+    now = f"{datetime.now(timezone.utc):%Y-%m-%d %H:%M} UTC"
+    if clock_is_set():
+        return Finding("clock", "ok", f"{now}, set by a time server")
+    advice = "Let it reach one (NTP= in /etc/systemd/timesyncd.conf), or events will carry wrong times."
+    return Finding("clock", "warning", f"{now}, which no time server has confirmed", advice)
+
+
+def check_broker(settings: MqttSettings) -> Iterator[Finding]:
+    """TLS first and by itself, since the MQTT client says less of why a handshake failed."""
+    if settings.broker is None:
+        yield Finding("tls", "skipped", "there is no broker")
+        yield Finding("broker", "warning", "none is set, so events are only printed", "Set mqtt.broker.")
+        return
+    try:
+        broker = broker_from(settings)
+    except BrokerError as error:
+        yield Finding("tls", "skipped", "the broker's settings are refused")
+        yield Finding("broker", "failed", str(error), "Fix the [mqtt] table of the config.")
+        return
+    try:
+        connection = socket.create_connection((broker.host, broker.port), CONNECT_TIMEOUT_S)
+    except OSError as error:
+        advice = "Check mqtt.broker, this board's network, and that the broker listens beyond its own host."
+        yield Finding("tls", "skipped", "the broker is out of reach")
+        yield Finding("broker", "failed", f"cannot reach {broker}: {error.strerror or error}", advice)
+        return
+    with connection:
+        tls = _check_tls(broker, connection, settings.allow_unencrypted)
+    yield tls
+    yield Finding("broker", "skipped", "TLS failed") if tls.result == "failed" else _log_in(broker, settings)
+
+
+def _check_tls(broker: Broker, connection: socket.socket, remote: bool) -> Finding:
+    if broker.tls is None:
+        if remote:
+            advice = "Use mqtts://. `edgegait fleet init` makes the certificates."
+            return Finding("tls", "warning", "it is off, so names and the login travel in clear", advice)
+        return Finding("tls", "ok", "not needed, since the broker is on this host")
+    try:
+        with broker.tls.wrap_socket(connection, server_hostname=broker.host) as secured:
+            version, certificate = secured.version(), secured.getpeercert() or {}
+    except ssl.SSLCertVerificationError as error:
+        advice = _CERTIFICATE_ADVICE.get(error.verify_code, _UNKNOWN_AUTHORITY)
+        return Finding(
+            "tls", "failed", f"the broker's certificate is refused: {error.verify_message}", advice
+        )
+    except OSError as error:
+        advice = f"Check that port {broker.port} speaks TLS, and whether it wants a client's certificate."
+        return Finding("tls", "failed", f"the handshake failed: {error.strerror or error}", advice)
+    days = int((ssl.cert_time_to_seconds(str(certificate["notAfter"])) - time.time()) // DAY_S)
+    detail = f"{version}, with a certificate that lasts {days} more days"
+    if days < RENEW_DAYS:
+        return Finding("tls", "warning", detail, "Renew the broker's certificate.")
+    return Finding("tls", "ok", detail)
+
+
+def _log_in(broker: Broker, settings: MqttSettings) -> Finding:
+    try:
+        with Client(settings, [Layer("all").topic(settings.prefix)]):
+            return Finding("broker", "ok", f"{broker} lets {broker.username or 'anyone'} in")
+    except BrokerError as error:
+        advice = "Check mqtt.username and mqtt.password, and that the broker has reloaded its logins."
+        return Finding("broker", "failed", str(error), advice)

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 
+from edgegait import files
 from edgegait.admin.credentials import Credentials
 from edgegait.config.load import read_values
-from edgegait.device import card, files
+from edgegait.device import card
 from edgegait.errors import ConfigError
 
 # Whatever the card had of these belongs to another login, or another fleet.
@@ -37,10 +38,10 @@ def provision(boot: Path, fleet: Path, node: str, more: Mapping[str, object]) ->
         raise ConfigError(f"{boot} is not a folder: name the card's boot partition, where it is mounted")
     file = card.find(boot)
     if file.exists():
-        # A slip in the rest would otherwise show only once the card is in a board on a wall.
+        # Checked now, since a mistake in its other settings would otherwise show only at boot.
         card.read(file, stored=None)
     try:
-        # The node can wipe only the file that it finds, not this one. Windows cannot replace an open file.
+        # The old file may hold secrets, which the node could not wipe. Windows cannot replace an open file.
         with files.wiping(file) if file.exists() and os.name == "posix" else nullcontext():
             card.edit(file, values)
         (boot / card.ERROR_NAME).unlink(missing_ok=True)

@@ -11,7 +11,7 @@ KERNEL_MODULES = (
     "edgegait.match.kernels",
     "edgegait.match.methods.kernels",
 )
-_BUILD_MODULES = ("edgegait.native.dialect", "edgegait.native.entry", "edgegait.native.compiler")
+_BUILD_MODULES = ("edgegait.native.dialect", "edgegait.native.compiler")
 _CPU_FIELDS = ("flags", "model name", "Features", "CPU implementer", "CPU part")
 _DIGEST_BYTES = 32
 
@@ -42,7 +42,7 @@ def store(path: Path, library: bytes) -> None:
     partial.replace(path)
 
 
-def is_whole(path: Path) -> bool:
+def is_intact(path: Path) -> bool:
     """Whether the library is there and undamaged. Loading a damaged one would crash the process."""
     content = path.read_bytes() if path.is_file() else b""
     return hashlib.sha256(content[:-_DIGEST_BYTES]).digest() == content[-_DIGEST_BYTES:]

@@ -48,7 +48,7 @@ def _find(allow_jit: bool) -> dict[str, Kernel]:
     if sys.platform == "linux":
         path = cache.library_path()
         try:
-            if cache.is_whole(path) or _build(path):
+            if cache.is_intact(path) or _build(path):
                 return _open(path)
         except OSError as error:
             raise KernelError(
@@ -70,7 +70,7 @@ def _build(path: Path) -> bool:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with path.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not cache.is_whole(path):
+        if not cache.is_intact(path):
             log.warning("building the kernels for this CPU; this happens once")
             # The child shares the lock, so it stays held if only this process is killed.
             child = subprocess.run(

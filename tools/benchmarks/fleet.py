@@ -46,47 +46,45 @@ LEAN = "vision.refiner=none"
 
 def run(inputs):
     count, alerts = (20, 200) if inputs.quick else (500, 1000)
-    with _Fleet([f"n{number}" for number in range(count)]) as fleet:
-        yield from _scale(fleet, inputs.samples[0])
-    with _Fleet(["gate"]) as fleet, fleet.console() as console:
-        inputs.gallery(fleet.gallery("gate"), inputs.people[0])
-        worker = fleet.worker(["gate"])
-        until(console, ["gate"], lambda _: listed(console) == inputs.people[0])
-        with fleet.subscriber("alert") as heard:
+    with _Rig([f"n{number}" for number in range(count)]) as rig:
+        yield from _scale(rig, inputs.samples[0])
+    with _Rig(["gate"]) as rig, rig.fleet() as fleet:
+        inputs.gallery(rig.gallery("gate"), inputs.people[0])
+        worker = rig.worker(["gate"])
+        until(fleet, ["gate"], lambda _: listed(fleet) == inputs.people[0])
+        with rig.subscriber("alert") as heard:
             _tell(worker, "alert", alerts, ALERT_INTERVAL_S)
             heard.wait_for(alerts)
     late_ms = 1000 * np.percentile([at_s - float(event["source"]) for at_s, event in heard.values()], 99)
     yield f"Decision to subscriber, 99th percentile of {len(heard):,} alerts", f"{late_ms:.1f} ms", "50 ms"
 
 
-def _scale(fleet, samples):
-    nodes = fleet.nodes
-    workers = [fleet.worker(nodes[at : at + NODES_A_PROCESS]) for at in range(0, len(nodes), NODES_A_PROCESS)]
-    with fleet.console() as console:
-        until(console, nodes, lambda view: view.status.sharing == "synced")
+def _scale(rig, samples):
+    nodes = rig.nodes
+    workers = [rig.worker(nodes[at : at + NODES_A_PROCESS]) for at in range(0, len(nodes), NODES_A_PROCESS)]
+    with rig.fleet() as fleet:
+        until(fleet, nodes, lambda view: view.status.sharing == "synced")
         desired = Desired(1, {"enroll": {"walks": 3}, "gait": {"min_height": 40}})
-        console.client.publish(
-            Layer("all").topic(console.prefix), msgspec.json.encode(desired), retained=True
-        )
-        took_s = until(console, nodes, lambda view: view.config.versions == {"all": 1})
+        fleet.client.publish(Layer("all").topic(fleet.prefix), msgspec.json.encode(desired), retained=True)
+        took_s = until(fleet, nodes, lambda view: view.config.versions == {"all": 1})
         yield f"{len(nodes)} nodes take a pushed config", f"{took_s:.1f} s", "5 s"
-        until(console, nodes, lambda view: view.config.state == "applied")
+        until(fleet, nodes, lambda view: view.config.state == "applied")
 
-        with Gallery(fleet.gallery(nodes[0])) as gallery:
+        with Gallery(rig.gallery(nodes[0])) as gallery:
             gallery.enrol("Ada", samples)
-        took_s = until(console, nodes, lambda view: view.status.people == 1)
+        took_s = until(fleet, nodes, lambda view: view.status.people == 1)
         yield f"A new person reaches {len(nodes)} nodes", f"{took_s:.1f} s", "10 s"
 
-    with fleet.subscriber("event") as heard:
+    with rig.subscriber("event") as heard:
         for worker in workers:
             _tell(worker, "event", EVENTS, 1.0)
         time.sleep(3)
-        fleet.restart()
+        rig.restart()
         began_s = time.monotonic()
-        with fleet.console() as console:
+        with rig.fleet() as fleet:
             # What was retained before the restart says online too, so each node must have spoken since.
             took_s = until(
-                console, nodes, lambda view: view.online and heard.since(view.node, began_s), began_s
+                fleet, nodes, lambda view: view.online and heard.since(view.node, began_s), began_s
             )
         yield f"{len(nodes)} nodes return after a broker restart", f"{took_s:.1f} s", "all"
         heard.wait_for(sent := EVENTS * len(nodes))
@@ -119,7 +117,7 @@ class _Heard(dict):
             time.sleep(0.1)
 
 
-class _Fleet(Rig):
+class _Rig(Rig):
     def worker(self, nodes):
         return self.start(
             [sys.executable, "-c", _CHILD, Path(__file__).parents[1], *map(self.config, nodes)],

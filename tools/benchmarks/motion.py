@@ -41,7 +41,7 @@ def run(inputs):
 
 
 def _measure(inputs, video, size, seconds):
-    with Rig() as rig, rig.console() as console:
+    with Rig() as rig, rig.fleet() as fleet:
         config = rig.folder / "motion.conf"
         config.write_text(CONFIG.format(folder=rig.folder, video=video, fps=FPS, size=size))
         for each in REFINERS:
@@ -50,16 +50,16 @@ def _measure(inputs, video, size, seconds):
         nodes = [
             rig.run(each, video, f"vision.refiner={each}", "mqtt.status_interval_s=5") for each in REFINERS
         ]
-        until(console, REFINERS, lambda view: view.status.camera == "streaming")
+        until(fleet, REFINERS, lambda view: view.status.camera == "streaming")
         time.sleep(SETTLE_S)
         pids = [each.pid for each in (motion, *nodes)]
         before_s, sleeps, began_s = list(map(cpu_s, pids)), _sleeps(motion.pid), time.monotonic()
         time.sleep(seconds)
         took_s = time.monotonic() - began_s
-        console.listen()
+        fleet.poll()
         rates = [
             (_sleeps(motion.pid) - sleeps) / took_s,
-            *(console.nodes[each].status.fps for each in REFINERS),
+            *(fleet.nodes[each].status.fps for each in REFINERS),
         ]
         # One that drops frames would look cheap.
         return [

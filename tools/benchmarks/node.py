@@ -44,18 +44,18 @@ def run(inputs):
 
 def _measure(inputs, video, people, sharing, settings):
     """With sharing, one node hands its people to the broker, and then an empty one takes them all in."""
-    with Rig(["gate", "hall"] if sharing else []) as rig, rig.console() as console:
+    with Rig(["gate", "hall"] if sharing else []) as rig, rig.fleet() as fleet:
         inputs.gallery(rig.gallery("gate"), people)
         for name in ["gate", "hall"] if sharing and people else ["gate"]:
             began_s = time.monotonic()
             node = rig.run(name, video, *settings)
-            start_s = until(console, [name], lambda view: view.status.camera == "streaming", began_s)
+            start_s = until(fleet, [name], lambda view: view.status.camera == "streaming", began_s)
             start_mib = peak_mib(node.pid)
             Path(f"/proc/{node.pid}/clear_refs").write_text("5")  # the peak starts again
-            until(console, [name], lambda view, people=people: view.status.people == people)
-            until(console, [name], lambda _, people=people: not sharing or listed(console) == people)
+            until(fleet, [name], lambda view, people=people: view.status.people == people)
+            until(fleet, [name], lambda _, people=people: not sharing or listed(fleet) == people)
             if people:  # a change builds the next index while the last one serves
-                console.result(name, Forget(name_of(people - 1)), dict)
+                fleet.result(name, Forget(name_of(people - 1)), dict)
                 people -= 1
             time.sleep(3 if inputs.quick else 12)
             later_mib = peak_mib(node.pid)

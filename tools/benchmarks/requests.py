@@ -41,11 +41,11 @@ def run(inputs):
 
 
 def _measure(inputs, people):
-    with Rig(["gate", "hall", "yard"]) as rig, rig.console() as console:
+    with Rig(["gate", "hall", "yard"]) as rig, rig.fleet() as fleet:
         inputs.gallery(rig.gallery("gate"), people)
         for name, what in ("gate", "Sending everyone to the fleet"), ("hall", "Taking everyone in"):
             node = rig.run(name, inputs.walk(), *SETTINGS)
-            until(console, [name], lambda view: view.status.people == listed(console) == people)
+            until(fleet, [name], lambda view: view.status.people == listed(fleet) == people)
             yield what, Cost(cpu_s(node.pid, main_thread=False), peak_mib(node.pid))
             if name == "gate":
                 node.terminate()
@@ -53,7 +53,7 @@ def _measure(inputs, people):
 
         def cost(work, *arguments):
             before_s = cpu_s(node.pid, main_thread=False)
-            work(console, *arguments)
+            work(fleet, *arguments)
             time.sleep(SETTLE_S)
             return Cost(cpu_s(node.pid, main_thread=False) - before_s, peak_mib(node.pid))
 
@@ -65,20 +65,20 @@ def _measure(inputs, people):
             yield f"A push of {name}", cost(_push, Desired(version, config))
 
 
-def _ask(console, request):
-    *_, (_, response) = console.ask(["hall"], request, PATIENCE_S)
+def _ask(fleet, request):
+    *_, (_, response) = fleet.ask(["hall"], request, PATIENCE_S)
     assert response.status == "ok", response
 
 
-def _cancel(console):
-    next(console.ask(["hall"], requests.Enroll("Alan")))
-    _ask(console, requests.Cancel())
+def _cancel(fleet):
+    next(fleet.ask(["hall"], requests.Enroll("Alan")))
+    _ask(fleet, requests.Cancel())
 
 
-def _push(console, desired):
-    console.client.publish(Layer("all").topic(console.prefix), msgspec.json.encode(desired), retained=True)
-    until(console, ["hall"], lambda view: view.config.versions.get("all") == desired.version)
-    until(console, ["hall"], lambda view: view.config.state == "applied")
+def _push(fleet, desired):
+    fleet.client.publish(Layer("all").topic(fleet.prefix), msgspec.json.encode(desired), retained=True)
+    until(fleet, ["hall"], lambda view: view.config.versions.get("all") == desired.version)
+    until(fleet, ["hall"], lambda view: view.config.state == "applied")
 
 
 def _operate(rig):

@@ -11,7 +11,7 @@ from local_broker import Mosquitto
 
 from edgegait.admin.access import OPERATOR
 from edgegait.admin.credentials import Credentials
-from edgegait.admin.fleet import Console
+from edgegait.admin.fleet import Fleet
 from edgegait.config.node import MqttSettings
 from edgegait.mqtt.protocol import PEOPLE
 
@@ -28,10 +28,10 @@ class Rig(ExitStack):
         self.broker = self.enter_context(Mosquitto(scratch))
         if nodes:
             address = MqttSettings(self.broker.url.replace("mqtt:", "mqtts:"))
-            estate = Credentials.found("new", address, "homeassistant")
-            estate.add(nodes)
-            estate.save(self.folder)
-            self.operator = estate.login(OPERATOR)
+            credentials = Credentials.create("new", address, "homeassistant")
+            credentials.add(nodes)
+            credentials.save(self.folder)
+            self.operator = credentials.login(OPERATOR)
             self.start_broker()
         else:
             (self.folder / "nodes").mkdir(parents=True)
@@ -47,9 +47,9 @@ class Rig(ExitStack):
     def gallery(self, node):
         return self.config(node).with_suffix(".db")
 
-    def console(self):
-        """Its `others` are the listings of the people on the broker."""
-        return Console(self.operator, [f"{self.operator.prefix}/gallery/{PEOPLE}/+"])
+    def fleet(self):
+        """The operator's view. Its `extra_messages` are the listings of the people on the broker."""
+        return Fleet(self.operator, [f"{self.operator.prefix}/gallery/{PEOPLE}/+"])
 
     def start(self, command, **more):
         process = self.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL, **more))
@@ -63,19 +63,19 @@ class Rig(ExitStack):
         return self.start([*EDGEGAIT, *login, *(f"--set={each}" for each in settings), "run", *words])
 
 
-def listed(console):
+def listed(fleet):
     """How many people the broker holds."""
-    return sum(bool(message.payload) for message in console.others.values())
+    return sum(bool(message.payload) for message in fleet.extra_messages.values())
 
 
-def until(console, nodes, condition, began_s=None):
+def until(fleet, nodes, condition, began_s=None):
     """The seconds until the condition had held for every node."""
     began_s, waiting = began_s or time.monotonic(), set(nodes)
     while waiting:
         assert time.monotonic() - began_s < PATIENCE_S, (
             f"{len(waiting)} of {len(nodes)} nodes never got there"
         )
-        console.listen()
-        views = (console.nodes.get(node) for node in waiting)
+        fleet.poll()
+        views = (fleet.nodes.get(node) for node in waiting)
         waiting -= {view.node for view in views if view and view.status and view.config and condition(view)}
     return time.monotonic() - began_s

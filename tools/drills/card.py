@@ -347,7 +347,7 @@ def kernel_cache_damaged(folder, seed, quick):
             capture_output=True,
             text=True,
         )
-    assert done.returncode == 0 and "building the kernels" in done.stderr and cache.is_whole(library), (
+    assert done.returncode == 0 and "building the kernels" in done.stderr and cache.is_intact(library), (
         done.stderr
     )
     return (

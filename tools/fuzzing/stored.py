@@ -68,10 +68,10 @@ def recording(data, folder):
 
 def shared(data, folder):
     """A listing, an enrolment and a tombstone, as a node with the fleet's key might seal them."""
-    shelf = SyncFormat("edgegait", FleetKey(1, "k" * 32))
-    assert shelf.unpack(Message("topic", b"EG1\0\0\0\1" + data), Listing) is None
+    sync_format = SyncFormat("edgegait", FleetKey(1, "k" * 32))
+    assert sync_format.unpack(Message("topic", b"EG1\0\0\0\1" + data), Listing) is None
     listing, bundle, erasure = (
-        shelf.unpack(shelf.pack("topic", part), kind)
+        sync_format.unpack(sync_format.pack("topic", part), kind)
         for part, kind in zip(_parts(data), (Listing, Bundle, Erasure), strict=True)
     )
     labels = {listing.label.person: listing.label} if listing else {}
@@ -136,17 +136,17 @@ def _archive_end():
 
 def fleet_secrets(data, folder):
     (folder / SECRETS).write_bytes(data)
-    estate = Credentials.load(folder)
-    estate.add(["hall"])
-    estate.revoke("hall")
-    assert all(".." not in name.split("/") for name, _ in estate._client_files())
-    list(estate._broker_files(folder))
+    credentials = Credentials.load(folder)
+    credentials.add(["hall"])
+    credentials.revoke("hall")
+    assert all(".." not in name.split("/") for name, _ in credentials._client_files())
+    list(credentials._broker_files(folder))
 
 
 def _estate():
-    estate = Credentials.found("new", MqttSettings("mqtts://localhost"), "homeassistant")
-    estate.add(["gate"])
-    return [msgspec.json.encode(estate)]
+    credentials = Credentials.create("new", MqttSettings("mqtts://localhost"), "homeassistant")
+    credentials.add(["gate"])
+    return [msgspec.json.encode(credentials)]
 
 
 TARGETS = {

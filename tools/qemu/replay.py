@@ -21,7 +21,7 @@ MAX_CALLS = 12  # of each kernel
 
 def record(file):
     from edgegait.config.load import Config
-    from edgegait.demo.script import perform
+    from edgegait.demo.script import run_demo
 
     calls, seen, kept = [], Counter(), Counter()
 
@@ -37,7 +37,7 @@ def record(file):
 
     kernels = vars(native.kernels)
     kernels.update({name: recording(name, kernel) for name, kernel in kernels.items()})
-    perform(Config(), lambda _: None)
+    run_demo(Config(), lambda _: None)
     file.write_bytes(pickle.dumps(calls))
 
 

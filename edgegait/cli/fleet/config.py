@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from edgegait.admin.fleet import Console
+from edgegait.admin.fleet import Fleet
 from edgegait.admin.push import Push
 from edgegait.cli import options
 from edgegait.cli.output import as_json, counted
@@ -68,8 +68,8 @@ def _pushing(group: str | None, node: str | None) -> Iterator[Push]:
     else:
         layer = Layer("all" if node is None else f"node/{options.node_id(node)}")
     settings = options.config().mqtt
-    with Console(settings, [layer.topic(settings.prefix)]) as console:
-        yield Push(console, layer, lambda text: print(printable(text)))
+    with Fleet(settings, [layer.topic(settings.prefix)]) as fleet:
+        yield Push(fleet, layer, lambda text: print(printable(text)))
 
 
 def _send(pushing: Push, tables: Tables, *, canary: int, dry_run: bool, timeout: float | None) -> None:

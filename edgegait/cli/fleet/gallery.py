@@ -7,9 +7,9 @@ from contextlib import suppress
 import click
 import msgspec
 
-from edgegait.admin import shared_gallery as steward
-from edgegait.admin.fleet import Console, data_of, decoded
-from edgegait.admin.push import explained, listed
+from edgegait.admin import shared_gallery
+from edgegait.admin.fleet import Fleet, data_of, decoded
+from edgegait.admin.push import listed, with_causes
 from edgegait.cli import options
 from edgegait.cli.output import as_json, counted, person_line
 from edgegait.cli.process import Stopped, note, printable
@@ -35,18 +35,18 @@ def enroll(
 ) -> None:
     """Enrol PERSON as they walk past a node. Ctrl-C cancels, and stores nothing."""
     request = requests.Enroll(clean_name(person), walks, timeout, tags, expires)
-    with Console(options.config().mqtt) as console:
-        if node is None and len(console.online()) != 1:
-            raise FleetError(f"give --node: {counted(len(console.online()), 'node')} online")
-        console.require_online(node := console.online()[0] if node is None else options.node_id(node))
+    with Fleet(options.config().mqtt) as fleet:
+        if node is None and len(fleet.online()) != 1:
+            raise FleetError(f"give --node: {counted(len(fleet.online()), 'node')} online")
+        fleet.require_online(node := fleet.online()[0] if node is None else options.node_id(node))
         try:
-            for _, response in console.ask([node], request):
+            for _, response in fleet.ask([node], request):
                 if response.status == "progress":
                     now = data_of(node, response, Progress)
                     note(f"{now.walks} of {now.wanted} walks: {now.advice or f'walk past {node}, alone'}")
         except Stopped:
             with suppress(FleetError):
-                console.result(node, requests.Cancel(), object)
+                fleet.result(node, requests.Cancel(), object)
             raise
     done = data_of(node, response, Enrolled)
     print(
@@ -62,26 +62,26 @@ def enroll(
 def forget(person: str) -> None:
     """Erase PERSON from every node and from the broker. Nodes that share catch up when they are next on."""
     config, name = options.config(), clean_name(person)
-    with Console(config.mqtt, [f"{config.mqtt.prefix}/config/#"]) as console:
+    with Fleet(config.mqtt, [f"{config.mqtt.prefix}/config/#"]) as fleet:
         found = False
         if config.fleet.key is not None:
-            shelf = SyncFormat(config.mqtt.prefix, FleetKey(config.fleet.key_epoch, config.fleet.key))
-            found = steward.erase(config.mqtt, shelf, name)
+            sync_format = SyncFormat(config.mqtt.prefix, FleetKey(config.fleet.key_epoch, config.fleet.key))
+            found = shared_gallery.erase(config.mqtt, sync_format, name)
         # Each node is asked too: it may hold walks that it has not shared, and its answer is the proof.
-        online, failed = console.online(), {}
-        for node, response in console.ask(online, requests.Forget(name, missing_ok=True)):
+        online, failed = fleet.online(), {}
+        for node, response in fleet.ask(online, requests.Forget(name, missing_ok=True)):
             if response.status == "error":
                 failed[node] = str(response.error)
             else:
                 found |= data_of(node, response, Erased).walks > 0
-    offline = {node: view.status for node, view in console.nodes.items() if node not in online}
+    offline = {node: view.status for node, view in fleet.nodes.items() if node not in online}
     later = [node for node, status in offline.items() if found and status and status.sharing != "off"]
     failed |= {node: "offline" for node in offline if node not in later}
-    for topic, message in console.others.items():
+    for topic, message in fleet.extra_messages.items():
         if _mentions(decoded(message, object), name):
             note(f"the config on {topic} holds the name: push it twice without, to clear its history too")
     if failed:
-        raise FleetError(f"{name!r} may remain on {explained(failed)}: run this again when they answer")
+        raise FleetError(f"{name!r} may remain on {with_causes(failed)}: run this again when they answer")
     if not found:
         raise nobody_named(name)
     print(f"Forgot {name} on {counted(len(online), 'node')}.")
@@ -98,14 +98,14 @@ def forget(person: str) -> None:
 @click.option("--json", is_flag=True, help="Print one JSON array.")
 def people(node: str | None, json: bool) -> None:
     """List who is enrolled in the shared gallery, and at each node that shares nothing."""
-    with Console(options.config().mqtt) as console:
+    with Fleet(options.config().mqtt) as fleet:
         if node is not None:
-            console.require_online(node := options.node_id(node))
-        nodes = [node] if node else _one_for_each_gallery(console)
-        rolls = {each: data_of(each, reply, Roll) for each, reply in console.ask(nodes, requests.People())}
-    if node is None and (unseen := _out_of_reach(console)):
-        note(f"not listed are the people of {explained(unseen)}")
-    found = [(each, person) for each in nodes for person in rolls[each].people]
+            fleet.require_online(node := options.node_id(node))
+        nodes = [node] if node else _one_for_each_gallery(fleet)
+        answers = {each: data_of(each, reply, Roll) for each, reply in fleet.ask(nodes, requests.People())}
+    if node is None and (unseen := _out_of_reach(fleet)):
+        note(f"not listed are the people of {with_causes(unseen)}")
+    found = [(each, person) for each in nodes for person in answers[each].people]
     if json:
         print(as_json([msgspec.structs.asdict(person) | {"node": each} for each, person in found]))
         return
@@ -135,15 +135,15 @@ def label(person: str, tags: Tags, expires: Expiry) -> None:
 
 def _change(request: requests.Rename | requests.Relabel) -> None:
     """Fails unless every gallery that may hold the person has the change."""
-    with Console(options.config().mqtt) as console:
-        replies = dict(console.ask(_one_for_each_gallery(console), request))
+    with Fleet(options.config().mqtt) as fleet:
+        replies = dict(fleet.ask(_one_for_each_gallery(fleet), request))
     changed = sorted(node for node, reply in replies.items() if reply.status == "ok")
     absent = str(nobody_named(request.person))
     failed = {node: str(reply.error) for node, reply in replies.items() if reply.error not in (None, absent)}
     if changed:
         print(printable(f"Changed {request.person} at {listed(changed)}."))
-    if failed := failed | _out_of_reach(console):
-        raise FleetError(f"nothing was changed at {explained(failed)}")
+    if failed := failed | _out_of_reach(fleet):
+        raise FleetError(f"nothing was changed at {with_causes(failed)}")
     if not changed:
         raise FleetError(absent)
 
@@ -157,17 +157,17 @@ def _mentions(value: object, name: str) -> bool:
     )
 
 
-def _out_of_reach(console: Console) -> dict[str, str]:
-    """The offline nodes that no online node speaks for, each with the cause."""
-    states = {node: view.status.sharing for node, view in console.nodes.items() if view.status}
-    offline = states.keys() - console.online()
+def _out_of_reach(fleet: Fleet) -> dict[str, str]:
+    """The offline nodes whose gallery no online node shares, each with the cause."""
+    states = {node: view.status.sharing for node, view in fleet.nodes.items() if view.status}
+    offline = states.keys() - fleet.online()
     shared = any(states[node] in ("synced", "syncing", "full") for node in states.keys() - offline)
     return {node: "offline" for node in offline if states[node] == "off" or not shared}
 
 
-def _one_for_each_gallery(console: Console) -> Sequence[str]:
+def _one_for_each_gallery(fleet: Fleet) -> Sequence[str]:
     """One online node of those that share, if possible one that has caught up, and all of the others."""
-    states = {node: status.sharing for node in console.online() if (status := console.nodes[node].status)}
+    states = {node: status.sharing for node in fleet.online() if (status := fleet.nodes[node].status)}
     if not states:
         raise FleetError("no node is online")
     alone = [node for node, state in states.items() if state in ("off", "old_key")]

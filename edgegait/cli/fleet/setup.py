@@ -41,20 +41,20 @@ def init(folder: Path, nodes: tuple[str, ...], existing: Literal["mosquitto", "a
     config = options.config()
     mqtt = replace(config.mqtt, broker=config.mqtt.broker or f"mqtts://{socket.gethostname()}")
     if (folder / SECRETS).exists():
-        estate = Credentials.load(folder)
-        if existing not in (None, estate.kind):
+        credentials = Credentials.load(folder)
+        if existing not in (None, credentials.kind):
             raise FleetError(f"{folder} was made for another kind of broker: use a new folder")
-        if config.mqtt.broker not in (None, estate.mqtt.broker):
-            estate.move(mqtt)
+        if config.mqtt.broker not in (None, credentials.mqtt.broker):
+            credentials.set_broker(mqtt)
     elif folder.is_dir() and any(folder.iterdir()):
         raise FleetError(f"{folder} holds other files: name a new or empty folder")
     else:
-        estate = Credentials.found(existing or "new", mqtt, config.homeassistant.prefix)
-    estate.add(map(options.node_id, nodes))
-    estate.save(folder)
-    place = printable(str(folder))
-    print(f"{place} holds the secrets of {counted(len(estate.node_keys), 'node')} at {estate.mqtt.broker}.")
-    print(NEXT_STEPS[estate.kind].format(place))
+        credentials = Credentials.create(existing or "new", mqtt, config.homeassistant.prefix)
+    credentials.add(map(options.node_id, nodes))
+    credentials.save(folder)
+    place, count = printable(str(folder)), counted(len(credentials.node_keys), "node")
+    print(f"{place} holds the secrets of {count} at {credentials.mqtt.broker}.")
+    print(NEXT_STEPS[credentials.kind].format(place))
     print(f"A node's config is {place}/nodes/ID.toml, and yours is {place}/operator.toml.")
 
 
@@ -63,13 +63,13 @@ def init(folder: Path, nodes: tuple[str, ...], existing: Literal["mosquitto", "a
 @options.fleet_folder
 def revoke(node: str, folder: Path) -> None:
     """Shut out NODE's card, and send the other nodes a fleet key that it does not have."""
-    estate = Credentials.load(folder)
-    estate.revoke(node := options.node_id(node))
-    estate.save(folder)
+    credentials = Credentials.load(folder)
+    credentials.revoke(node := options.node_id(node))
+    credentials.save(folder)
     print(f"The login of {node} is gone from the files. It works until the broker has read them.")
-    print(NEXT_STEPS[estate.kind].format(printable(str(folder))))
+    print(NEXT_STEPS[credentials.kind].format(printable(str(folder))))
     print("If the card is online now, run `fleet rekey` after that, to clear what it has left meanwhile.")
-    _send_key(estate)
+    _send_key(credentials)
 
 
 @click.command()
@@ -79,9 +79,10 @@ def rekey(folder: Path) -> None:
     _send_key(Credentials.load(folder))
 
 
-def _send_key(estate: Credentials) -> None:
+def _send_key(credentials: Credentials) -> None:
     try:
-        estate.send_key()
+        credentials.send_key()
     except BrokerError as error:
-        raise FleetError(f"the key was not sent, so run `fleet rekey` once this is mended: {error}") from None
-    print(f"Key {estate.keys[-1].epoch} is on the broker for {counted(len(estate.node_keys), 'node')}.")
+        raise FleetError(f"the key was not sent, so run `fleet rekey` once this is fixed: {error}") from None
+    count = counted(len(credentials.node_keys), "node")
+    print(f"Key {credentials.keys[-1].epoch} is on the broker for {count}.")

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from edgegait.admin.client import Client
-from edgegait.admin.fleet import Console, NodeView, decoded
+from edgegait.admin.fleet import Fleet, NodeView, decoded
 from edgegait.cli import options, output
 from edgegait.cli.output import as_json, counted, verdict
 from edgegait.cli.process import Stopped, note, printable
@@ -26,8 +26,8 @@ REMEMBERED_IDS = 4096  # a repeat follows its original by no more than the messa
 @click.option("--json", is_flag=True, help="Print one JSON array, with all that each node reports.")
 def status(json: bool) -> None:
     """Show each node's health and config."""
-    with Console(options.config().mqtt, read_only=True) as console:
-        views = [view for _, view in sorted(console.nodes.items())]
+    with Fleet(options.config().mqtt, read_only=True) as fleet:
+        views = [view for _, view in sorted(fleet.nodes.items())]
     if json:
         print(as_json(views))
     elif not views:
@@ -72,8 +72,8 @@ def _row(view: NodeView) -> list[str]:
 def snapshot(node: str, file: Path) -> None:
     """Save what NODE sees, with its zones and tracks, to FILE.jpg. Its local config must allow that."""
     output.check_writable(file, ".jpg")
-    with Console(options.config().mqtt) as console:
-        still = console.result(options.node_id(node), Snapshot(), Still)
+    with Fleet(options.config().mqtt) as fleet:
+        still = fleet.result(options.node_id(node), Snapshot(), Still)
     output.write(file, still.jpeg)
     print(printable(f"Saved {still.width}x{still.height} pixels to {file}."))
 

@@ -1,4 +1,4 @@
-"""Writing to a card that may lose its power at any moment."""
+"""File writes that survive a power cut, and that leave no secret in free space."""
 
 import os
 from collections.abc import Iterator
