@@ -39,6 +39,7 @@ class Trajectory:
 
     top: F64
     height: F64
+    centre: F64  # x of the upper body, as seen
     sideways: float  # speed across the line of sight, in heights a second; positive to the right
     approach: float  # the same along it, positive towards the camera; rough, as the lens is not known
 
@@ -66,4 +67,4 @@ def fit_trajectory(outlines: Outlines, frame_size: tuple[int, int]) -> Trajector
     across = np.sum(np.diff(outlines.centre) / height[1:])
     # A usual lens has a focal length near the picture's longer side, which gives the distance.
     along = max(frame_size) * (1 / height[0] - 1 / height[-1])
-    return Trajectory(top, height, float(across / span_s), float(along / span_s))
+    return Trajectory(top, height, outlines.centre, float(across / span_s), float(along / span_s))

@@ -128,7 +128,12 @@ def glance(walk: Walk) -> View:
             replace(recording, silhouettes=recording.silhouettes[some]),
             walk.silhouettes[some],
             walk.widths[some],
-            replace(trajectory, top=trajectory.top[some], height=trajectory.height[some]),
+            replace(
+                trajectory,
+                top=trajectory.top[some],
+                height=trajectory.height[some],
+                centre=trajectory.centre[some],
+            ),
             replace(rhythm, phases=rhythm.phases[some]),
         )
     )
