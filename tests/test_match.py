@@ -169,3 +169,23 @@ def test_there_and_back_before_a_tilted_camera_is_one_enrolment(recogniser):
         return recogniser.template(walk)
 
     assert agreeing(recogniser, [tilted(take) for take in range(4)]) == [0, 1, 2, 3]
+
+
+def test_the_order_of_enrolment_changes_no_score(recogniser, enrolled, strangers):
+    pairs = [(person, recogniser.template(walk)) for person, walk in enrolled]
+    pairs += [(f"other {n}", recogniser.template(walk)) for n, walk in enumerate(strangers)]
+    # People who look alike ask more of every match, so it matters whether a sample holds them.
+    pairs += [(f"double {n}", recogniser.template(walk_of(40, take=n, fps=12))) for n in range(8)]
+    probe = recogniser.template(walk_of(3, take=5, fps=12))
+    shuffled = [pairs[n] for n in np.random.default_rng(0).permutation(len(pairs))]
+    first, *others = (recogniser.index(each).rank(probe) for each in (pairs, pairs[::-1], shuffled))
+    assert others == [first, first]
+
+
+def test_a_pair_s_ratio_depends_on_that_pair_alone(recogniser, enrolled):
+    templates = [recogniser.template(walk) for _, walk in enrolled]
+    ratios = recogniser.log_ratios(templates)
+    same = np.equal.outer(*[[int(person) for person, _ in enrolled]] * 2)
+    assert np.median(ratios[~same]) < 0 < ratios[same].min()
+    strict = load_recogniser(MatchSettings(threshold=0.999))
+    assert strict.log_ratios([templates[7], templates[2]])[0, 1] == pytest.approx(ratios[2, 7], abs=1e-3)

@@ -1,7 +1,7 @@
 """The default recogniser: warped width vectors and a signature, both behind fitted projections."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from edgegait.match.parameters import Parameters
 from edgegait.match.score import probabilities
 from edgegait.match.search import Searcher
 from edgegait.match.template import TEMPLATE, make_templates
+from edgegait.types import F64
 
 MAX_DOUBT = 2.0  # no walk comes near it
 _DOUBT = struct.Struct("<f")  # the end of a template
@@ -30,6 +31,21 @@ class DefaultRecogniser:
 
     def index(self, templates: Iterable[tuple[str, bytes]]) -> "DefaultIndex":
         return DefaultIndex(templates, self.parameters)
+
+    def log_ratios(self, templates: Sequence[bytes]) -> F64:
+        """(walks, walks), symmetric: the log-likelihood ratio of one person against two, for each pair.
+
+        An entry depends on its two walks alone, and on no threshold, gallery or order.
+        """
+        walks = np.frombuffer(b"".join(templates), TEMPLATE)
+        searcher, distances = (
+            Searcher(walks, np.arange(len(walks), dtype=np.int32)),
+            np.empty((len(walks),) * 2),
+        )
+        for row, walk in zip(distances, walks, strict=True):
+            nearest, found = searcher.nearest(walk, len(walks))
+            row[nearest] = found
+        return self.parameters.scale.slope * (distances + distances.T) / 2 + self.parameters.scale.offset
 
 
 def _is_sound(pair: tuple[str, bytes]) -> bool:

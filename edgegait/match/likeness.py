@@ -1,5 +1,7 @@
 """How near the enrolled people are to each other."""
 
+import zlib
+
 import numpy as np
 
 from edgegait.match.columns import Fields
@@ -11,9 +13,15 @@ MOST_PEOPLE, MOST_WALKS = 32, 64  # that are compared; a larger gallery takes no
 
 
 def among_enrolled(enrolled: Fields, owners: I32) -> F64:
-    """Distances from enrolled walks to each other person. Owners are numbered from 0, with no gaps."""
-    sampled = owners < MOST_PEOPLE
-    templates, owners = np.empty(sampled.sum(), TEMPLATE), owners[sampled]
+    """Distances from enrolled walks to each other person.
+
+    The sample is drawn by the walks' checksums, so the order of enrolment does not change it.
+    """
+    order = np.argsort([zlib.crc32(signature) for signature in enrolled["signature"]])
+    numbers: dict[int, int] = {}
+    owners = np.array([numbers.setdefault(owner, len(numbers)) for owner in owners[order].tolist()], np.int32)
+    sampled, owners = order[owners < MOST_PEOPLE], owners[owners < MOST_PEOPLE]
+    templates = np.empty(len(sampled), TEMPLATE)
     for name, column in enrolled.items():
         templates[name] = column[sampled]
     searcher, found = Searcher(templates, owners), [np.empty(0)]
