@@ -46,6 +46,12 @@ def folded(text: str) -> str:
     return " ".join(caseless.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").split())
 
 
+def namesake(name: str, others: Iterable[str]) -> str | None:
+    """One of the other names that a reader, or an alert rule, would take for this one."""
+    wanted = folded(name)
+    return min((other for other in others if folded(other) == wanted), default=None)
+
+
 def clean_name(text: str, noun: str = "name") -> str:
     """The one spelling of a name that the gallery stores and looks up."""
     name = spelled(text)

@@ -37,6 +37,8 @@ def test_rename_and_label(gallery):
     ada, _ = enrol(gallery, "Ada"), enrol(gallery, "Bob")
     db = "--db", gallery.database.path
     assert "enrolled already" in cli("rename", "Ada", " Bob", *db, code=1)
+    assert "'Bob' is enrolled already" in cli("rename", "Ada", "BOB", *db, code=1)
+    assert cli("rename", "Bob", "BOB", *db) == "BOB: 1 walk\n"
     cli("label", "Ada", "--tags", "Staff, night ,", "--expires", "2999-01-01", *db)
     assert (
         cli("rename", "Ada", "Countess", *db)

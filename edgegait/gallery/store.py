@@ -23,7 +23,7 @@ from edgegait.gallery.database import DamageError, Database, explained
 from edgegait.gallery.lockfile import Lockfile, await_daemon, read_state
 from edgegait.gallery.records import LAST_EXPIRY_S, MAX_ENROLMENT_BYTES, MAX_PEOPLE, Bundle, Erasure, Label
 from edgegait.gallery.records import Sample as Sample
-from edgegait.names import clean_name, clean_tags, new_id, next_enrolment_id
+from edgegait.names import clean_name, clean_tags, namesake, new_id, next_enrolment_id
 
 log = logging.getLogger(__name__)
 
@@ -224,8 +224,9 @@ class Gallery:
         with self.database.writing() as db:
             person = self.person(name)
             to = person.name if to is None else clean_name(to)
-            if to != person.name and rows.labels(db, to):
-                raise GalleryError(f"someone named {to!r} is enrolled already")
+            others = (label.name for label in rows.labels(db) if label.name != person.name)
+            if to != person.name and (taken := namesake(to, others)):
+                raise GalleryError(f"someone named {taken!r} is enrolled already")
             for label in rows.labels(db, person.name):
                 rows.put_label(db, _relabelled(label, to, tags, expires))
             return self.person(to)
@@ -333,6 +334,12 @@ class Gallery:
 
     def recordings(self) -> Iterator[tuple[str, Recording]]:
         return walks.recordings(self.database)
+
+    def recordings_of(self, name: str) -> list[Recording]:
+        return walks.recordings_of(self.database, name)
+
+    def owners(self, sample: Sample) -> set[str]:
+        return walks.owners(self.database, sample.recording)
 
 
 def _people(db: sqlite_utils.Database, name: str | None, withheld: Set[str]) -> list[Person]:

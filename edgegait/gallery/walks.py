@@ -11,6 +11,8 @@ from edgegait.gallery.database import Database
 log = logging.getLogger(__name__)
 
 _TEMPLATE_BATCH = 16  # two batches are in memory at once, and a fused template can be 37 kB
+_WITH_OWNERS = """walks JOIN enrolments ON enrolments.id = walks.enrolment
+    JOIN people ON people.id = enrolments.person"""
 
 
 def templates(
@@ -38,6 +40,21 @@ def recordings(database: Database) -> Iterator[tuple[str, Recording]]:
             if (recording := _recording(database, walk)) is not None:
                 yield person, recording
         seq = batch[-1][0]
+
+
+def recordings_of(database: Database, name: str) -> list[Recording]:
+    """The walks of whoever has the name."""
+    with database.reading() as db:
+        found = db.execute(f"SELECT walks.id FROM {_WITH_OWNERS} WHERE name = ?", [name]).fetchall()
+    return [recording for (walk,) in found if (recording := _recording(database, walk)) is not None]
+
+
+def owners(database: Database, recording: bytes) -> set[str]:
+    """The names under which this very walk is stored."""
+    with database.reading() as db:
+        # SQLite knows a blob's length without reading it.
+        query = f"SELECT name FROM {_WITH_OWNERS} WHERE length(recording) = ? AND recording = ?"
+        return {name for (name,) in db.execute(query, [len(recording), recording])}
 
 
 def _cached_after(database: Database, seq: int, key: str) -> list[tuple[int, str, str, bytes | None]]:
