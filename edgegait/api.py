@@ -13,15 +13,14 @@ from msgspec import UNSET
 from edgegait.capture.frame import Clip, Frame
 from edgegait.capture.images import Images
 from edgegait.capture.source import open_clip
+from edgegait.clock import Moment
 from edgegait.config.load import Config, load_config
 from edgegait.errors import EdgegaitError, EnrolmentError
 from edgegait.events import Event, Reason
-from edgegait.gait.finder import scan
-from edgegait.gait.walk import Sighting
-from edgegait.gallery.index import GalleryIndex, new_report
+from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.store import Expiry, Gallery, Person, Sample, Tags
 from edgegait.match import load_recogniser
-from edgegait.match.decision import Judge
+from edgegait.pipeline.pipeline import Pipeline
 
 __all__ = ["EdgegaitError", "Engine", "Enrolled", "Event", "Images", "Person", "open_gallery"]
 
@@ -62,7 +61,7 @@ class Engine:
         self._config = config
         self._reading = reading
         self._gallery = Gallery(config.gallery.path)
-        self._roster = GalleryIndex(self._gallery, recogniser)
+        self._index = GalleryIndex(self._gallery, recogniser)
 
     def __enter__(self) -> "Engine":
         return self
@@ -95,9 +94,9 @@ class Engine:
             for clip in clips:
                 left_out: Counter[str] = Counter()
                 before = len(samples)
-                for sighting in self._scan(frames(clip), masks):
+                for sighting in Pipeline(self._config, masks=masks).scan(frames(clip)):
                     if sighting.ended and sighting.walk and sighting.alone:
-                        samples.append(self._roster.sample(sighting.walk, camera=clip.name))
+                        samples.append(self._index.sample(sighting.walk, camera=clip.name))
                     elif sighting.ended:
                         left_out[(sighting.reason or Reason.SEVERAL_PEOPLE).advice] += 1
                 faults += left_out
@@ -129,20 +128,15 @@ class Engine:
             each if isinstance(each, Images) else open_clip(os.fspath(each), camera) for each in recordings
         ]
 
-    def _scan(self, frames: Iterable[Frame], masks: bool) -> Iterator[Sighting]:
-        return scan(frames, self._config.vision, self._config.gait, masks=masks)
-
     def _events(self, clips: Sequence[Clip], masks: bool) -> Iterator[Event]:
         with self._reading(clips) as frames:
             for clip in clips:
-                judge = Judge(self._roster.recogniser, self._config.match)
-                for sighting in self._scan(frames(clip), masks):
+                pipeline = Pipeline(self._config, clip.name, masks=masks)
+                for sighting in pipeline.scan(frames(clip)):
                     # Asked each time, since someone may be forgotten during a long recording.
-                    lineup = self._gallery.with_repair(self._roster.lineup)
-                    if decision := judge.consider(sighting, lineup.index):
-                        report = new_report(decision, node=self._config.node.id, source=clip.name)
-                        if event := lineup.event(report):
-                            yield event
+                    snapshot = self._gallery.with_repair(self._index.refresh)
+                    reports = pipeline.decide([sighting], snapshot, Moment.now()).events
+                    yield from filter(None, map(snapshot.event, reports))
 
 
 def _identity(clip: Clip) -> object:

@@ -38,6 +38,12 @@ class Moment(msgspec.Struct, frozen=True):
         moment = datetime.fromtimestamp(self.wall_s, timezone.utc)
         return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
+    @property
+    def time_of_day(self) -> tuple[int, int]:
+        """Hour and minute, in this machine's time zone."""
+        local = time.localtime(self.wall_s)
+        return local.tm_hour, local.tm_min
+
     def age_s(self, now: "Moment") -> float:
         """Exact within one boot. Across boots it is the wall clock's word, and at least the uptime."""
         if self.boot == now.boot:

@@ -1,6 +1,6 @@
 """What a walk comes to: as a node holds it, and as users get it."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from edgegait.clock import Moment
 
 CANDIDATES = 5  # the likeliest people that a walk is given
+_SCORE_DIGITS = 4
 
 
 class Reason(str, Enum):
@@ -83,11 +84,11 @@ class Report(msgspec.Struct, frozen=True):
     source: str
     first_frame: int
     last_frame: int
-    result: Result
-    person: str | None
-    score: float | None
-    candidates: tuple[Candidate, ...]
-    reason: Reason | None
+    result: Result = "unusable"
+    person: str | None = None
+    score: float | None = None  # of the best candidate, if there is one
+    candidates: tuple[Candidate, ...] = ()
+    reason: Reason | None = None
     zones: tuple[str, ...] = ()
     direction: Direction | None = None
     rules: tuple[str, ...] = ()  # the alert rules that picked it
@@ -96,6 +97,15 @@ class Report(msgspec.Struct, frozen=True):
     cadence: int | None = None  # steps a minute
     walk: str = ""  # these two are set when it is a fusion, as in a fused event
     sources: tuple[str, ...] = ()
+
+    def naming(self, person: str | None, ranking: Iterable[Candidate]) -> "Report":
+        """The report of a usable walk: a match for this person, or unknown. `ranking` is best first."""
+        listed = tuple(
+            Candidate(each.person, round(float(each.score), _SCORE_DIGITS), each.fallback) for each in ranking
+        )
+        result = "unknown" if person is None else "match"
+        score = listed[0].score if listed else None
+        return replace(self, result=result, person=person, score=score, candidates=listed, reason=None)
 
     def among(self, enrolled: Container[str]) -> "Report | None":
         """What is left once everyone else is forgotten. A sighting of such a person goes altogether."""

@@ -109,18 +109,18 @@ class Site:
 
     def enrol(self, name, seed, takes=(1, 2), **label):
         with Gallery(self.path) as gallery:
-            roster = GalleryIndex(gallery, load_recogniser(Config().match))
+            index = GalleryIndex(gallery, load_recogniser(Config().match))
             return gallery.enrol(
-                name, [roster.sample(walk(seed, take), camera="gate") for take in takes], **label
+                name, [index.sample(walk(seed, take), camera="gate") for take in takes], **label
             )
 
     def people(self):
         with Gallery(self.path) as gallery:
             return {person.name: person.walks for person in gallery.people()}
 
-    def outbox(self, lane="event"):
+    def outbox(self, kind="event"):
         with Gallery(self.path) as gallery:
-            return [report for _, report in Outbox(gallery.database, lane, 100).after(0, 100)]
+            return [report for _, report in Outbox(gallery.database, kind, 100).after(0, 100)]
 
     def on_disk(self):
         return b"".join(file.read_bytes() for file in self.path.parent.iterdir())

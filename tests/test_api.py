@@ -1,14 +1,19 @@
 """The Python interface. test_cli.py covers what it shares with the commands."""
 
 import json
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from node_rig import ADA, BOB, cli, pictures
 
 from edgegait.api import EdgegaitError, Images, open_gallery
 from edgegait.capture.frame import Frame
+from edgegait.capture.source import open_clip
+from edgegait.config.load import load_config
+from edgegait.node.daemon import Node
 from edgegait.sim import write_video
 
 
@@ -30,6 +35,31 @@ def test_it_answers_as_the_command_does(engine, tmp_path):
     )
     assert [(event["result"], event["person"]) for event in ours] == [("match", "Ada"), ("unknown", None)]
     assert ours == commands
+
+
+def test_identify_and_run_give_equal_events(engine, tmp_path):
+    clip, db = tmp_path / "walks.mkv", tmp_path / "gallery.db"
+    back = [image[:, ::-1].copy() for image in pictures(BOB)]
+    write_video(clip, (Frame(0, 0, image) for image in pictures(ADA) + back + pictures(BOB)[:60]))
+    zones = 'alerts.zones=[{name = "left", polygon = [[0, 0], [0.3, 0], [0.3, 1], [0, 1]]}]'
+    config = load_config(None, [f"gallery.path={db}", zones])
+    ran, recording = [], open_clip(str(clip), config.camera)
+    # Played as a camera, the clip would lose frames on a busy machine.
+    source = SimpleNamespace(
+        name=recording.name, state="streaming", frames=recording.frames, close=lambda: None
+    )
+    Node(config, source, ran.append).run()
+    with open_gallery(db, settings=[zones]) as other:
+        identified = list(other.identify(clip))
+    ran, identified = ([replace(e, id="", time="", age_s=0) for e in events] for events in (ran, identified))
+    assert identified == ran
+    assert (ran[0].person, ran[0].direction, ran[0].zones, ran[0].rules) == (
+        "Ada",
+        "right",
+        ("left",),
+        ("match",),
+    )
+    assert {"left", "right"} <= {event.direction for event in ran if event.result == "unknown"}
 
 
 def test_an_enrolment_says_what_it_stored_and_left_out(engine):

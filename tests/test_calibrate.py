@@ -88,9 +88,9 @@ def test_the_command_writes_parameters_that_recognise_the_gallery(tmp_path, site
             gallery.enrol(person, [roster.sample(walk, camera="gate") for walk in walks])
         assert f'parameters = "{tmp_path}/site.npz"' in run().stdout
         recogniser = load_recogniser(MatchSettings(parameters=str(tmp_path / "site.npz")))
-        lineup = GalleryIndex(gallery, recogniser).lineup()
-    best = lineup.index.rank(recogniser.template(walk_of(7, take=9)))[0]
-    assert lineup.names[best.person] == "7"
+        snapshot = GalleryIndex(gallery, recogniser).refresh()
+    best = snapshot.index.rank(recogniser.template(walk_of(7, take=9)))[0]
+    assert snapshot.names[best.person] == "7"
     assert best.score > recogniser.threshold == threshold_for(0.005)
 
 

@@ -19,7 +19,7 @@ from edgegait.mqtt.homeassistant import discovery_topic
 from edgegait.mqtt.link import Message
 from edgegait.mqtt.protocol import Topics
 from edgegait.mqtt.sync_format import SyncFormat
-from edgegait.node.station import client_id
+from edgegait.node.publisher import client_id
 
 NODES = "gate", "hall", "dör.1"
 GATE, HALL = Topics("edgegait", "gate"), Topics("edgegait", "hall")

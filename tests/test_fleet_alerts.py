@@ -20,7 +20,7 @@ from edgegait.errors import ConfigError
 from edgegait.events import Reason, Report
 from edgegait.mqtt.homeassistant import discovery, discovery_topic
 from edgegait.mqtt.protocol import Topics
-from edgegait.pipeline.alerts import Cooldowns, direction_of, pick
+from edgegait.pipeline.alerts import Cooldowns, direction_of, rules_met
 
 LATE = Moment(time.mktime((2027, 1, 15, 23, 30, 0, 0, 0, -1)), "boot", 0.0)
 MATCH = Report("id", "gate", LATE, "0", 1, 2, "match", "a", 1.0, (), None, zones=("Door",), direction="left")
@@ -55,13 +55,15 @@ def site(tmp_path, mosquitto):
 )
 def test_what_a_rule_picks(rule, met):
     rules, reports = [Rule("r", **rule)], [MATCH, UNKNOWN, TOO_FAR, DOG]
-    assert [each for each in reports if pick(rules, each, "Zoë", ("staff",), Cooldowns())] == met
+    assert [each for each in reports if rules_met(rules, each, "Zoë", ("staff",), Cooldowns())] == met
 
 
 def test_a_cooldown_is_for_one_rule_and_one_person():
     rules, cooldowns = [Rule("calm", cooldown_s=60), Rule("eager")], Cooldowns()
     picked = [
-        pick(rules, replace(MATCH, person=person, moment=replace(LATE, uptime_s=at_s)), "", (), cooldowns)
+        rules_met(
+            rules, replace(MATCH, person=person, moment=replace(LATE, uptime_s=at_s)), "", (), cooldowns
+        )
         for person, at_s in [("a", 0), ("a", 59), ("b", 59), ("a", 60)]
     ]
     assert picked == [("calm", "eager"), ("eager",), ("calm", "eager"), ("calm", "eager")]

@@ -39,7 +39,7 @@ def fatal(monkeypatch):
             if gait.min_height == 666:
                 self.feed = lambda _: 1 / 0
 
-    monkeypatch.setattr("edgegait.pipeline.pipeline.WalkFinder", Fragile)
+    monkeypatch.setattr("edgegait.node.rollout.WalkFinder", Fragile)
     return {"gait": {"min_height": 666}}
 
 
@@ -153,7 +153,7 @@ def test_a_pushed_recogniser_is_built_from_the_stored_walks_while_frames_go_on(s
             may_finish.wait(PATIENCE_S)
             return self._real.template(walk)
 
-    monkeypatch.setattr("edgegait.pipeline.pipeline.load_recogniser", Slow)
+    monkeypatch.setattr("edgegait.node.rollout.load_recogniser", Slow)
     site.enrol(NAME, ADA)
     with site.online(LONG, "vision.refiner=builtin") as (stage, operator):
         operator.push("all", 1, {"match": {"early": False}})

@@ -202,7 +202,7 @@ def test_walks_that_come_unasked_are_no_tombstone(sites, shelf, mosquitto, event
     config, link = a.config(), Link(MqttSettings(mosquitto.url), "a", ["none"], **DEAF)
     link.start()
     with closing(link), Gallery(a.path) as gallery:
-        node = sharing.Sharing(gallery, config.fleet, Topics("edgegait", "a"))
+        node = sharing.GallerySync(gallery, config.fleet, Topics("edgegait", "a"))
         connection = eventually(lambda: link.connection)
         node.work(connection)
         for topic, payload in shelf().items():

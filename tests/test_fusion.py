@@ -3,7 +3,7 @@
 import json
 import time
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 import msgspec
 import pytest
@@ -11,13 +11,14 @@ from node_rig import ADA, BOB, Site, pictures
 from walking import crossing, endings
 
 from edgegait.admin.client import Client
+from edgegait.clock import Moment
 from edgegait.config.load import Config, load_config
 from edgegait.errors import ConfigError
 from edgegait.fusion.service import FusionService
-from edgegait.gallery.index import Lineup, new_report
+from edgegait.gallery.index import Snapshot
 from edgegait.match import load_recogniser
-from edgegait.match.decision import Judge
 from edgegait.mqtt.link import Message
+from edgegait.pipeline.pipeline import Pipeline
 
 STRANGER = 3  # at the same cadence as Ada
 NAMES = {ADA: "Ada Lovelace", BOB: "Bob"}
@@ -31,39 +32,29 @@ def sighting(seed, node, take=0):
 
 
 @cache
-def lineup(node):
+def snapshot(node):
     """Each node has enrolled its own view, under ids of its own."""
     recogniser = load_recogniser(Config().match)
     walks = [(f"{node}{n}", sighting(n, node, take).walk) for n in NAMES for take in (1, 2)]
     index = recogniser.index((person, recogniser.template(walk)) for person, walk in walks)
-    return Lineup(recogniser, index, {f"{node}{n}": name for n, name in NAMES.items()}, {})
+    return Snapshot(recogniser, index, {f"{node}{n}": name for n, name in NAMES.items()}, {})
 
 
-class Yard:
-    """Two fusers and the network between them, on a clock that the test turns."""
+def update(config, seen):
+    """What the node's pipeline makes of a sighting."""
+    return Pipeline(config, masks=True).decide([seen], snapshot(config.node.id), Moment.now()).updates[0]
+
+
+class Pair:
+    """Two fusion services and the network between them, on a clock that the test turns."""
 
     def __init__(self, *words, paired=True, delay_s=0.0, skew_s=0.0):
         self.now_s, self._delay_s, self._flying, self.sent = 100.0, delay_s, [], []
         self.nodes, self.alerted = {}, []
-        self.lineups = {node: lineup(node) for node in VIEWS}
+        self.snapshots = {node: snapshot(node) for node in VIEWS}
         for node, peer, skew in (("gate", "hall", 0), ("hall", "gate", skew_s))[: 1 + paired]:
             config = load_config(None, [f"node.id={node}", f"fusion.peer={peer if paired else ''}", *words])
-            fuser = FusionService(
-                config,
-                self.publish,
-                partial(self.post, node),
-                self.alert,
-                lambda skew=skew: self.now_s + skew,
-            )
-            self.nodes[node] = config, fuser
-
-    def alert(self, report, _path):
-        self.alerted.append(report)
-        return report
-
-    def post(self, node, report):
-        if event := self.lineups[node].event(report):
-            self.publish(Message(f"edgegait/node/{node}/fused", msgspec.json.encode(event)))
+            self.nodes[node] = config, FusionService(config, lambda skew=skew: self.now_s + skew)
 
     def publish(self, message):
         self.sent.append(message)
@@ -72,9 +63,8 @@ class Yard:
     def walk(self, seed, *nodes, **changes):
         """A walk ends now."""
         for node in nodes:
-            (config, fuser), seen = self.nodes[node], replace(sighting(seed, node), **changes)
-            decision = Judge(lineup(node).recogniser, config.match).consider(seen, lineup(node).index)
-            fuser.see(seen, decision and new_report(decision, node=node, source=""))
+            config, service = self.nodes[node]
+            service.see(update(config, replace(sighting(seed, node), **changes)))
 
     def face(self, topic="edgegait/node/gate/face", retained=False, **content):
         self.publish(Message(topic, json.dumps(content).encode(), retained))
@@ -83,14 +73,20 @@ class Yard:
     def wait(self, duration_s):
         for _ in range(round(duration_s / TICK_S)):
             self.now_s += TICK_S
-            for node, (config, fuser) in self.nodes.items():
+            for node, (config, service) in self.nodes.items():
                 for due_s, message in list(self._flying):
-                    if due_s <= self.now_s and message.topic in fuser.topics:
+                    if due_s <= self.now_s and message.topic in service.topics:
                         self._flying.remove((due_s, message))
-                        fuser.hear(message)
-                fuser.work(config, self.lineups[node])
+                        service.hear(message)
+                messages, fused = service.work(config, self.snapshots[node])
+                for message in messages:
+                    self.publish(message)
+                for each in fused:
+                    self.alerted += [each.report] * each.new_name
+                    event = msgspec.json.encode(self.snapshots[node].event(each.report))
+                    self.publish(Message(f"edgegait/node/{node}/fused", event))
 
-    def told(self, leaf="fused"):
+    def published(self, leaf="fused"):
         self.wait(20)
         return [json.loads(each.payload) for each in self.sent if each.topic.endswith(f"/{leaf}")]
 
@@ -101,79 +97,78 @@ def scores(**people):
 
 @pytest.mark.parametrize(("skew_s", "later_s"), [(0, 0), (-86400, 0), (7, 1.5)])
 def test_one_walk_gives_one_fused_event_whatever_the_clocks_say(skew_s, later_s):
-    yard = Yard(skew_s=skew_s)
-    yard.walk(ADA, "gate")
-    yard.wait(later_s)
-    yard.walk(ADA, "hall")
-    (event,) = yard.told()
+    pair = Pair(skew_s=skew_s)
+    pair.walk(ADA, "gate")
+    pair.wait(later_s)
+    pair.walk(ADA, "hall")
+    (event,) = pair.published()
     assert (event["node"], event["person"], event["sources"]) == ("gate", NAMES[ADA], ["gate", "hall"])
-    assert yard.alerted == []  # the node's own event has named her
+    assert pair.alerted == []  # the node's own event has named her
 
 
-def test_a_stranger_stays_unknown_and_resembles_nobody():
-    yard = Yard()
-    yard.walk(STRANGER, "gate", "hall")
-    assert [(each["result"], each["candidates"]) for each in yard.told()] == [("unknown", [])]
-    assert yard.alerted == []
+def test_a_stranger_stays_unknown():
+    pair = Pair()
+    pair.walk(STRANGER, "gate", "hall")
+    assert [each["result"] for each in pair.published()] == ["unknown"]
+    assert pair.alerted == []
 
 
 @pytest.mark.parametrize(
     "change", [{"names": {f"gate{BOB}": NAMES[BOB]}}, {"recogniser": load_recogniser(Config().match)}]
 )
 def test_a_walk_is_not_fused_once_its_walker_is_forgotten_or_the_recogniser_changes(change):
-    yard = Yard()
-    yard.walk(ADA, "gate", "hall")
-    yard.wait(1)
-    yard.lineups["gate"] = replace(lineup("gate"), **change)
-    assert yard.told() == []
+    pair = Pair()
+    pair.walk(ADA, "gate", "hall")
+    pair.wait(1)
+    pair.snapshots["gate"] = replace(snapshot("gate"), **change)
+    assert pair.published() == []
 
 
 def test_a_fusion_gives_no_second_name_to_a_walk_that_was_named_early():
-    yard = Yard()
-    early = Judge(lineup("gate").recogniser, Config().match).consider(
-        sighting(BOB, "gate"), lineup("gate").index
-    )
-    yard.nodes["gate"][1].see(sighting(ADA, "gate"), new_report(early, node="gate", source=""))
-    yard.walk(ADA, "hall")
-    assert (early.result, yard.told()) == ("match", [])
+    pair = Pair()
+    config, service = pair.nodes["gate"]
+    early = update(config, sighting(BOB, "gate")).report
+    service.see(replace(update(config, sighting(ADA, "gate")), report=early))
+    pair.walk(ADA, "hall")
+    assert (early.result, pair.published()) == ("match", [])
 
 
 def test_a_missing_peer_gives_no_fusion_and_one_warning(caplog):
-    yard = Yard()
-    del yard.nodes["hall"]
+    pair = Pair()
+    del pair.nodes["hall"]
     for serial in (-1, -2):
-        yard.walk(ADA, "gate", serial=serial)
-        assert yard.told() == []
+        pair.walk(ADA, "gate", serial=serial)
+        assert pair.published() == []
     assert caplog.text.count("hall did not answer") == 1
 
 
 def test_a_slow_network_cannot_shift_a_walk_onto_the_next_person():
-    yard = Yard(delay_s=8)
-    yard.walk(ADA, "hall")
-    yard.wait(8)
-    yard.walk(ADA, "gate")
-    assert yard.told() == []
+    pair = Pair(delay_s=8)
+    pair.walk(ADA, "hall")
+    pair.wait(8)
+    pair.walk(ADA, "gate")
+    assert pair.published() == []
 
 
 @pytest.mark.parametrize("second", [("gate",), ("hall",), ("gate", "hall")])
 @pytest.mark.parametrize(("gap_s", "fused"), [(0.5, False), (4, False), (15, True)])
 def test_a_second_person_near_in_time_to_either_camera_stops_the_fusion(second, gap_s, fused):
-    yard = Yard()
-    yard.walk(ADA, "gate", "hall")
-    yard.wait(min(gap_s, 1))
+    pair = Pair()
+    pair.walk(ADA, "gate", "hall")
+    pair.wait(min(gap_s, 1))
     if gap_s < 5:
-        yard.walk(BOB, *second, ended=False, last_frame=sighting(BOB, "gate").first_frame + 25)
-    yard.wait(gap_s)
-    yard.walk(BOB, *second)
-    assert [each["person"] for each in yard.told()][:1] == [NAMES[ADA]] * fused
+        pair.walk(BOB, *second, ended=False, last_frame=sighting(BOB, "gate").first_frame + 25)
+    pair.wait(gap_s)
+    pair.walk(BOB, *second)
+    assert [each["person"] for each in pair.published()][:1] == [NAMES[ADA]] * fused
 
 
 @pytest.mark.parametrize("other", [BOB, STRANGER])
 def test_one_person_before_each_camera_at_once_is_not_fused(other):
-    yard = Yard()
-    yard.walk(other, "gate")
-    yard.walk(ADA, "hall")
-    assert [each for each in yard.told() if each["person"]] == []
+    pair = Pair()
+    pair.walk(other, "gate")
+    pair.walk(ADA, "hall")
+    assert [each for each in pair.published() if each["person"]] == []
 
 
 def test_company_and_another_cadence_stop_the_fusion():
@@ -181,10 +176,10 @@ def test_company_and_another_cadence_stop_the_fusion():
     quicker = replace(walk, rhythm=replace(walk.rhythm, cadence_hz=1.2 * walk.rhythm.cadence_hz))
     slower = replace(walk, rhythm=replace(walk.rhythm, cadence_hz=walk.rhythm.cadence_hz / 1.2))
     for changes in ({"alone": False}, {"walk": quicker}, {"walk": slower}):
-        yard = Yard()
-        yard.walk(ADA, "gate")
-        yard.walk(ADA, "hall", **changes)
-        assert yard.told() == []
+        pair = Pair()
+        pair.walk(ADA, "gate")
+        pair.walk(ADA, "hall", **changes)
+        assert pair.published() == []
 
 
 def test_a_node_is_not_its_own_peer():
@@ -212,25 +207,25 @@ def frigate(name, track="1.5-abc", camera="porch", late_s=0):
     ],
 )
 def test_a_face_is_fused_only_if_it_is_timely_alone_and_not_another_persons(faces, fused):
-    yard = Yard("fusion.faces=holistic", "fusion.frigate_camera=porch", paired=False)
-    yard.walk(ADA, "gate")
+    pair = Pair("fusion.faces=holistic", "fusion.frigate_camera=porch", paired=False)
+    pair.walk(ADA, "gate")
     for face in faces():
-        yard.face(**face)
-    assert [(each["person"], each["sources"]) for each in yard.told()] == [
+        pair.face(**face)
+    assert [(each["person"], each["sources"]) for each in pair.published()] == [
         (NAMES[ADA], ["gate", "@face"])
     ] * fused
 
 
 @pytest.mark.parametrize(("place", "named"), [(0, True), (1, False)])
 def test_in_a_hierarchy_the_face_decides_among_the_shortlist(place, named):
-    yard = Yard("fusion.faces=hierarchical", "fusion.shortlist=1", paired=False)
-    yard.walk(STRANGER, "gate")
-    yard.wait(2.5)
-    (shortlist,) = (json.loads(each.payload) for each in yard.sent)
+    pair = Pair("fusion.faces=hierarchical", "fusion.shortlist=1", paired=False)
+    pair.walk(STRANGER, "gate")
+    pair.wait(2.5)
+    (shortlist,) = (json.loads(each.payload) for each in pair.sent)
     (listed,) = (each["person"] for each in shortlist["candidates"])
     person = [listed, *set(NAMES.values()) - {listed}][place]
-    yard.face(candidates=scores(**{person: 0.95}), walk=shortlist["id"])
-    (event,) = yard.told()
+    pair.face(candidates=scores(**{person: 0.95}), walk=shortlist["id"])
+    (event,) = pair.published()
     assert (event["walk"], event["person"]) == (shortlist["id"], person if named else None)
 
 
@@ -261,6 +256,18 @@ def test_a_name_that_only_the_fusion_gives_is_an_alert(tmp_path, mosquitto):
     assert (own["result"], own["rules"]) == ("unknown", [])
     assert (alert["person"], alert["rules"], alert["walk"]) == ("Ada", ["match"], own["id"])
     assert alert | {"age_s": 0} == fused | {"age_s": 0}
+
+
+def test_a_fused_unknown_resembles_nobody(tmp_path, mosquitto):
+    words = "fusion.faces=hierarchical", "fusion.window_s=0.1", "match.threshold=0.999999999"
+    site = Site(tmp_path / "gate.db", mosquitto, *words)
+    site.enrol("Ada", ADA)
+    with site.online() as (stage, operator), Client(site.config().mqtt, ["edgegait/#"]) as faces:
+        stage.show(pictures(ADA))
+        face = {"candidates": scores(Ada=0.3), "walk": operator.next("shortlist")["id"]}
+        faces.publish("edgegait/node/gate/face", json.dumps(face).encode())
+        fused = operator.next("fused")
+    assert (fused["result"], fused["candidates"], fused["rules"]) == ("unknown", [], [])
 
 
 def test_a_pushed_method_names_people_from_the_walks_already_stored(tmp_path, mosquitto):

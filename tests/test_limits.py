@@ -15,20 +15,19 @@ from edgegait.config import load as config
 from edgegait.config import node as settings
 from edgegait.errors import ConfigError, EdgegaitError
 from edgegait.fusion import protocol as fusion
-from edgegait.fusion import service as fuser
+from edgegait.fusion import service
 from edgegait.gait import segment as stretch
 from edgegait.gallery import backup, records, replica, store
 from edgegait.gallery.store import Gallery
 from edgegait.mqtt import protocol as messages
-from edgegait.mqtt import requests
-from edgegait.mqtt import sync as sharing
-from edgegait.mqtt.requests import MAX_REQUESTS, MAX_WAITING_REQUESTS, RATE_WINDOW_S, Gate, People
+from edgegait.mqtt import requests, sync
+from edgegait.mqtt.requests import MAX_REQUESTS, MAX_WAITING_REQUESTS, RATE_WINDOW_S, People, RateLimit
 from edgegait.vision import blobs, tracker
 
 STATED = {
     "Size of a request": requests.MAX_REQUEST_BYTES,
     "Size of a pushed config": messages.MAX_DESIRED_BYTES,
-    "Size of a face's or a peer's message": fuser.MAX_MESSAGE_BYTES,
+    "Size of a face's or a peer's message": service.MAX_MESSAGE_BYTES,
     "Names in such a message": fusion.MAX_LISTED,
     "Size of a config file": toml.MAX_FILE_BYTES,
     "Nesting of lists and tables": wire.MAX_DEPTH,
@@ -84,13 +83,13 @@ def test_a_config_file_past_a_limit_is_refused(tmp_path, text, cause):
 
 
 def test_requests_are_admitted_by_their_rate_and_by_how_many_wait():
-    gate, request = Gate(), People(transaction=7)
-    assert "at most 100 may wait" in gate.admit(request, MAX_WAITING_REQUESTS, 0).error
-    assert all(gate.admit(request, 0, at / 1000) is request for at in range(MAX_REQUESTS))
-    refusal = gate.admit(request, 0, RATE_WINDOW_S - 0.001)
+    limit, request = RateLimit(), People(transaction=7)
+    assert "at most 100 may wait" in limit.admit(request, MAX_WAITING_REQUESTS, 0).error
+    assert all(limit.admit(request, 0, at / 1000) is request for at in range(MAX_REQUESTS))
+    refusal = limit.admit(request, 0, RATE_WINDOW_S - 0.001)
     assert "at most 1000 in 10 s" in refusal.error and refusal.transaction == 7
-    assert gate.admit(request, 0, RATE_WINDOW_S) is request
-    assert gate.admit(request, 0, RATE_WINDOW_S) is not request
+    assert limit.admit(request, 0, RATE_WINDOW_S) is request
+    assert limit.admit(request, 0, RATE_WINDOW_S) is not request
 
 
 def test_a_node_names_the_limit_that_a_message_is_past(tmp_path, mosquitto, monkeypatch):
@@ -135,7 +134,7 @@ def test_a_full_gallery_takes_new_walks_but_no_new_person(tmp_path, monkeypatch)
 def test_full_nodes_leave_the_others_on_the_broker_until_there_is_room(
     tmp_path, mosquitto, monkeypatch, eventually
 ):
-    monkeypatch.setattr(sharing, "MAX_PEOPLE", 1)
+    monkeypatch.setattr(sync, "MAX_PEOPLE", 1)
     gate, hall = (
         Site(tmp_path / node / "gallery.db", mosquitto, KEY, node=node) for node in ("gate", "hall")
     )

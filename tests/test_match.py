@@ -7,18 +7,20 @@ import pytest
 from walking import crossing, walk_of, walks
 
 from edgegait import sim
-from edgegait.config.stages import GaitSettings, MatchSettings, VisionSettings
+from edgegait.clock import Moment
+from edgegait.config.load import Config
+from edgegait.config.stages import MatchSettings
 from edgegait.errors import ModelError
 from edgegait.events import Reason
-from edgegait.gait.finder import scan
 from edgegait.gait.walk import Sighting
+from edgegait.gallery.index import Snapshot
 from edgegait.match import load_recogniser
 from edgegait.match.agreement import agreeing
-from edgegait.match.decision import Judge
 from edgegait.match.features import describe
 from edgegait.match.parameters import load_parameters
 from edgegait.match.score import probabilities
 from edgegait.match.template import make_templates
+from edgegait.pipeline.pipeline import Pipeline
 
 ENROLLED, STRANGERS = range(10), range(10, 40)
 
@@ -46,9 +48,10 @@ def index(recogniser, enrolled):
 
 
 def decisions(recogniser, index, scene, **settings):
-    judge = Judge(recogniser, MatchSettings(**settings))
-    sightings = scan(scene.masks(), VisionSettings(), GaitSettings(), masks=True)
-    return [decision for sighting in sightings if (decision := judge.consider(sighting, index))]
+    pipeline = Pipeline(Config(match=MatchSettings(**settings)), masks=True)
+    return pipeline.decide(
+        pipeline.scan(scene.masks()), Snapshot(recogniser, index, {}, {}), Moment.now()
+    ).events
 
 
 @pytest.mark.parametrize(("parameters", "most_named"), [("builtin", 0.07), ("rendered", 0.04)])
@@ -95,7 +98,9 @@ def test_an_empty_gallery_knows_nobody_and_no_walk_has_no_candidates(recogniser,
     (decision,) = decisions(recogniser, recogniser.index([]), crossing())
     assert (decision.result, decision.score, decision.candidates) == ("unknown", None, ())
     sighting = Sighting(0, 0, 9, True, None, Reason.TOO_SMALL, True)
-    decision = Judge(recogniser, MatchSettings()).consider(sighting, index)
+    (decision,) = (
+        Pipeline(Config()).decide([sighting], Snapshot(recogniser, index, {}, {}), Moment.now()).events
+    )
     assert (decision.result, decision.reason, decision.candidates) == ("unusable", Reason.TOO_SMALL, ())
 
 

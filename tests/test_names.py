@@ -21,7 +21,7 @@ from edgegait.fusion.protocol import Face, Score
 from edgegait.mqtt.homeassistant import discovery
 from edgegait.mqtt.protocol import Topics
 from edgegait.names import clean_name
-from edgegait.pipeline.alerts import Cooldowns, pick
+from edgegait.pipeline.alerts import Cooldowns, rules_met
 
 NAMES = [
     'Zoë "Z" O\'Neil/+#\\',
@@ -48,7 +48,7 @@ def test_a_name_is_kept_as_it_is_and_found_in_another_form(name, tmp_path):
 
     report = Report("id", "gate", Moment.now(), "0", 1, 2, "match", "a", 1.0, (), None)
     rules = [Rule("hers", people=(retyped(name),)), Rule("another's", people=(f"{name}x",))]
-    assert pick(rules, report, name, (), Cooldowns()) == ("hers",)
+    assert rules_met(rules, report, name, (), Cooldowns()) == ("hers",)
 
     faces = [(0.0, Face((Score(each, 0.99),))) for each in (name, retyped(name))]
     assert respelled(face_of(Span(0, 1), "id", faces, 2, 0.9), [name, name.swapcase()]).named == name

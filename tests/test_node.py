@@ -99,8 +99,8 @@ def test_only_a_match_known_to_be_recent_is_alerted(site):
         Report(id_, "gate", at, "0", 0, 1, "match", ada.id, 1, (), None) for id_, at in moments.items()
     ]
     with Gallery(site.path) as gallery:
-        for lane in ("event", "alert"):
-            Outbox(gallery.database, lane, 10).add(enumerate(reports, 1))
+        for kind in ("event", "alert"):
+            Outbox(gallery.database, kind, 10).add(enumerate(reports, 1))
     with site.online() as (_, operator):
         assert operator.next("alert")["id"] == "clock set"
         events = [operator.next("event") for _ in moments]

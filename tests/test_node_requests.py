@@ -39,6 +39,17 @@ def test_an_enrolment_leaves_out_a_passer_by(site):
         assert results == ["unknown"] * 4 + ["match"]
 
 
+def test_the_person_being_enrolled_sets_off_no_rule_for_strangers(site):
+    with site.online('alerts.rules=[{name = "r", when = ["unknown"]}]') as (stage, operator):
+        operator.ask("enroll", person=NAME, walks=1)
+        stage.show(pictures(ADA))
+        assert operator.next("response/enroll")["status"] == "ok"
+        stage.show(pictures(BOB))
+        enrolling, stranger = operator.next("event"), operator.next("event")
+        assert (enrolling["result"], enrolling["rules"]) == ("unknown", [])
+        assert operator.next("alert")["id"] == stranger["id"]
+
+
 def test_an_enrolment_finishes_under_a_method_that_names_nobody(site):
     with site.online("match.method=legs-height", "match.threshold=0.999999") as (stage, operator):
         operator.ask("enroll", person=NAME, walks=2)

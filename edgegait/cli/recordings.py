@@ -18,13 +18,13 @@ from edgegait.config.load import Config
 from edgegait.errors import EdgegaitError
 from edgegait.evaluate.inspection import inspect, warping
 from edgegait.evaluate.turning import as_mp4, turned
-from edgegait.gait.finder import WalkFinder, scan
+from edgegait.gait.finder import scan
 from edgegait.gait.view.lens import TELLING_DEG, TELLING_STEPS, Lens, calibrated_optics, is_telling
 from edgegait.gait.view.optics import Optics
 from edgegait.gait.walk import Walk
 from edgegait.gallery.index import GalleryIndex
 from edgegait.match import load_default, load_recogniser
-from edgegait.match.decision import Judge
+from edgegait.pipeline.pipeline import Pipeline
 from edgegait.vision.watcher import Watcher
 
 MASK_NAMES = "[0-9]" * 6 + ".png"
@@ -145,13 +145,13 @@ def inspect_(path: str, out: Path, masks: bool) -> None:
     output.check_writable(out, ".html")
     clip = open_clip(path, config.camera)
     recogniser = load_recogniser(config.match)
-    finder = WalkFinder(config.vision, config.gait, masks=masks)
+    pipeline = Pipeline(config, clip.name, masks=masks)
     with options.gallery_to_read(config) as gallery:
-        lineup = GalleryIndex(gallery, recogniser).lineup()
+        snapshot = GalleryIndex(gallery, recogniser).refresh()
         with output.reading([clip]) as frames:
-            found = inspect(frames(clip), finder, Judge(recogniser, config.match), lineup.index)
-        warp = warping(gallery, load_default(config.match), lineup.names)
-        page = inspection_page(found, clip.name, config, recogniser.threshold, lineup.names, warp)
+            found = inspect(frames(clip), pipeline, snapshot)
+        warp = warping(gallery, load_default(config.match), snapshot.names)
+        page = inspection_page(found, clip.name, config, recogniser.threshold, snapshot.names, warp)
     output.write(out, page)
     print(f"Wrote {printable(str(out))}, with {counted(len(found.walks) + len(found.further), 'walk')}.")
 

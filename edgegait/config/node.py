@@ -147,3 +147,7 @@ class FusionSettings(Section, frozen=True):
     frigate_prefix: Annotated[
         str, Meta(pattern=LEVELS, max_length=200, description="Frigate's topic_prefix.")
     ] = "frigate"
+
+    @property
+    def enabled(self) -> bool:
+        return self.peer is not None or self.faces != "off"

@@ -13,13 +13,13 @@ from edgegait.capture.source import open_clip
 from edgegait.config.load import Config
 from edgegait.errors import SourceError
 from edgegait.evaluate.entry import Entry
-from edgegait.gait.finder import scan
 from edgegait.gait.normalise import to_walk
 from edgegait.gait.walk import Recording, Sighting, Walk
+from edgegait.pipeline.pipeline import Pipeline
 
 # A normalised walk is several times the size of its recording, too much to keep for a large data set.
 _walk_of = lru_cache(maxsize=2048)(to_walk)
-_part_of = lru_cache(maxsize=64)(to_walk)  # a walk that has not ended is needed only while it is judged
+_part_of = lru_cache(maxsize=64)(to_walk)  # a walk that has not ended is needed only while it is decided
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Passage:
     news: tuple[tuple[Sighting, Recording | None], ...]  # each sighting, with a recording for its walk
 
     def sightings(self) -> Iterator[Sighting]:
-        """As a `Judge` would have heard them."""
+        """As `Pipeline.decide` takes them."""
         for sighting, recording in self.news:
             normalised = _walk_of if sighting.ended else _part_of
             yield replace(sighting, walk=normalised(recording) if recording else None)
@@ -58,7 +58,7 @@ def extract(entry: Entry, config: Config, *, masks: bool = False) -> list[Passag
         log.warning("counted as missed: %s", error)
         return _passages(entry, [])
     masks = masks or _two_toned(clip)
-    return _passages(entry, scan(clip.frames(), config.vision, config.gait, masks=masks))
+    return _passages(entry, Pipeline(config, masks=masks).scan(clip.frames()))
 
 
 def labelled_walks(passages: Iterable[Passage]) -> Iterator[tuple[Entry, Walk]]:

@@ -10,17 +10,19 @@ import cv2
 import numpy as np
 
 from edgegait.capture.frame import Frame
-from edgegait.gait.finder import WalkFinder
+from edgegait.clock import Moment
+from edgegait.events import Report
 from edgegait.gait.normalise import to_walk
 from edgegait.gait.walk import Sighting, Walk
 from edgegait.gallery import codec, replica
+from edgegait.gallery.index import Snapshot
 from edgegait.gallery.store import Gallery
 from edgegait.match import dtw
-from edgegait.match.decision import Decision, Judge
 from edgegait.match.features import PHASES
-from edgegait.match.recogniser import Index, Recogniser
+from edgegait.match.recogniser import Recogniser
 from edgegait.match.search import BAND, from_either_foot
 from edgegait.match.template import TEMPLATE
+from edgegait.pipeline.pipeline import Output, Pipeline
 from edgegait.types import I32
 from edgegait.vision.tracker import Track
 from edgegait.vision.watcher import Watcher
@@ -46,7 +48,7 @@ class Seen:
     """One walk, usable or not."""
 
     sighting: Sighting  # the last
-    decision: Decision
+    decision: Report
     stills: list[Still]
 
 
@@ -56,7 +58,7 @@ class Inspection:
     tracks: int = 0
     stills: list[Still] = field(default_factory=list)
     walks: list[Seen] = field(default_factory=list)
-    further: list[Decision] = field(default_factory=list)  # beyond `MAX_WALKS`
+    further: list[Report] = field(default_factory=list)  # beyond `MAX_WALKS`
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,39 +69,38 @@ class Warp:
     path: list[int]
 
 
-def inspect(frames: Iterable[Frame], finder: WalkFinder, judge: Judge, index: Index) -> Inspection:
+def inspect(frames: Iterable[Frame], pipeline: Pipeline, snapshot: Snapshot) -> Inspection:
     """Memory stays bounded, however long the recording is."""
     found, painter, recent = Inspection(), _Painter(), deque[Still](maxlen=RECENT_STILLS)
-    decisions: dict[int, Decision] = {}
+    now = Moment.now()
 
-    def hear(sightings: Iterable[Sighting]) -> None:
-        for sighting in sightings:
-            if decision := judge.consider(sighting, index):
-                decisions[sighting.serial] = decision
-            if sighting.ended and len(found.walks) >= MAX_WALKS:
-                found.further.append(decisions.pop(sighting.serial))
-            elif sighting.ended:
-                during = [s for s in recent if sighting.first_frame <= s.frame <= sighting.last_frame]
-                found.walks.append(
-                    Seen(sighting, decisions.pop(sighting.serial), _spread(during, WALK_STILLS))
-                )
+    def keep(output: Output) -> None:
+        for update in output.updates:
+            if not (update.sighting.ended and update.report):
+                continue
+            if len(found.walks) >= MAX_WALKS:
+                found.further.append(update.report)
+            else:
+                first, last = update.sighting.first_frame, update.sighting.last_frame
+                during = [still for still in recent if first <= still.frame <= last]
+                found.walks.append(Seen(update.sighting, update.report, _spread(during, WALK_STILLS)))
 
     due_s, painted, stride = -np.inf, 0, 1
     for frame in frames:
         found.frames += 1
-        hear(finder.feed(frame))
-        painter.follow(finder.watcher.tracks)
+        keep(pipeline.feed(frame, snapshot, now))
+        painter.follow(pipeline.watcher.tracks)
         if frame.time_s >= due_s:
             due_s = frame.time_s + STILL_INTERVAL_S
-            recent.append(painter.paint(frame, finder.watcher))
-            if not finder.watcher.tracks:
+            recent.append(painter.paint(frame, pipeline.watcher))
+            if not pipeline.watcher.tracks:
                 continue
             if painted % stride == 0:
                 found.stills.append(recent[-1])
             if len(found.stills) > RECENT_STILLS:
                 found.stills, stride = found.stills[::2], 2 * stride
             painted += 1
-    hear(finder.finish())
+    keep(pipeline.finish(snapshot, now))
     found.stills, found.tracks = _spread(found.stills or recent, SCENE_STILLS), painter.tracks
     return found
 

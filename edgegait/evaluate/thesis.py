@@ -17,7 +17,7 @@ from edgegait.evaluate.metrics import figures
 from edgegait.evaluate.protocol import Split
 from edgegait.evaluate.refit import Refitter
 from edgegait.evaluate.trial import Outcome, outcomes
-from edgegait.fusion.pairing import judge
+from edgegait.fusion.pairing import combine
 from edgegait.gait.normalise import to_walk
 from edgegait.gait.walk import Walk
 from edgegait.match.methods import hmm
@@ -154,7 +154,7 @@ def _side_with_front(
                     heard = [opinion for opinion in pair if opinion.candidates]
                     fused = Opinion(fuse(heard, settings) if heard else [], recogniser.threshold)
                     # A node withholds the name where its cameras contradict each other.
-                    verdict = judge(*pair, None, FusionSettings(), settings) if len(heard) == 2 else None
+                    verdict = combine(*pair, None, FusionSettings(), settings) if len(heard) == 2 else None
                     names = pair[0].named, pair[1].named, verdict[0].named if verdict else None
                     for column, opinion, name in zip(hits, (*pair, fused), names, strict=True):
                         column.append(

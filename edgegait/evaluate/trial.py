@@ -6,13 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from edgegait.clock import Moment
+from edgegait.config.load import Config
 from edgegait.config.stages import MatchSettings
 from edgegait.evaluate.entry import Entry
 from edgegait.evaluate.extraction import Passage
 from edgegait.evaluate.protocol import Split
 from edgegait.gait.walk import Recording, Walk
-from edgegait.match.decision import Judge
+from edgegait.gallery.index import Snapshot
 from edgegait.match.recogniser import Index, Recogniser
+from edgegait.pipeline.pipeline import Pipeline
+
+_ANY_TIME = Moment(0.0, "", 0.0)  # no name depends on it
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +34,7 @@ class Outcome:
     stranger_named: bool  # whether it got a name with everyone enrolled but the walker
 
 
-class _Remembering:
+class _Cached:
     """A recogniser that derives each walk's template once, however many galleries it is tried against."""
 
     def __init__(self, recogniser: Recogniser) -> None:
@@ -64,31 +69,33 @@ def outcomes(
     # One at a time, since each is as large as the gallery.
     without = lru_cache(1)(lambda person: recogniser.index(pair for pair in gallery if pair[0] != person))
 
+    config = Config(match=settings)
     for passage in passages:
         entry = passage.entry
         if not split.probes(entry) or entry.who not in who:
             continue
-        remembering, scores, order = _Remembering(recogniser), {}, []
+        cached, scores, order = _Cached(recogniser), {}, []
         for walk in passage.walks()[:1]:
-            template = remembering.template(walk)
+            template = cached.template(walk)
             scores = {person: index.rank(template)[0].score for person, index in alone.items()}
             # An index lists only its best few. Scores against one person at a time order the rest.
             order = [candidate.person for candidate in everyone.rank(template)]
             order += sorted(sorted(scores.keys() - set(order)), key=lambda person: -scores[person])
-        verdicts = _verdicts(passage, Judge(remembering, settings), everyone)
+        names = replay(passage, config, cached, everyone)
         yield Outcome(
             entry,
             entry.person in people,
             order.index(entry.person) + 1 if entry.person in order else math.inf,
             scores.pop(entry.person, -math.inf),
             tuple(scores.values()),
-            len(verdicts),
-            frozenset(filter(None, verdicts)),
-            any(_verdicts(passage, Judge(remembering, settings), without(entry.person))),
+            len(names),
+            frozenset(filter(None, names)),
+            any(replay(passage, config, cached, without(entry.person))),
         )
 
 
-def _verdicts(passage: Passage, judge: Judge, index: Index) -> list[str | None]:
+def replay(passage: Passage, config: Config, recogniser: Recogniser, index: Index) -> list[str | None]:
     """For each usable walk, the person that a node would have named, early or at its end."""
-    decisions = (judge.consider(sighting, index) for sighting in passage.sightings())
-    return [decision.person for decision in decisions if decision and decision.result != "unusable"]
+    pipeline = Pipeline(config, masks=True)  # it gets no frames, so it needs no refiner
+    events = pipeline.decide(passage.sightings(), Snapshot(recogniser, index, {}, {}), _ANY_TIME).events
+    return [event.person for event in events if event.result != "unusable"]

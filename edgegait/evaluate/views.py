@@ -14,6 +14,7 @@ from edgegait.evaluate.layouts import CASIA_B
 from edgegait.evaluate.refit import Refitter
 from edgegait.evaluate.thesis import Table
 from edgegait.match import load_recogniser
+from edgegait.match.decision import named
 from edgegait.match.recogniser import Recogniser
 
 PAPER_VIEWS = tuple(f"{angle:03d}-normal" for angle in range(36, 127, 18))  # of CASIA-B
@@ -79,10 +80,10 @@ class _Tally:
                 rest = (pair for other, pair in gallery.items() if other != number)
                 index, cell = recogniser.index(rest) if number in gallery else whole, (view, view_of(entry))
                 for best in index.rank(template)[:1]:
-                    right, named = best.person == entry.person, best.score >= recogniser.threshold
+                    right, name = best.person == entry.person, named([best], recogniser.threshold)
                     self._right[cell] += right
-                    self._named[cell] += named and right
-                    self._misnamed[cell] += named and not right
+                    self._named[cell] += name == entry.person
+                    self._misnamed[cell] += name not in (None, entry.person)
                     self._fell_back[cell] += best.fallback is not None
 
     def tables(self, title: str) -> Iterator[Table]:

@@ -38,7 +38,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Testimony:
+class TimedAnswer:
     """An answer, and when it was asked for and heard."""
 
     answer: Answer
@@ -58,12 +58,12 @@ def crowded(span: Span, others: Sequence[Span], window_s: float) -> bool:
 
 
 def counterpart(
-    own: Span, cadence_hz: float, others: Sequence[Span], testimony: Testimony, window_s: float
+    own: Span, cadence_hz: float, others: Sequence[Span], timed: TimedAnswer, window_s: float
 ) -> Opinion | None:
     """The peer's opinion of the same walk, where the node's `others` and the peer's leave no doubt of it."""
-    theirs = testimony.walks()
+    theirs = timed.walks()
     near = [(span, walk) for span, walk in theirs if crowded(own, [span], window_s)]
-    if len(near) != 1 or testimony.heard_s - testimony.asked_s > MAX_ROUND_TRIP_S:
+    if len(near) != 1 or timed.heard_s - timed.asked_s > MAX_ROUND_TRIP_S:
         return None
     ((span, walk),) = near
     shorter_s = min(each.ended_s - each.began_s for each in (own, span))
@@ -76,7 +76,7 @@ def counterpart(
         )
     ):
         return None
-    return as_opinion(walk.candidates, testimony.answer.threshold)
+    return as_opinion(walk.candidates, timed.answer.threshold)
 
 
 def face_of(
@@ -100,7 +100,7 @@ def face_of(
     )
 
 
-def judge(
+def combine(
     own: Opinion, peer: Opinion | None, face: Opinion | None, settings: FusionSettings, match: MatchSettings
 ) -> tuple[Opinion, list[str]] | None:
     """The fused opinion and its outside sources. None without any, or if they contradict each other."""

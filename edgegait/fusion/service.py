@@ -19,60 +19,61 @@ from edgegait.fusion import protocol as fusion
 from edgegait.fusion.pairing import (
     MAX_ROUND_TRIP_S,
     Span,
-    Testimony,
+    TimedAnswer,
     as_opinion,
+    combine,
     counterpart,
     crowded,
     face_of,
-    judge,
     respelled,
 )
 from edgegait.fusion.protocol import Answer, Face, FrigateUpdate, PeerWalk, Question, Score, Shortlist
-from edgegait.gait.walk import Sighting, Walk
-from edgegait.gallery.index import Lineup, new_report
-from edgegait.match.decision import Decision
+from edgegait.gallery.index import Snapshot
 from edgegait.match.recogniser import Recogniser
 from edgegait.mqtt.link import Message
 from edgegait.mqtt.protocol import Topics
 from edgegait.names import new_id
 from edgegait.payload import MessageError, decode
+from edgegait.pipeline.pipeline import Update
 from edgegait.types import Point
 
 log = logging.getLogger(__name__)
 
-NOTICE_S = 1.5  # that a walk lasts before there is news of it
+NOTICE_S = 1.5  # from the start of a walk to its first sighting
 PATIENCE_S = 10.0  # for the peer's walk to end after the node's own
 MEMORY_S = 120.0
-MAX_WAITING, MAX_UNRANKED = 1024, 4  # sightings or messages; and whole walks, which are large
+MAX_WAITING = 1024  # sightings, messages or faces
 MAX_MESSAGE_BYTES = 16 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Fused:
+    """A walk as several sources see it together."""
+
+    report: Report
+    path: Sequence[Point]
+    new_name: bool  # the node's own event did not name this person
 
 
 @dataclass(slots=True)
 class _Walk:
     span: Span
-    news_s: float
+    seen_s: float
     path: Sequence[Point]
-    report: Report | None = None  # these three only if it ended usable, with the walker alone
+    report: Report | None = None  # these four only if it ended usable, with the walker alone
     cadence_hz: float | None = None
     candidates: Sequence[Candidate] = ()
+    recogniser: Recogniser | None = None  # whose scores those are
     question: tuple[str, float] | None = None  # its id, and when it was asked
-    testimony: Testimony | None = None
+    answer: TimedAnswer | None = None
     settled: bool = False
 
 
 class FusionService:
-    """`see` is for the frame thread, `hear` for paho's, and `work` for the keeper, which owns all state."""
+    """`see` is for the frame thread and `hear` for paho's, and both only queue. `work` owns all state."""
 
-    def __init__(
-        self,
-        config: Config,
-        publish: Callable[[Message], object],
-        post: Callable[[Report], None],
-        alert: Callable[[Report, Sequence[Point]], Report],
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
-        self._settings, self._publish, self._alert, self._clock = config.fusion, publish, alert, clock
-        self._post = post
+    def __init__(self, config: Config, clock: Callable[[], float] = time.monotonic) -> None:
+        self._settings, self._clock = config.fusion, clock
         node, peer, prefix = config.node.id, config.fusion.peer, config.mqtt.prefix
         self._own = Topics(prefix, node)
         self._leads = peer is not None and node < peer
@@ -86,74 +87,71 @@ class FusionService:
                 self._kinds[fusion.frigate_topic(config.fusion.frigate_prefix)] = FrigateUpdate
         self.topics = list(self._kinds)
         self._fps = config.camera.fps  # for what gave no walk, and so has no times
-        self._news: deque[tuple[int, _Walk]] = deque(maxlen=MAX_WAITING)
-        self._unranked: deque[tuple[_Walk, Walk, Report]] = deque(maxlen=MAX_UNRANKED)
+        self._sightings: deque[tuple[int, _Walk]] = deque(maxlen=MAX_WAITING)
         self._messages: deque[tuple[float, Message]] = deque(maxlen=MAX_WAITING)
         self._walks: dict[int, _Walk] = {}  # by serial
         self._faces: deque[tuple[float, Face]] = deque(maxlen=MAX_WAITING)
-        self._recogniser: Recogniser | None = None  # whose scores the walks hold
+        self._outgoing: list[Message] = []
         self._complaints: set[str] = set()
 
-    def see(self, sighting: Sighting, report: Report | None) -> None:
-        interval_s = 1 / self._fps
+    def see(self, update: Update) -> None:
+        sighting, interval_s = update.sighting, 1 / self._fps
         if seen := sighting.walk:
             first, last = seen.recording.silhouettes[0], seen.recording.silhouettes[-1]
             interval_s = (last.time_s - first.time_s) / (last.frame - first.frame)
         now_s = self._clock()
         began_s = now_s - (sighting.last_frame - sighting.first_frame) * interval_s
-        news = _Walk(Span(began_s, now_s if sighting.ended else math.inf), now_s, sighting.path)
-        self._news.append((sighting.serial, news))
-        if sighting.ended and seen and sighting.alone and report:
-            self._unranked.append((news, seen, report))
+        walk = _Walk(Span(began_s, now_s if sighting.ended else math.inf), now_s, sighting.path)
+        if sighting.ended and seen and sighting.alone:
+            walk.report, walk.cadence_hz = update.report, seen.rhythm.cadence_hz
+            walk.candidates, walk.recogniser = update.ranking, update.recogniser
+        self._sightings.append((sighting.serial, walk))
 
     def hear(self, message: Message) -> None:
         if not message.retained:  # of one that is too long, just enough is kept to say so
             kept = Message(message.topic, message.payload[: MAX_MESSAGE_BYTES + 1])
             self._messages.append((self._clock(), kept))
 
-    def work(self, config: Config, lineup: Lineup) -> None:
-        if lineup.recogniser is not self._recogniser:  # they mean nothing beside another one's threshold
-            self._recogniser = lineup.recogniser
-            for walk in self._walks.values():
+    def work(self, config: Config, snapshot: Snapshot) -> tuple[list[Message], list[Fused]]:
+        """The messages to send now, and the walks whose fusion is complete."""
+        while self._sightings:
+            serial, walk = self._sightings.popleft()
+            self._walks[serial] = walk
+            if walk.report and self._settings.faces == "hierarchical":
+                listed = _scores(walk.candidates[: self._settings.shortlist], snapshot)
+                self._send(self._own["shortlist"], Shortlist(walk.report.id, walk.report.node, listed))
+        for walk in self._walks.values():
+            if walk.recogniser is not snapshot.recogniser:  # they mean nothing beside another's threshold
                 walk.candidates = ()
-        while self._unranked:
-            self._rank(*self._unranked.popleft(), lineup)
-        while self._news:
-            self._walks.update([self._news.popleft()])
         for _ in range(len(self._messages)):
-            self._read(*self._messages.popleft(), lineup)
+            self._read(*self._messages.popleft(), snapshot)
         now_s = self._clock()
-        self._walks = {serial: walk for serial, walk in self._walks.items() if now_s - walk.news_s < MEMORY_S}
+        self._walks = {serial: walk for serial, walk in self._walks.items() if now_s - walk.seen_s < MEMORY_S}
         while self._faces and now_s - self._faces[0][0] > MEMORY_S:
             self._faces.popleft()
+        fused = []
         for walk in self._walks.values():
             # By then, whoever came within the window has been noticed.
             due = now_s > walk.span.ended_s + self._settings.window_s + NOTICE_S
-            if walk.report and due and not walk.settled and self._has_testimony(walk, now_s):
+            if walk.report and due and not walk.settled and self._peer_is_done(walk, now_s):
                 walk.settled = True
-                self._conclude(walk, walk.report, config, lineup)
-                walk.testimony = None  # it holds names
+                fused.append(self._conclude(walk, walk.report, config, snapshot))
+                walk.answer = None  # it holds names
+        messages, self._outgoing = self._outgoing, []
+        return messages, list(filter(None, fused))
 
-    def _rank(self, walk: _Walk, seen: Walk, report: Report, lineup: Lineup) -> None:
-        """The node's own event may have come early, from only a part of the walk."""
-        walk.candidates = lineup.index.rank(lineup.recogniser.template(seen))
-        walk.report, walk.cadence_hz = report, seen.rhythm.cadence_hz
-        if self._settings.faces == "hierarchical":
-            listed = _scores(walk.candidates[: self._settings.shortlist], lineup)
-            self._send(self._own["shortlist"], Shortlist(report.id, report.node, listed))
-
-    def _read(self, heard_s: float, message: Message, lineup: Lineup) -> None:
+    def _read(self, heard_s: float, message: Message, snapshot: Snapshot) -> None:
         try:
             content = decode(message.payload, self._kinds[message.topic], MAX_MESSAGE_BYTES)
         except MessageError as error:
             self._complain(message.topic, f"ignored a message on {message.topic}: {error}")
             return
         if isinstance(content, Question):
-            self._answer(content, lineup)
+            self._answer(content, snapshot)
         elif isinstance(content, Answer):
             for walk in self._walks.values():
                 if walk.question and walk.question[0] == content.id:
-                    walk.testimony, walk.question = Testimony(content, walk.question[1], heard_s), None
+                    walk.answer, walk.question = TimedAnswer(content, walk.question[1], heard_s), None
         elif isinstance(content, Face):
             self._note_face(heard_s, content)
         elif content.type == "face" and content.camera == self._settings.frigate_camera:
@@ -165,40 +163,38 @@ class FusionService:
             face = replace(face, candidates=())  # it may still be a second person's
         self._faces.append((heard_s, face))
 
-    def _answer(self, question: Question, lineup: Lineup) -> None:
+    def _answer(self, question: Question, snapshot: Snapshot) -> None:
         now_s = self._clock()
         walks = tuple(
             PeerWalk(
                 now_s - walk.span.began_s,
                 None if math.isinf(walk.span.ended_s) else now_s - walk.span.ended_s,
                 walk.cadence_hz,
-                _scores(walk.candidates, lineup),
+                _scores(walk.candidates, snapshot),
             )
             for walk in self._walks.values()
             if walk.span.ended_s >= now_s - question.since_s
         )
-        self._send(self._to_peer, Answer(question.id, lineup.recogniser.threshold, walks))
+        self._send(self._to_peer, Answer(question.id, snapshot.recogniser.threshold, walks))
 
-    def _has_testimony(self, walk: _Walk, now_s: float) -> bool:
+    def _peer_is_done(self, walk: _Walk, now_s: float) -> bool:
         """Asks the peer, and again while the walk goes on there. True once no more can be learned."""
         if not self._leads:
             return True
         if walk.question:
             if silent := now_s - walk.question[1] > MAX_ROUND_TRIP_S:
-                walk.testimony = None
+                walk.answer = None
                 self._complain("silent", f"{self._settings.peer} did not answer, so a walk was not fused")
             return silent
         settling_s = self._settings.window_s + NOTICE_S
-        if testimony := walk.testimony:
-            near = [
-                span for span, _ in testimony.walks() if crowded(walk.span, [span], self._settings.window_s)
-            ]
-            if len(near) != 1 or testimony.asked_s > near[0].ended_s + settling_s:
+        if answer := walk.answer:
+            near = [span for span, _ in answer.walks() if crowded(walk.span, [span], self._settings.window_s)]
+            if len(near) != 1 or answer.asked_s > near[0].ended_s + settling_s:
                 return True
             if now_s > walk.span.ended_s + settling_s + PATIENCE_S:
-                walk.testimony = None
+                walk.answer = None
                 return True
-            if now_s < testimony.asked_s + MAX_ROUND_TRIP_S:
+            if now_s < answer.asked_s + MAX_ROUND_TRIP_S:
                 return False
         walk.question = new_id(), now_s
         self._send(
@@ -206,50 +202,37 @@ class FusionService:
         )
         return False
 
-    def _conclude(self, walk: _Walk, report: Report, config: Config, lineup: Lineup) -> None:
+    def _conclude(self, walk: _Walk, report: Report, config: Config, snapshot: Snapshot) -> Fused | None:
         settings = self._settings
         others = [other.span for other in self._walks.values() if other is not walk]
-        forgotten = report.among(lineup.names) is None
+        forgotten = report.among(snapshot.names) is None
         if forgotten or not walk.candidates or crowded(walk.span, others, settings.window_s):
-            return
+            return None
         peer = None
-        if walk.testimony and walk.cadence_hz:
-            peer = counterpart(walk.span, walk.cadence_hz, others, walk.testimony, settings.window_s)
+        if walk.answer and walk.cadence_hz:
+            peer = counterpart(walk.span, walk.cadence_hz, others, walk.answer, settings.window_s)
         face = face_of(walk.span, report.id, self._faces, settings.window_s, settings.face_threshold)
         ids = {
-            lineup.names[each.person]: each.person for each in walk.candidates if each.person in lineup.names
+            snapshot.names[each.person]: each.person
+            for each in walk.candidates
+            if each.person in snapshot.names
         }
-        own = as_opinion(_scores(walk.candidates, lineup), lineup.recogniser.threshold)
-        if not (
-            verdict := judge(
-                own, peer, face and respelled(face, lineup.names.values()), settings, config.match
-            )
-        ):
-            return
-        opinion, sources = verdict
-        kept = tuple(Candidate(ids[each.person], each.score) for each in opinion.candidates)
-        named = ids[opinion.named] if opinion.named else None
-        if len({named, report.person} - {None}) > 1:  # the node named another, from the start of the walk
-            return
-        decision = Decision(
-            "match" if named else "unknown",
-            named,
-            kept[0].score if kept else None,
-            kept if named or config.mqtt.unknown_candidates else (),
-            None,
-            report.first_frame,
-            report.last_frame,
+        own = as_opinion(_scores(walk.candidates, snapshot), snapshot.recogniser.threshold)
+        face = face and respelled(face, snapshot.names.values())
+        if not (combined := combine(own, peer, face, settings, config.match)):
+            return None
+        opinion, sources = combined
+        person = ids[opinion.named] if opinion.named else None
+        if len({person, report.person} - {None}) > 1:  # the node named another, from the start of the walk
+            return None
+        fused = report.naming(
+            person, (Candidate(ids[each.person], each.score) for each in opinion.candidates)
         )
-        fused = new_report(decision, node=report.node, source=report.source)
-        fused = replace(fused, moment=report.moment, zones=report.zones, direction=report.direction)
-        fused = replace(fused, azimuth_deg=report.azimuth_deg, cadence=report.cadence)
-        fused = replace(fused, walk=report.id, sources=(report.node, *sources))
-        if named and not report.person:  # otherwise the rules have heard as much already
-            fused = self._alert(fused, walk.path)
-        self._post(fused)
+        fused = replace(fused, id=new_id(), rules=(), walk=report.id, sources=(report.node, *sources))
+        return Fused(fused, walk.path, new_name=bool(person and not report.person))
 
     def _send(self, topic: str, content: msgspec.Struct) -> None:
-        self._publish(Message(topic, msgspec.json.encode(content)))
+        self._outgoing.append(Message(topic, msgspec.json.encode(content)))
 
     def _complain(self, cause: str, text: str) -> None:
         if cause not in self._complaints:
@@ -257,8 +240,8 @@ class FusionService:
             log.warning("%s; this is said only once", text)
 
 
-def _scores(candidates: Sequence[Candidate], lineup: Lineup) -> tuple[Score, ...]:
+def _scores(candidates: Sequence[Candidate], snapshot: Snapshot) -> tuple[Score, ...]:
     """With names, which are what two galleries have in common. Whoever has been forgotten is left out."""
     return tuple(
-        Score(lineup.names[each.person], each.score) for each in candidates if each.person in lineup.names
+        Score(snapshot.names[each.person], each.score) for each in candidates if each.person in snapshot.names
     )

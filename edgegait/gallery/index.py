@@ -1,8 +1,9 @@
-"""The gallery and a recogniser together: what the command line and the daemon enrol and identify with."""
+"""The enrolled people as a recogniser searches them, kept in step with the gallery."""
 
 import math
+import threading
 import time
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from msgspec.structs import asdict
@@ -13,40 +14,15 @@ from edgegait.gait.normalise import to_walk
 from edgegait.gait.walk import Recording, Walk
 from edgegait.gallery import codec
 from edgegait.gallery.store import Gallery, Sample
-from edgegait.match.decision import Decision
 from edgegait.match.recogniser import Index, Recogniser
-from edgegait.names import new_id
 
-_SCORE_DIGITS = 4
-REST, MAX_REST_S = 10, 5.0  # in a stream of changes, after each build: times its length, and at most
+# `poll` rests after each build, for so many times as long as the build took, up to a limit.
+REST, MAX_REST_S = 10, 5.0
 SLICE_S = 1.0  # of deriving templates for another recogniser, before the caller gets to its other work
 
 
-def new_report(decision: Decision, *, node: str, source: str) -> Report:
-    """Give a decision its id and its time."""
-    return Report(
-        id=new_id(),
-        node=node,
-        moment=Moment.now(),
-        source=source,
-        first_frame=int(decision.first_frame),
-        last_frame=int(decision.last_frame),
-        result=decision.result,
-        person=decision.person,
-        score=None if decision.score is None else _rounded(decision.score),
-        candidates=tuple(replace(each, score=_rounded(each.score)) for each in decision.candidates),
-        reason=decision.reason,
-        azimuth_deg=None if decision.azimuth_deg is None else round(decision.azimuth_deg),
-        cadence=None if decision.cadence_hz is None else round(60 * decision.cadence_hz),
-    )
-
-
-def _rounded(score: float) -> float:
-    return round(float(score), _SCORE_DIGITS)
-
-
 @dataclass(frozen=True, slots=True)
-class Lineup:
+class Snapshot:
     """Who was enrolled at one moment. It never changes, so any thread may read it."""
 
     recogniser: Recogniser
@@ -99,83 +75,88 @@ class _Among:
 
 
 class GalleryIndex:
-    """Keeps a `Lineup` in step with a gallery, and prepares walks for that gallery."""
+    """Keeps a `Snapshot` in step with a gallery. It belongs to the gallery's thread, but for `latest`."""
 
     def __init__(self, gallery: Gallery, recogniser: Recogniser) -> None:
-        self.gallery = gallery
         self.recogniser = recogniser
-        self.on_names: Callable[[Mapping[str, str]], None] = lambda _: None
-        self._latest: Lineup | None = None
+        # Another thread holds this from looking a name up to sending it, so that an erasure waits for both.
+        self.naming = threading.Lock()
+        self._gallery = gallery
+        self._latest: Snapshot | None = None
         self._revision: object = None
         self._span_s = -math.inf, math.inf  # of wall time, in which the same people are suspended
-        self._index: tuple[object, Index] | None = None  # behind what it was built from
+        self._index: tuple[object, Index] | None = None  # what it was built from, and the index
         self._change: tuple[Recogniser, Iterator[object]] | None = None  # with the templates still to derive
-        self._rest: tuple[float, object] = -math.inf, None  # until when, unless these erasures change
-        self._heeded = -1
-        gallery.on_erasure = self._heed
+        self._rest: tuple[float, object] = -math.inf, None  # until when, and the erasures at its start
+        self._erasures = -1  # how many the latest snapshot's names reflect
+        self._names_left = gallery.names_left  # the gallery's, when those names were read
 
     def sample(self, walk: Walk, *, camera: str) -> Sample:
         """A walk in the form that `Gallery.enrol` takes."""
         return sample_of(walk, self.recogniser, camera)
 
     @property
-    def latest(self) -> Lineup:
-        """The newest lineup. Once `lineup` has been called, this does no I/O and suits any thread."""
-        return self._latest or self.lineup()
+    def latest(self) -> Snapshot:
+        """The newest snapshot. Once `refresh` has been called, this does no I/O and suits any thread.
+
+        It names nobody whom this process has erased, even while the gallery's thread still rewrites the file.
+        """
+        known, snapshot, left = self._names_left, self._latest or self.refresh(), self._gallery.names_left
+        return snapshot if left is known else replace(snapshot, names=left)
 
     @property
     def changing(self) -> bool:
-        """Whether `use` has left work, which each call of `lineup` takes further."""
+        """Whether `use` has left work, which each call of `refresh` takes further."""
         return self._change is not None
 
-    def lineup(self) -> Lineup:
+    def refresh(self) -> Snapshot:
         """Who is enrolled now. It is the same object until someone expires or any process makes a change."""
         if self._change is not None:
             recogniser, templates = self._change
             pause_s = time.monotonic() + SLICE_S
             if all(time.monotonic() < pause_s for _ in templates):
-                lineup, self._change = self._build(recogniser), None
-                return lineup
+                snapshot, self._change = self._build(recogniser), None
+                return snapshot
         since_s, until_s = self._span_s
-        if self._latest and self.gallery.revision() == self._revision and since_s <= time.time() < until_s:
+        if self._latest and self._gallery.revision() == self._revision and since_s <= time.time() < until_s:
             return self._latest
         return self._build(self.recogniser)
 
-    def follow(self) -> None:
-        """As `lineup`, for a poll. A thousand people who come one by one do not each cost a build.
+    def poll(self) -> None:
+        """As `refresh`, for a loop. A thousand people who come one by one do not each cost a build.
 
         Neither an erasure nor a change of recogniser waits.
         """
-        erased, (rested_s, known) = (self.gallery.erasures(), self.gallery.withheld), self._rest
+        erased, (rested_s, known) = (self._gallery.erasures(), self._gallery.withheld), self._rest
         if self.changing or erased != known or time.monotonic() >= rested_s:
             before, began_s = self._latest, time.thread_time()
-            if self.lineup() is not before:
+            if self.refresh() is not before:
                 self._rest = time.monotonic() + min(REST * (time.thread_time() - began_s), MAX_REST_S), erased
 
-    def use(self, recogniser: Recogniser) -> Lineup:
+    def use(self, recogniser: Recogniser) -> Snapshot:
         """Change to a recogniser, whose templates can take minutes to derive in a large gallery.
 
         Until they are all there the old index serves, without anyone who is enrolled meanwhile.
         """
         before, self._change = self._change, (recogniser, self._templates(recogniser))
         try:
-            return self.lineup()
+            return self.refresh()
         except BaseException:
             self._change = before
             raise
 
     def _templates(self, recogniser: Recogniser) -> Iterator[tuple[str, bytes]]:
         def derive(recording: Recording) -> bytes:
-            self._heed()  # an erasure cannot wait for a large gallery
+            self._drop_erased()  # an erasure cannot wait for a large gallery
             return recogniser.template(to_walk(recording))
 
-        return self.gallery.templates(recogniser.key, derive)
+        return self._gallery.templates(recogniser.key, derive)
 
-    def _build(self, recogniser: Recogniser) -> Lineup:
-        revision = self.gallery.revision()  # read first, so that a change during the build brings another
-        self._heed()
+    def _build(self, recogniser: Recogniser) -> Snapshot:
+        revision = self._gallery.revision()  # read first, so that a change during the build brings another
+        self._drop_erased()
         first_id, tags, enrolments, span_s = self._survey()
-        basis = recogniser, self.gallery.database.openings, self._heeded, enrolments
+        basis = recogniser, self._gallery.database.openings, self._erasures, enrolments
         index: Index
         if self._index and self._change and self._change[0] is not recogniser:
             index = _Among(self._index[1], first_id)  # the gallery keeps one template a walk: the new one
@@ -185,13 +166,13 @@ class GalleryIndex:
             templates = self._templates(recogniser)
             index = recogniser.index((first_id[id_], each) for id_, each in templates if id_ in first_id)
             self._index = basis, index
-        self._latest = Lineup(recogniser, index, self.gallery.names(), tags)
+        self._latest = Snapshot(recogniser, index, self._gallery.names(), tags)
         self.recogniser, self._revision, self._span_s = recogniser, revision, span_s
         return self._latest
 
     def _survey(self) -> tuple[dict[str, str], dict[str, tuple[str, ...]], int, tuple[float, float]]:
         """Of those who are not suspended: each id's first id, the tags, and a hash of their enrolments."""
-        everyone, now_s = self.gallery.people(), time.time()
+        everyone, now_s = self._gallery.people(), time.time()
         people = [person for person in everyone if not person.suspended]
         ended = (each.expires.timestamp() for each in everyone if each.expires and each.suspended)
         ending = (each.expires.timestamp() for each in people if each.expires)
@@ -202,13 +183,15 @@ class GalleryIndex:
             (max((at for at in ended if at <= now_s), default=-math.inf), min(ending, default=math.inf)),
         )
 
-    def _heed(self) -> None:
+    def _drop_erased(self) -> None:
         """Stop naming whoever has been erased, ahead of the slower building of an index without them."""
-        if (erasures := self.gallery.erasures()) == self._heeded:
+        erasures, left = self._gallery.erasures(), self._gallery.names_left
+        if erasures == self._erasures and left is self._names_left:
             return
         if self._latest is not None:
-            self._latest = replace(self._latest, names=self.gallery.names())
-            self.on_names(self._latest.names)
-        if self.gallery.lock is not None:
-            self.gallery.lock.acknowledge(erasures)
-        self._heeded = erasures
+            snapshot = replace(self._latest, names=self._gallery.names())
+            with self.naming:
+                self._latest = snapshot
+        if self._gallery.lock is not None:
+            self._gallery.lock.acknowledge(erasures)
+        self._erasures, self._names_left = erasures, left

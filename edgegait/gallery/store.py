@@ -81,7 +81,8 @@ class Gallery:
         self._checks = recovery.CheckSchedule()
         self._losses_logged = 0
         self._copies: tuple[int, list[Path]] = -1, []  # with `database.openings` when they were listed
-        self.on_erasure: Callable[[], object] = lambda: None  # before the file is rewritten, which is slow
+        # After this process's latest erasure. It is set before the slow rewrite of the file, for any thread.
+        self.names_left: dict[str, str] = {}
         self.withheld: Set[str] = frozenset()  # ids that are not to be named, as their erasure is not stored
         try:
             with suppress(OSError, GalleryError):  # the next read raises it again, with its cause
@@ -304,7 +305,7 @@ class Gallery:
                     rows.note_erasure(db)  # whoever it was may be in a copy, even if they were not here
                 after = self.erasures()
             if after > before:
-                self.on_erasure()
+                self.names_left = self.names()
                 if self.lock is None:
                     await_daemon(self.database.file, after)
         finally:

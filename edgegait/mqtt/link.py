@@ -215,6 +215,13 @@ class Link:
         # A retained message can arrive before the subscription is acknowledged, and it needs its reply.
         return self._latest.publish(message) is not None
 
+    def __enter__(self) -> "Link":
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def start(self) -> None:
         self._thread.start()
 

@@ -26,16 +26,21 @@ REMOVE_EVERY_S = 1.0  # a backlog is removed in batches; a crash between two of 
 
 
 class PublishQueue:
-    """Any thread may `post`. One thread, the gallery's, calls the rest.
+    """Any thread may `post`. The storage thread calls the rest.
 
     `render` makes a report's payload as it leaves, or returns None if it should no longer be sent.
-    A `fleeting` lane's reports are soon stale, so they go to the card only when `store` is called.
+    `short_lived` reports are soon stale, so they go to the card only when `store` is called.
     """
 
     def __init__(
-        self, outbox: Outbox, topic: str, render: Callable[[Report], bytes | None], *, fleeting: bool = False
+        self,
+        outbox: Outbox,
+        topic: str,
+        render: Callable[[Report], bytes | None],
+        *,
+        short_lived: bool = False,
     ) -> None:
-        self._fleeting = fleeting
+        self._short_lived = short_lived
         self._outbox = outbox
         self._topic = topic
         self._render = render
@@ -93,9 +98,9 @@ class PublishQueue:
             overdue = bool(self._held) and (
                 connection is None or self._held[0][1].moment.age_s(Moment.now()) > STORE_AFTER_S
             )
-        if len(self._held) == MAX_HELD and not self._fleeting:
+        if len(self._held) == MAX_HELD and not self._short_lived:
             self._note_overflow("the queue in memory", MAX_HELD)
-        if overdue and not self._fleeting:
+        if overdue and not self._short_lived:
             self._retry.attempt(self.store)
         elif self._delivered >= self._stored or time.monotonic() - self._removed_s > REMOVE_EVERY_S:
             self._retry.attempt(self._remove_delivered)

@@ -129,7 +129,7 @@ def parse(message: Message) -> tuple[str, Request | Refusal]:
     return command, Refusal(error, transaction)
 
 
-class Gate:
+class RateLimit:
     """Keeps a script that has run wild from taking the node's time, and from wearing out its card."""
 
     def __init__(self) -> None:

@@ -42,8 +42,8 @@ MAX_INDEX_BYTES = 64 * 1024
 MAX_UNREAD = 100_000
 
 
-class Sharing:
-    """`hear` is for paho's thread, and the rest for the gallery's."""
+class GallerySync:
+    """`hear` is for paho's thread, and the rest for the storage thread."""
 
     def __init__(self, gallery: Gallery, settings: FleetSettings, topics: Topics) -> None:
         assert settings.key is not None
@@ -51,7 +51,7 @@ class Sharing:
         self._topics = topics
         self._node_key = settings.node_key
         self._key_topic = key_topic(topics.prefix, topics.node)
-        self._shelf = SyncFormat(topics.prefix, FleetKey(settings.key_epoch, settings.key))
+        self._format = SyncFormat(topics.prefix, FleetKey(settings.key_epoch, settings.key))
         self._note = Note(gallery.database, "fleet key", b"")
         self._envelope = self._note.read()
         self._use_key(self._envelope)
@@ -79,11 +79,11 @@ class Sharing:
         self._indexed = self._news = self._warned = False
         self._marker: bytes | None = None
         if connection is not None:
-            self._ask(connection, [self._topics["sync"], self._key_topic, self._shelf.index])
+            self._ask(connection, [self._topics["sync"], self._key_topic, self._format.index])
 
     @property
     def epoch(self) -> int:
-        return self._shelf.epoch
+        return self._format.epoch
 
     @property
     def state(self) -> SharingState:
@@ -152,15 +152,15 @@ class Sharing:
             if message.payload == self._marker:
                 self._marker, self._indexed = None, True
         elif topic in self._fetching:
-            bundle = self._shelf.unpack(message, Bundle)
+            bundle = self._format.unpack(message, Bundle)
             if bundle and (bundle.id, bundle.person) == self._fetching[topic]:
                 self._fetched[topic] = bundle
             elif claimed_epoch(message) > self.epoch:
                 self._ahead.add(topic.rpartition("/")[0])
-        elif self._shelf.is_listing(topic):
+        elif self._format.is_listing(topic):
             self._listings.pop(topic, None)
             self._ahead.discard(topic)
-            if listing := self._shelf.listing(message):
+            if listing := self._format.listing(message):
                 self._listings[topic] = listing
                 self._lost.difference_update(listing.enrolments)
             elif claimed_epoch(message) > self.epoch:
@@ -168,7 +168,7 @@ class Sharing:
             elif claimed_epoch(message) == self.epoch and not self._warned:
                 self._warned = True
                 log.warning("a shared person cannot be read: is fleet.key the same on every node?")
-        elif erasure := self._shelf.erasure(message):
+        elif erasure := self._format.erasure(message):
             self._buried.add(token(erasure.id))
             if erasure.id not in self._held.erased:
                 self._erasures[erasure.id] = erasure
@@ -180,7 +180,7 @@ class Sharing:
         key = open_envelope(sealed, self._topics.node, self._node_key) if self._node_key else None
         if key is None or key.epoch <= self.epoch:
             return False
-        self._shelf = SyncFormat(self._topics.prefix, key)
+        self._format = SyncFormat(self._topics.prefix, key)
         return True
 
     def _store(self) -> bool:
@@ -228,7 +228,7 @@ class Sharing:
             for enrolment in listing.enrolments
             if enrolment not in self._lost and self._held.lacks(enrolment, listing.label.person)
         )
-        self._fetching = {self._shelf.walks_topic(pair[1], pair[0]): pair for pair in islice(wanted, WINDOW)}
+        self._fetching = {self._format.walks_topic(pair[1], pair[0]): pair for pair in islice(wanted, WINDOW)}
         if self._fetching:
             self._ask(connection, list(self._fetching))
 
@@ -246,29 +246,29 @@ class Sharing:
         for erasure in self._held.erasures():
             if (mark := token(erasure.id)) not in self._buried:
                 self._buried.add(mark)
-                yield self._shelf.erasing(self._topics.node, erasure)
+                yield self._format.erasing(self._topics.node, erasure)
         people: dict[str, list[str]] = {each.label.person: [] for each in self._listings.values()}
         for enrolment, person in self._held.enrolments.items():
             people.setdefault(person, []).append(enrolment)
         for person in random.sample(list(people), len(people)):  # so that two nodes share the work
-            if self._shelf.listing_topic(person) not in self._ahead:
+            if self._format.listing_topic(person) not in self._ahead:
                 yield from self._differences_of(person, people[person])
 
     def _differences_of(self, person: str, held: Sequence[str]) -> Iterator[list[Message]]:
         for enrolment in self._listed(person) - self._standing(person):
-            yield [cleared(self._shelf.walks_topic(person, enrolment))]
+            yield [cleared(self._format.walks_topic(person, enrolment))]
         for enrolment in held:
             if enrolment not in self._standing(person) and (
                 bundle := replica.bundle(self._gallery, enrolment)
             ):
                 # Sent together, because it is by the listing that an erasure finds the walks.
-                walks = self._shelf.pack(self._shelf.walks_topic(person, enrolment), bundle)
+                walks = self._format.pack(self._format.walks_topic(person, enrolment), bundle)
                 yield [walks, *self._relist(person, self._standing(person) | {enrolment})]
         if changed := self._relist(person, self._standing(person)):
             yield changed
 
     def _listed(self, person: str) -> set[str]:
-        listing = self._listings.get(self._shelf.listing_topic(person))
+        listing = self._listings.get(self._format.listing_topic(person))
         return set(listing.enrolments if listing else ())
 
     def _standing(self, person: str) -> set[str]:
@@ -278,14 +278,14 @@ class Sharing:
         return {each for each in self._listed(person) - self._lost if each not in self._held.erased}
 
     def _relist(self, person: str, enrolments: set[str]) -> list[Message]:
-        topic = self._shelf.listing_topic(person)
+        topic = self._format.listing_topic(person)
         before = self._listings.pop(topic, None)
         if not enrolments:
             return [cleared(topic)] if before else []
         labels = filter(None, [self._held.labels.get(person), before.label if before else None])
         listing = Listing(max(labels, key=lambda label: label.rank), tuple(sorted(enrolments)))
         self._listings[topic] = listing
-        return [] if listing == before else [self._shelf.pack(topic, listing)]
+        return [] if listing == before else [self._format.pack(topic, listing)]
 
 
 def _repair_delay_s() -> float:

@@ -3,14 +3,16 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import msgspec
 
 from edgegait.errors import EdgegaitError, EnrolmentError, GalleryError, SourceError
 from edgegait.gait.walk import Sighting
+from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.ledger import Ledger, Outcome
+from edgegait.gallery.store import Gallery
 from edgegait.match import load_default
 from edgegait.mqtt.protocol import Enrolled, Erased, Response, Roll
 from edgegait.mqtt.requests import (
@@ -26,35 +28,18 @@ from edgegait.mqtt.requests import (
     Undo,
 )
 from edgegait.names import clean_name
-from edgegait.node import snapshot
+from edgegait.node import still
+from edgegait.node.frames import Enrolling, FrameLoop, WantStill
+from edgegait.node.inbox import Inbox, Job
+from edgegait.node.publisher import Publisher
 from edgegait.node.rollout import Rollout
 from edgegait.pipeline.enrolment import LiveEnrolment
-from edgegait.pipeline.pipeline import Lookout
 
 log = logging.getLogger(__name__)
 
 SNAPSHOT_TIMEOUT_S = 5.0
 MAX_WAITING_SNAPSHOTS = 8
 ORPHANED = "the person was forgotten or renamed"
-
-
-@dataclass(frozen=True, slots=True)
-class Job:
-    """A request as it arrived."""
-
-    command: str
-    request: Request
-    frame: int  # the index of the latest frame at that moment
-
-    @property
-    def key(self) -> bytes | None:
-        """What makes a second arrival a repeat."""
-        transaction = self.request.transaction
-        return None if transaction is None else msgspec.json.encode([self.command, transaction])
-
-    @property
-    def fields(self) -> bytes:
-        return msgspec.json.encode(self.request)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,24 +54,39 @@ class _Running:
 
 
 class Commands:
-    """Belongs to the gallery's thread. It logs no names, because a log cannot forget them."""
+    """Belongs to the storage thread. It logs no names, because a log cannot forget them."""
 
-    def __init__(self, lookout: Lookout, rollout: Rollout, respond: Callable[[str, Response], None]) -> None:
-        self._lookout = lookout
+    def __init__(
+        self,
+        gallery: Gallery,
+        index: GalleryIndex,
+        rollout: Rollout,
+        inbox: Inbox,
+        frames: FrameLoop,
+        publisher: Publisher,
+    ) -> None:
+        self._gallery = gallery
+        self._index = index
         self._rollout = rollout
-        self._roster = lookout.roster
-        self._gallery = lookout.roster.gallery
-        self._ledger = Ledger(self._gallery.database)
-        self._respond = respond
-        self._running: _Running | None = None
+        self._inbox = inbox
+        self._frames = frames
+        self._publisher = publisher
+        self._ledger = Ledger(gallery.database)
+        self._running: _Running | None = None  # set only by `_set_running`
         self._snapshots: deque[tuple[Job, float]] = deque()  # each with its deadline
-        self._glimpses: deque[snapshot.Glimpse] = deque(maxlen=1)  # the frame thread appends
 
-    @property
-    def enrolling(self) -> bool:
-        return self._running is not None
+    def work(self) -> None:
+        """Take what the inbox holds for it, and see to the deadlines."""
+        for _ in range(len(self._inbox.refusals)):
+            self._publisher.refuse(*self._inbox.refusals.popleft())
+        for _ in range(len(self._inbox.jobs)):
+            self._handle(self._inbox.jobs.popleft())
+        while self._inbox.walks:
+            self._offer(self._inbox.walks.popleft())
+        self._send_snapshots()
+        self._check_enrolment()
 
-    def handle(self, job: Job) -> None:
+    def _handle(self, job: Job) -> None:
         try:
             if isinstance(job.request, People | Layers | Snapshot):
                 self._look_up(job)
@@ -97,12 +97,12 @@ class Commands:
         except EdgegaitError as error:
             self._reply(job, Response("error", error=str(error)))
 
-    def offer(self, sighting: Sighting) -> None:
+    def _offer(self, sighting: Sighting) -> None:
         """Show a walk that has ended to the enrolment, if one is running."""
         if (running := self._running) is None:
             return
         try:
-            running.enrolment.offer(sighting, self._roster.latest)
+            running.enrolment.offer(sighting, self._index.latest)
             if running.enrolment.complete:
                 self._gallery.with_repair(lambda: self._store(running))
             else:
@@ -110,22 +110,26 @@ class Commands:
         except EdgegaitError as error:
             self.abort(str(error))
 
-    def tick(self) -> None:
-        self._send_snapshots()
+    def _check_enrolment(self) -> None:
         if (running := self._running) is None:
             return
         if not running.enrolment.remaining_s:
             progress = running.enrolment.progress()
             advice = f"; {progress.advice}" if progress.advice else ""
             self.abort(f"the time ran out with {progress.walks} of {progress.wanted} walks{advice}")
-        elif running.is_orphaned(self._roster.lineup().names):
+        elif running.is_orphaned(self._index.refresh().names):
             self.abort(ORPHANED)
 
     def abort(self, cause: str) -> None:
         """End the running enrolment, if there is one, and store nothing."""
-        running, self._running = self._running, None
-        if running is not None:
+        if (running := self._running) is not None:
+            self._set_running(None)
             self._fail(running.job, f"nothing was enrolled: {cause}")
+
+    def _set_running(self, running: _Running | None) -> None:
+        """The pipeline hears of it before the reply goes out, so before any walk that follows the reply."""
+        self._running = running
+        self._frames.send(Enrolling(running is not None))
 
     def _look_up(self, job: Job) -> None:
         """These change nothing, so a repeat just gets a fresh answer, and no reply is remembered."""
@@ -134,17 +138,17 @@ class Commands:
         elif isinstance(job.request, Layers):
             self._reply(job, Response("ok", self._rollout.good))
         else:
-            snapshot.check_allowed(self._lookout.config.privacy)
+            still.check_allowed(self._rollout.config.privacy)
             if len(self._snapshots) == MAX_WAITING_SNAPSHOTS:
                 raise SourceError("too many snapshots are waiting for a frame")
             self._snapshots.append((job, time.monotonic() + SNAPSHOT_TIMEOUT_S))
-            self._lookout.glimpse(self._glimpses.append)
+            self._frames.send(WantStill())
 
     def _send_snapshots(self) -> None:
-        if self._glimpses:
-            still = snapshot.draw(self._glimpses.popleft(), self._lookout.config)
+        if self._inbox.stills:
+            drawn = still.draw(self._inbox.stills.popleft(), self._rollout.config)
             while self._snapshots:
-                self._reply(self._snapshots.popleft()[0], Response("ok", still))
+                self._reply(self._snapshots.popleft()[0], Response("ok", drawn))
         while self._snapshots and time.monotonic() > self._snapshots[0][1]:
             self._reply(self._snapshots.popleft()[0], Response("error", error="the camera gives no frames"))
 
@@ -183,10 +187,10 @@ class Commands:
         if self._running is not None:
             raise EnrolmentError("another enrolment is running: wait for it, or cancel it")
         self._gallery.check_enrolment(name, request.tags, request.expires)
-        config = self._lookout.config
+        config = self._rollout.config
         enrolment = LiveEnrolment(
             # The other methods' thresholds are so strict that one person's walks seldom agree.
-            self._roster.recogniser if config.match.methods == ("default",) else load_default(config.match),
+            self._index.recogniser if config.match.methods == ("default",) else load_default(config.match),
             name,
             wanted=request.walks or config.enroll.walks,
             timeout_s=request.timeout_s or config.enroll.timeout_s,
@@ -194,7 +198,7 @@ class Commands:
             after_frame=job.frame,
         )
         known = (person for person, label in self._gallery.names().items() if label == name)
-        self._running = _Running(job, request, enrolment, next(known, None))
+        self._set_running(_Running(job, request, enrolment, next(known, None)))
         self._reply(job, Response("progress", enrolment.progress()))
 
     def _store(self, running: _Running) -> None:
@@ -207,7 +211,7 @@ class Commands:
             added = person.enrolments[-1]
             data = Enrolled(person.name, added.id, added.walks, person.walks)
             self._record(running.job, Outcome(True, msgspec.json.encode(data)))
-        self._running = None
+        self._set_running(None)
         self._confirm(running.job, data)
 
     def _repeat(self, job: Job, key: bytes, outcome: Outcome) -> Response:
@@ -236,7 +240,7 @@ class Commands:
 
     def _confirm(self, job: Job, data: object) -> None:
         try:
-            self._roster.lineup()  # so that each event after the `ok` reflects the change
+            self._index.refresh()  # so that each event after the `ok` reflects the change
         except GalleryError as error:
             log.warning("%s", error)
         log.info("%s is done", job.command)
@@ -254,6 +258,6 @@ class Commands:
             log.warning("a transaction's outcome was not remembered: %s", error)
 
     def _reply(self, job: Job, response: Response, *, repeat: bool = False) -> None:
-        self._respond(
+        self._publisher.reply(
             job.command, msgspec.structs.replace(response, transaction=job.request.transaction, repeat=repeat)
         )

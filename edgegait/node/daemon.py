@@ -1,18 +1,19 @@
-"""The node: a source, the pipeline, the gallery and the broker, on their threads.
+"""The node: its parts put together, and the storage thread's loop. docs/architecture.md follows it through.
 
 | Thread | Owns | Waits for |
 |---|---|---|
-| frame (the caller of `run`) | the source, the finder, the judge | the next frame, and nothing else |
-| keeper | the gallery, requests, enrolment, config, sharing, status | the card |
+| capture | the source | the next frame |
+| frame (the caller of `run`) | the pipeline | its queue, and nothing else |
+| storage | the gallery, requests, the config, sync, fusion, the status | the card |
 | link, and paho's under it | the socket | the network |
 """
 
 import logging
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -20,163 +21,187 @@ from edgegait import native
 from edgegait.capture.source import Source, open_source
 from edgegait.config.load import Config
 from edgegait.errors import GalleryError
-from edgegait.events import Event, Report
+from edgegait.events import Event
+from edgegait.fusion.service import FusionService
 from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
+from edgegait.mqtt.link import Link
+from edgegait.mqtt.protocol import Topics
+from edgegait.node.commands import Commands
 from edgegait.node.feed import Feed
-from edgegait.node.rollout import Rollout
-from edgegait.node.status import Pace
+from edgegait.node.frames import FrameLoop
+from edgegait.node.inbox import Inbox, Router
+from edgegait.node.publisher import KINDS, Publisher, open_link
+from edgegait.node.rollout import Applier, Rollout
+from edgegait.node.status import Health, Retained
 from edgegait.node.systemd import Systemd
 from edgegait.pipeline.alerts import Cooldowns
-from edgegait.pipeline.pipeline import Lookout
+from edgegait.pipeline.pipeline import Pipeline
 
 if TYPE_CHECKING:
-    from edgegait.node.station import Station
+    from edgegait.mqtt.sync import GallerySync
 
 log = logging.getLogger(__name__)
 
-TICK_S = 0.2  # how soon the keeper notices a change by another process, or a lost camera
-FAREWELL_S = 3.0  # for the last deliveries; what is left waits in the outbox
-MAX_UNREAD_EVENTS = 10_000
+TICK_S = 0.2  # how soon a change by another process, or a lost camera, is noticed
+LAST_DELIVERIES_S = 3.0  # at a stop; what is left waits in the outbox
 EXPIRY_INTERVAL_S = 600.0  # between looks for someone to erase; a suspension does not wait for this
-COMPLAIN_EVERY_S = 3600.0
+REPEAT_ERROR_S = 3600.0
 DAY_S = 86_400
+
+Task = Callable[[], object]
+
+
+@dataclass(frozen=True, slots=True)
+class _Parts:
+    frames: FrameLoop
+    tasks: list[Task]  # the storage thread's round, in parts so that a card that fails one stops no other
+    last_tasks: Sequence[Task] = ()
+    link: Link | None = None
+    publisher: Publisher | None = None
 
 
 class Node:
     """Recognises the walks in one source. With no broker in the config, events go to `on_event`.
 
-    `on_event` is called on the keeper's thread. What it raises ends the node, and `run` raises it.
+    `on_event` is called on the storage thread. What it raises ends the node, and `run` raises it.
     """
 
     def __init__(
         self, config: Config, source: Source | None = None, on_event: Callable[[Event], None] | None = None
     ) -> None:
-        self._config = config
-        self._supervisor = Systemd()
-        opener = partial(open_source, on_waiting=self._supervisor.alive)
-        self._source = Feed(config.camera, opener if source is None else lambda _: source)
+        self._local = config  # `Rollout.config` is the one in force
+        self._systemd = Systemd()
+        opener = partial(open_source, on_waiting=self._systemd.alive)
+        self._feed = Feed(config.camera, opener if source is None else lambda _: source)
         self._on_event = on_event
-        self._pace = Pace()
-        self._unread: deque[Report] = deque(maxlen=MAX_UNREAD_EVENTS)  # for `on_event`
-        self._wake = threading.Event()
+        self._inbox = Inbox()
         self._frames_ended = threading.Event()
-        self._failure: BaseException | None = None  # the keeper's
-        self._complaints = Cooldowns()
-        self._expiry_due_s = self._rests_until_s = 0.0
+        # The storage thread writes the rest.
+        self._failure: BaseException | None = None
+        self._logged = Cooldowns()
+        self._expiry_due_s = 0.0
 
     def stop(self) -> None:
         """Make `run` return. Safe from any thread, from a signal handler, and before `run`."""
-        self._source.close()
+        self._feed.close()
 
     def run(self) -> None:
         """Block until `stop` or the end of a file, then deliver what can be delivered. Call once."""
-        with Gallery(self._config.gallery.path, daemon=True) as gallery:
+        with Gallery(self._local.gallery.path, daemon=True) as gallery:
             native.load(allow_jit=False)
-            rollout, lookout, station = gallery.with_repair(partial(self._assemble, gallery))
-            keeper = threading.Thread(target=self._keep, args=(lookout, station), name="keeper")
-            keeper.start()
+            rollout = gallery.with_repair(lambda: Rollout(self._local, gallery.database))
+            parts = gallery.with_repair(lambda: self._assemble(gallery, rollout))
+            storage = threading.Thread(target=self._run_storage, args=(gallery, parts), name="storage")
+            storage.start()
             try:
-                self._supervisor.ready()
-                self._watch(lookout, rollout)
+                self._systemd.ready()
+                parts.frames.run(self._feed, self._systemd, TICK_S)
             finally:
                 self._frames_ended.set()
-                self._wake.set()
-                keeper.join()
+                self._inbox.wake()
+                storage.join()
             if self._failure is not None:
                 raise self._failure
             self._do([rollout.stop])
 
-    def _assemble(self, gallery: Gallery) -> tuple[Rollout, Lookout, "Station | None"]:
-        rollout = Rollout(self._config, gallery.database)
-        self._source.change(rollout.config.camera)
-        roster = GalleryIndex(gallery, load_recogniser(rollout.config.match))
-        roster.lineup()
-        lookout = Lookout(rollout.config, roster, self._source, self._pace)
-        if self._config.mqtt.broker is None:
-            lookout.on_event = self._queue
-            return rollout, lookout, None
-        from edgegait.node.station import Station  # paho and TLS cost 3 MiB
+    def _assemble(self, gallery: Gallery, rollout: Rollout) -> _Parts:
+        config, feed, inbox = rollout.config, self._feed, self._inbox
+        feed.change(config.camera)
+        index = GalleryIndex(gallery, load_recogniser(config.match))
+        index.refresh()
+        pipeline = Pipeline(config, feed.name)
+        if config.mqtt.broker is None:
+            tasks: list[Task] = [
+                index.poll,
+                partial(self._hand_over, index),
+                partial(self._expire, gallery, None),
+                gallery.maintain,
+            ]
+            return _Parts(FrameLoop(pipeline, index, inbox), tasks)
 
-        return rollout, lookout, Station(lookout, rollout, self._wake.set)
+        topics, sync = Topics(config.mqtt.prefix, config.node.id), None
+        if config.fleet.key is not None:
+            from edgegait.mqtt.sync import GallerySync  # loads cryptography
 
-    def _watch(self, lookout: Lookout, rollout: Rollout) -> None:
-        with closing(self._source):
-            for frame in self._source.frames():
-                self._supervisor.alive()
-                self._pace.count(frame.index)
-                if self._pace.latest_s > self._rests_until_s:
-                    self._wake.set()  # Python 3.10 times a wait by the wall clock, which may have jumped back
-                on_trial = rollout.on_trial
-                try:
-                    lookout.see(frame)
-                except Exception as error:  # a pushed config may be the cause, and the rollback the cure
-                    if not on_trial:
-                        raise
-                    rollout.crashed(error)
-        lookout.finish()
+            sync = GallerySync(gallery, config.fleet, topics)
+        fusion = FusionService(config) if config.fusion.enabled else None
+        link = open_link(config, Router(config, inbox, feed, fusion, sync), inbox)
+        publisher = Publisher(config, link, gallery.database, index, inbox, sync)
+        frames = FrameLoop(pipeline, index, inbox, publisher, fusion)
+        commands = Commands(gallery, index, rollout, inbox, frames, publisher)
+        health = Health(feed, frames, index, gallery, publisher, sync)
+        retained = Retained(link, topics, rollout, health, inbox)
+        tasks = [
+            *([lambda: sync.work(link.connection)] if sync else []),
+            index.poll,  # before any event leaves
+            commands.work,
+            partial(rollout.work, inbox, Applier(index, feed, frames)),
+            retained.announce,
+            *(partial(publisher.pump, kind) for kind in KINDS),
+            *([partial(_fuse, fusion, rollout, index, publisher, frames)] if fusion else []),
+            health.measure_fps,
+            retained.publish_status,
+            partial(self._expire, gallery, sync),
+            gallery.maintain,
+        ]
+        last = [
+            partial(commands.abort, "the node is stopping"),
+            *(partial(publisher.store, k) for k in KINDS),
+        ]
+        return _Parts(frames, tasks, last, link, publisher)
 
-    def _queue(self, report: Report) -> None:
-        self._unread.append(report)
-        self._wake.set()
+    # The storage thread, from here on.
 
-    # The keeper's thread, from here on.
-
-    def _keep(self, lookout: Lookout, station: "Station | None") -> None:
-        roster = lookout.roster
-        upkeep: list[Callable[[], None]] = [partial(self._expire, roster, station), roster.gallery.maintain]
+    def _run_storage(self, gallery: Gallery, parts: _Parts) -> None:
         try:
-            if station is None:
-                self._rounds(lookout, [partial(self._hand_over, roster), *upkeep])
-                return
             with ExitStack() as ending:
-                ending.callback(station.close)
-                ending.callback(self._do, station.last_chores)
-                station.start()
-                self._rounds(lookout, [*station.chores, *upkeep])
-                deadline_s = time.monotonic() + FAREWELL_S
-                while station.delivering and time.monotonic() < deadline_s:
-                    self._rest()
-                    self._do(station.chores)
+                if parts.link is not None:
+                    ending.enter_context(parts.link)
+                ending.callback(self._do, parts.last_tasks)
+                self._do([gallery.scrub])
+                while not self._frames_ended.is_set():
+                    self._do(parts.tasks)
+                    self._inbox.sleep(TICK_S)
+                self._do(parts.tasks)
+                deadline_s = time.monotonic() + LAST_DELIVERIES_S
+                while parts.publisher and parts.publisher.delivering and time.monotonic() < deadline_s:
+                    self._inbox.sleep(TICK_S)
+                    self._do(parts.tasks)
         except BaseException as error:  # a node that cannot report must not seem to run
             self._failure = error
             self.stop()
 
-    def _rounds(self, lookout: Lookout, chores: Sequence[Callable[[], object]]) -> None:
-        roster = lookout.roster
-        self._do([roster.gallery.scrub])
-        while True:
-            last = self._frames_ended.is_set()  # read first, so that the last round sees every report
-            self._pace.measure()
-            lookout.mind_camera()
-            self._do([roster.follow, *chores])
-            if last:
-                return
-            self._rest()
+    def _do(self, tasks: Sequence[Task]) -> None:
+        """A card that fails is logged now and then, and recognition goes on from memory."""
+        for task in tasks:
+            try:
+                task()
+            except GalleryError as error:
+                if self._logged.admit(str(error), REPEAT_ERROR_S, time.monotonic()):
+                    log.error("%s", error)
 
-    def _hand_over(self, roster: GalleryIndex) -> None:
-        while self._unread:
-            event = roster.latest.event(self._unread.popleft())
+    def _hand_over(self, index: GalleryIndex) -> None:
+        while self._inbox.events:
+            event = index.latest.event(self._inbox.events.popleft())
             if event is not None and self._on_event is not None:
                 self._on_event(event)
+        if self._inbox.crashes:
+            raise self._inbox.crashes.popleft().error
 
-    def _expire(self, roster: GalleryIndex, station: "Station | None") -> None:
+    def _expire(self, gallery: Gallery, sync: "GallerySync | None") -> None:
         # An erasure spreads, so a node that may have missed a later expiry must not start one.
-        if time.monotonic() >= self._expiry_due_s and (station is None or station.is_current):
+        if time.monotonic() >= self._expiry_due_s and (sync is None or sync.state in ("synced", "full")):
             self._expiry_due_s = time.monotonic() + EXPIRY_INTERVAL_S
-            roster.gallery.expire(self._config.gallery.expiry_grace_days * DAY_S)
+            gallery.expire(self._local.gallery.expiry_grace_days * DAY_S)
 
-    def _rest(self) -> None:
-        self._rests_until_s = time.monotonic() + 2 * TICK_S
-        self._wake.wait(TICK_S)
-        self._wake.clear()
 
-    def _do(self, chores: Sequence[Callable[[], object]]) -> None:
-        """A card that fails is logged now and then, and recognition goes on from memory."""
-        for chore in chores:
-            try:
-                chore()
-            except GalleryError as error:
-                if self._complaints.admit(str(error), COMPLAIN_EVERY_S, time.monotonic()):
-                    log.error("%s", error)
+def _fuse(
+    fusion: FusionService, rollout: Rollout, index: GalleryIndex, publisher: Publisher, frames: FrameLoop
+) -> None:
+    messages, fused = fusion.work(rollout.config, index.latest)
+    for message in messages:
+        publisher.send(message)
+    for each in fused:
+        frames.send(each)  # the alert rules are the pipeline's

@@ -1,5 +1,7 @@
 """The node's frames: one source, which is opened anew when a pushed config changes the camera's settings."""
 
+import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -10,7 +12,7 @@ from edgegait.config.stages import CameraSettings
 
 
 class Feed:
-    """A `Source` whose frame numbers go on rising across a change."""
+    """A `Source` that can be opened anew with other settings, while its frame numbers go on rising."""
 
     def __init__(self, settings: CameraSettings, opener: Callable[[CameraSettings], Source]) -> None:
         self.settings = settings
@@ -18,19 +20,24 @@ class Feed:
         self._source = opener(settings)
         self._closed = False
         self.name = self._source.name
+        # The capture thread writes these three, and any thread reads them.
+        self.count = 0
+        self.latest_index = -1
+        self.latest_s = -math.inf  # by the monotonic clock
 
     @property
     def state(self) -> State:
         return self._source.state
 
     def frames(self) -> Iterator[Frame]:
-        source, index = None, -1
+        source = None
         while source is not self._source:
-            source, first = self._source, index + 1
+            source, first = self._source, self.latest_index + 1
             with closing(source):
                 for frame in source.frames():
-                    index = first + frame.index
-                    yield replace(frame, index=index) if first else frame
+                    self.count += 1
+                    self.latest_index, self.latest_s = first + frame.index, time.monotonic()
+                    yield replace(frame, index=self.latest_index) if first else frame
 
     def change(self, settings: CameraSettings) -> None:
         """For one thread. A camera is only opened once `frames` has let go of the one before."""

@@ -2,11 +2,9 @@
 
 import logging
 import time
-from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -14,32 +12,54 @@ from msgspec.structs import replace
 from edgegait.config.load import Config
 from edgegait.config.pushed import overlay, reportable, storable
 from edgegait.errors import ConfigError, EdgegaitError, GalleryError
+from edgegait.gait.finder import WalkFinder
 from edgegait.gallery.database import Database
+from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.notes import Note
+from edgegait.match import load_recogniser
 from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Desired, Layer, LayerHistory, Refused, Reported
+from edgegait.node.feed import Feed
+from edgegait.node.frames import CameraChanged, Configure, FrameLoop
+from edgegait.node.inbox import Inbox
 from edgegait.payload import MessageError, decode
 
 log = logging.getLogger(__name__)
 
-MAX_UNREAD = 64
 MAX_ERROR_LENGTH = 1000
 
 Layers = dict[str, LayerHistory]
 
 
-class Pipeline(Protocol):
-    """What a config steers."""
+class Applier:
+    """Carries a change of config to the parts that it steers."""
 
-    @property
-    def changing(self) -> bool:
-        """Whether some of the config still waits for the walk in view to end."""
+    def __init__(self, index: GalleryIndex, feed: Feed, frames: FrameLoop) -> None:
+        self._index = index
+        self._feed = feed
+        self._frames = frames
 
     @property
     def frame_s(self) -> float:
         """When the latest frame came, by the monotonic clock."""
+        return self._feed.latest_s
 
-    def apply(self, config: Config) -> None:
-        """Change to it, or raise and change nothing."""
+    def apply(self, old: Config, new: Config) -> None:
+        """Begin the change, or raise and change nothing. Models are loaded here, off the frame thread."""
+        same = (new.vision, new.gait) == (old.vision, old.gait)
+        finder = None if same else WalkFinder(new.vision, new.gait)
+        if new.match != old.match:
+            self._index.use(load_recogniser(new.match))
+        self._frames.send(Configure(new, finder))
+
+    def settle(self, config: Config) -> bool:
+        """Open the camera anew if need be, once the view is empty. True when all of the config is in use."""
+        state = self._frames.state
+        if state.config != config or state.waiting:
+            return False
+        if config.camera != self._feed.settings:
+            self._feed.change(config.camera)
+            self._frames.send(CameraChanged())
+        return not self._index.changing
 
 
 class _Saved(msgspec.Struct, frozen=True):
@@ -56,17 +76,15 @@ class _Trial:
 
 
 class Rollout:
-    """Belongs to the gallery's thread. Any thread may call `hear` and `crashed`, and read `on_trial`."""
+    """Holds the node's `config`, which is the local one under the pushed layers. For the storage thread."""
 
     def __init__(self, local: Config, database: Database) -> None:
         self._local = local
         self._note = Note(database, "pushed config", _Saved())
-        self.layers = Layer.of_node(local.node.id, local.node.groups)
-        self._unread: deque[tuple[str, bytes]] = deque(maxlen=MAX_UNREAD)
+        self._layers = Layer.of_node(local.node.id, local.node.groups)
         self._waiting: dict[str, Desired] = {}  # a rejected version waits too: another layer may mend it
         self._rejected: dict[str, Refused] = {}
         self._trial: _Trial | None = None
-        self._crash: str | None = None
         self._saved = self._load()
         self._blamed = next(iter(self._saved.failed), None)  # the layer that the latest change failed in
         if self._saved.trying:
@@ -75,42 +93,37 @@ class Rollout:
         self.reported = self._report()
 
     @property
-    def on_trial(self) -> bool:
-        return self._trial is not None
-
-    @property
     def good(self) -> Layers:
         return self._saved.good
 
-    def hear(self, layer: Layer, payload: bytes) -> None:
-        if payload:  # clearing a retained message changes nothing
-            self._unread.append((layer.name, payload[: MAX_DESIRED_BYTES + 1]))
-
-    def crashed(self, error: Exception) -> None:
-        self._crash = f"a frame could not be processed ({type(error).__name__})"
-
-    def work(self, pipeline: Pipeline) -> None:
+    def work(self, inbox: Inbox, applier: Applier) -> None:
         before = self._saved, self._trial
-        news = {name for _ in range(len(self._unread)) if (name := self._read(*self._unread.popleft()))}
+        if inbox.crashes:
+            crash = inbox.crashes.popleft()
+            if self._trial is not None:
+                self._roll_back(applier, f"a frame could not be processed ({type(crash.error).__name__})")
+            elif crash.config == self.config:  # otherwise it has been rolled back meanwhile
+                raise crash.error
+        news = {name for _ in range(len(inbox.configs)) if (name := self._read(*inbox.configs.popleft()))}
         if news:
-            self._take(pipeline, news)
+            self._take(applier, news)
+        settled = applier.settle(self.config)
         if self._trial is not None:
-            self._judge(pipeline, self._trial)
+            self._check_trial(applier, self._trial, settled=settled)
         if news or before != (self._saved, self._trial):
             self.reported = self._report()
         self._save()
 
     def stop(self) -> None:
         """An orderly stop is no crash: the version is tried again when the broker next sends it."""
-        if self._crash is None:
-            self._saved = replace(self._saved, trying={})
+        self._saved = replace(self._saved, trying={})
         self._save()
 
     def _load(self) -> _Saved:
         if not self._local.mqtt.broker:
             return _Saved()
         saved = self._note.read()
-        names = {layer.name for layer in self.layers}  # the node may have left a group
+        names = {layer.name for layer in self._layers}  # the node may have left a group
         return _Saved(
             {name: each for name, each in saved.good.items() if name in names},
             {name: each for name, each in saved.trying.items() if name in names},
@@ -147,11 +160,11 @@ class Rollout:
     def _running(self) -> Layers:
         return self.good if self._trial is None else self._trial.layers
 
-    def _take(self, pipeline: Pipeline, news: set[str]) -> None:
+    def _take(self, applier: Applier, news: set[str]) -> None:
         layers = dict(self._running)
         taken: set[str] = set()
         # All together first, since a rule in one layer may need a zone in another.
-        for names in [list(self._waiting), *([layer.name] for layer in self.layers)]:
+        for names in [list(self._waiting), *([layer.name] for layer in self._layers)]:
             if offered := {name: self._offered(name) for name in names if name in self._waiting}:
                 try:
                     self._compose(layers | offered)
@@ -168,56 +181,55 @@ class Rollout:
         if taken:
             failed = {name: each for name, each in self._saved.failed.items() if name not in taken}
             self._saved = replace(self._saved, failed=failed)
-            self._try(pipeline, layers)
+            self._try(applier, layers)
 
     def _offered(self, name: str) -> LayerHistory:
         desired, good = self._waiting[name], self.good.get(name)
         return LayerHistory(desired.version, desired.config, good.config if good else {})
 
-    def _try(self, pipeline: Pipeline, layers: Layers) -> None:
+    def _try(self, applier: Applier, layers: Layers) -> None:
         config = self._compose(layers)
         if config == self._good:
-            pipeline.apply(config)
-            self._keep(layers, config)
+            self._apply(applier, config)
+            self._keep(layers)
             return
         trying = {name: each.version for name, each in layers.items() if each != self.good.get(name)}
         self._saved = replace(self._saved, trying=trying)
         with suppress(GalleryError):  # `work` tries again, and reports it
             self._save()  # before the change, which may be what ends the process
-        self._crash = None
         self._trial = trial = _Trial(layers, time.monotonic(), 0.0)
         try:
-            pipeline.apply(config)
+            self._apply(applier, config)
         except Exception as error:  # whatever a pushed value sets off, the node must outlive it
             cause = error if isinstance(error, EdgegaitError) else type(error).__name__
-            self._roll_back(pipeline, f"it could not be applied: {cause}")
+            self._roll_back(applier, f"it could not be applied: {cause}")
             return
-        self.config = config
         trial.began_s = time.monotonic()
         trial.passes_s = trial.began_s + self._local.fleet.trial_s
 
-    def _judge(self, pipeline: Pipeline, trial: _Trial) -> None:
+    def _check_trial(self, applier: Applier, trial: _Trial, *, settled: bool) -> None:
         now_s, trial_s = time.monotonic(), self._local.fleet.trial_s
         # A camera that was away before is not this version's fault, so the trial waits for it.
-        answerable = pipeline.frame_s > trial.began_s - trial_s or self.config.camera != self._good.camera
-        if self._crash is not None:
-            self._roll_back(pipeline, self._crash)
-        elif answerable and now_s - max(pipeline.frame_s, trial.began_s) > trial_s:
-            self._roll_back(pipeline, f"no frame came for {trial_s:g} s")
-        elif pipeline.changing or not answerable:
+        expects_frames = applier.frame_s > trial.began_s - trial_s or self.config.camera != self._good.camera
+        if expects_frames and now_s - max(applier.frame_s, trial.began_s) > trial_s:
+            self._roll_back(applier, f"no frame came for {trial_s:g} s")
+        elif not (settled and expects_frames):
             trial.passes_s = now_s + trial_s
-        elif pipeline.frame_s > trial.passes_s:
-            self._keep(trial.layers, self.config)
+        elif applier.frame_s > trial.passes_s:
+            self._keep(trial.layers)
 
-    def _keep(self, layers: Layers, config: Config) -> None:
+    def _apply(self, applier: Applier, config: Config) -> None:
+        applier.apply(self.config, config)
+        self.config = config
+
+    def _keep(self, layers: Layers) -> None:
         self._saved = replace(self._saved, good=layers, trying={})
-        self._good = self.config = config
-        self._trial = None
+        self._good, self._trial = self.config, None
 
-    def _roll_back(self, pipeline: Pipeline, cause: str) -> None:
-        pipeline.apply(self._good)
+    def _roll_back(self, applier: Applier, cause: str) -> None:
+        self._apply(applier, self._good)
         self._fail(self._saved.trying, cause)
-        self.config, self._trial, self._crash = self._good, None, None
+        self._trial = None
 
     def _fail(self, versions: Mapping[str, int], cause: str) -> None:
         log.warning("a pushed config was rolled back: %s", cause)
@@ -229,7 +241,9 @@ class Rollout:
         self._rejected[name] = Refused(version, "rejected", error[:MAX_ERROR_LENGTH])
 
     def _compose(self, layers: Layers) -> Config:
-        return overlay(self._local, [layers[each.name].config for each in self.layers if each.name in layers])
+        return overlay(
+            self._local, [layers[each.name].config for each in self._layers if each.name in layers]
+        )
 
     def _save(self) -> None:
         self._note.keep(self._saved)
@@ -238,7 +252,7 @@ class Rollout:
         refused = self._saved.failed | self._rejected
         blamed = refused.get(self._blamed or "")
         return Reported(
-            state="trial" if self.on_trial else blamed.state if blamed else "applied",
+            state="trial" if self._trial else blamed.state if blamed else "applied",
             versions={name: layer.version for name, layer in self._running.items()},
             config=reportable(self.config),
             error=blamed.error if blamed else None,

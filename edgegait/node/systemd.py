@@ -9,7 +9,7 @@ FEEDS_PER_PERIOD = 4
 
 
 class Systemd:
-    """For the frame thread alone, which it never holds up."""
+    """`alive` is for the capture thread, which it never holds up."""
 
     def __init__(self) -> None:
         address = os.environ.get("NOTIFY_SOCKET", "")

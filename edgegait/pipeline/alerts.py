@@ -1,16 +1,12 @@
-"""Turns decisions and camera faults into alerts, by the rules in the config."""
+"""Which of the config's alert rules a walk meets."""
 
-import time
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
-from msgspec.structs import replace
-
 from edgegait.clock import Moment
-from edgegait.config.alerts import MAX_RULES, AlertSettings, Rule, Zone, digest_of, span_of_hours
-from edgegait.events import Direction, Fault, Reason, Report
-from edgegait.gallery.index import Lineup
-from edgegait.names import folded, new_id
+from edgegait.config.alerts import MAX_RULES, Rule, Zone, digest_of, span_of_hours
+from edgegait.events import Direction, Reason, Report
+from edgegait.names import folded
 from edgegait.types import Point
 
 MIN_TRAVEL = 0.05  # of the picture; a shorter path has no direction
@@ -31,7 +27,7 @@ def direction_of(path: Sequence[Point]) -> Direction | None:
 
 
 class Cooldowns:
-    """When each thing last raised an alert. It outlives a change of the rules, and takes no lock."""
+    """When each thing last raised an alert. It outlives a change of the rules."""
 
     def __init__(self) -> None:
         self._raised_s: dict[object, float] = {}
@@ -45,7 +41,7 @@ class Cooldowns:
         return True
 
 
-def pick(
+def rules_met(
     rules: Sequence[Rule], report: Report, name: str | None, tags: Collection[str], cooldowns: Cooldowns
 ) -> tuple[str, ...]:
     """The rules that a report meets and that are not cooling down. `name` and `tags` are its person's."""
@@ -55,7 +51,7 @@ def pick(
         if _is_wanted(rule, report, name, tags)
         and (not rule.zones or _has_any(rule.zones, report.zones))
         and rule.direction in (None, report.direction)
-        and (rule.hours is None or _is_within(rule.hours, report.moment.wall_s))
+        and (rule.hours is None or _is_within(rule.hours, report.moment))
         and cooldowns.admit(
             (rule.name, report.result, report.person), rule.cooldown_s, report.moment.uptime_s
         )
@@ -82,48 +78,8 @@ def _folded(listed: tuple[str, ...]) -> frozenset[str]:
     return frozenset(map(folded, listed))
 
 
-def _is_within(hours: str, wall_s: float) -> bool:
+def _is_within(hours: str, moment: Moment) -> bool:
     """From the first time up to the second, by the node's time zone, past midnight if need be."""
     start, end = span_of_hours(hours)
-    local = time.localtime(wall_s)
-    now = local.tm_hour, local.tm_min
+    now = moment.time_of_day
     return start <= now < end if start < end else now >= start or now < end
-
-
-class Sentry:
-    """`camera` is for the keeper's thread, and the rest for whoever holds the lookout's lock."""
-
-    def __init__(self, settings: AlertSettings) -> None:
-        self.settings = settings
-        self._walk_cooldowns = Cooldowns()
-        self._camera_cooldowns = Cooldowns()
-        self._told: Fault | None = None
-
-    def mark(self, report: Report, path: Sequence[Point], lineup: Lineup) -> Report:
-        """The report with its zones and direction, and with the rules that it now meets added to its own."""
-        settings = self.settings
-        report = replace(report, zones=zones_on(path, settings.zones), direction=direction_of(path))
-        unmet = [rule for rule in settings.rules if rule.name not in report.rules]
-        name, tags = lineup.names.get(report.person or ""), lineup.tags.get(report.person or "", ())
-        return replace(report, rules=report.rules + pick(unmet, report, name, tags, self._walk_cooldowns))
-
-    def follow(self, told: Report, path: Sequence[Point], lineup: Lineup) -> tuple[Report, Report | None]:
-        """Someone named early may walk on into a zone. Returns all that is told, and any new alert."""
-        marked = self.mark(replace(told, moment=Moment.now()), path, lineup)
-        if not (fresh := marked.rules[len(told.rules) :]):
-            return told, None
-        # Subscribers drop a repeated id, so only a walk's first alert can have its event's.
-        return marked, replace(marked, id=new_id() if told.rules else told.id, rules=fresh)
-
-    def camera(self, fault: Fault | None, *, node: str, source: str) -> Report | None:
-        """One alert for each spell of a fault. If it falls in a cooldown, it comes when that is over."""
-        if fault is None or not self.settings.camera:
-            self._told = None
-        elif fault != self._told:
-            now = Moment.now()
-            if self._camera_cooldowns.admit(fault, self.settings.camera_cooldown_s, now.uptime_s):
-                self._told = fault
-                return Report(
-                    new_id(), node, now, source, 0, 0, "unusable", None, None, (), None, fault=fault
-                )
-        return None

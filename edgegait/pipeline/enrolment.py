@@ -4,7 +4,7 @@ import time
 
 from edgegait.events import Reason
 from edgegait.gait.walk import Sighting, Walk
-from edgegait.gallery.index import Lineup, sample_of
+from edgegait.gallery.index import Snapshot, sample_of
 from edgegait.gallery.store import Sample
 from edgegait.match.agreement import agreeing
 from edgegait.match.recogniser import Recogniser
@@ -53,7 +53,7 @@ class LiveEnrolment:
             self.name, len(self.samples), self._wanted, round(self.remaining_s, 1), problem, advice
         )
 
-    def offer(self, sighting: Sighting, lineup: Lineup) -> None:
+    def offer(self, sighting: Sighting, snapshot: Snapshot) -> None:
         """Consider a walk that has ended."""
         if sighting.first_frame <= self._after_frame:
             self._problem = BEGAN_EARLY
@@ -61,18 +61,20 @@ class LiveEnrolment:
             reason = sighting.reason or Reason.SEVERAL_PEOPLE
             self._problem = reason.value, reason.advice
         elif self._wanted == 1:
-            self._take_one(sighting.walk, lineup)
+            self._take_one(sighting.walk, snapshot)
         else:
             before = len(self.samples)
             self._add(sample_of(sighting.walk, self._recogniser, self._camera))
             self._problem = None if len(self.samples) > before else DISAGREES
 
-    def _take_one(self, walk: Walk, lineup: Lineup) -> None:
+    def _take_one(self, walk: Walk, snapshot: Snapshot) -> None:
         """It has no others to agree with, so it needs a second where the gallery speaks against it."""
         sample = sample_of(walk, self._recogniser, self._camera)
-        best = lineup.index.rank(lineup.recogniser.template(walk))[:1]
-        named = [lineup.names.get(each.person) for each in best if each.score >= lineup.recogniser.threshold]
-        if named == [self.name] or not (named or self.name in lineup.names.values()):
+        best = snapshot.index.rank(snapshot.recogniser.template(walk))[:1]
+        named = [
+            snapshot.names.get(each.person) for each in best if each.score >= snapshot.recogniser.threshold
+        ]
+        if named == [self.name] or not (named or self.name in snapshot.names.values()):
             self.samples = [sample]
             return
         self._add(sample)

@@ -1,160 +1,211 @@
-"""Frames to reports: the whole of the frame loop's work, and how it changes to another config."""
+"""Frames in, events and alerts out. A node, the Python API and every evaluation run this one class."""
 
-import threading
-import time
-from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from edgegait.capture.frame import Frame
+from edgegait.clock import Moment
 from edgegait.config.load import Config
-from edgegait.events import Fault, Report
+from edgegait.config.stages import INVARIANT
+from edgegait.events import Candidate, Fault, Report
 from edgegait.gait.finder import WalkFinder
-from edgegait.gait.walk import Sighting
-from edgegait.gallery.index import GalleryIndex, Lineup, new_report
-from edgegait.match import load_recogniser
-from edgegait.match.decision import Judge
-from edgegait.node.feed import Feed
-from edgegait.node.snapshot import Glimpse, glimpse
-from edgegait.node.status import Pace
-from edgegait.pipeline.alerts import Sentry
+from edgegait.gait.quality import MIN_SPEED
+from edgegait.gait.view.geometry import glance
+from edgegait.gait.walk import Sighting, Walk
+from edgegait.gallery.index import Snapshot
+from edgegait.match.decision import named
+from edgegait.match.recogniser import Recogniser
+from edgegait.names import new_id
+from edgegait.pipeline.alerts import Cooldowns, direction_of, rules_met, zones_on
 from edgegait.types import Point
 from edgegait.vision.tamper import Tamper, View
+from edgegait.vision.watcher import Watcher
 
-MAX_WAIT_S = 20.0  # for the view to empty; then the walks in it are ended, and reported as they stand
+EARLY_STEPS = 3  # the fewest on which a walker is named before the walk ends
+MAX_WAIT_S = 20.0  # of a new config for the view to empty; then the walks in view are ended as they stand
 
 
-class Lookout:
-    """`see` is for the frame thread and does no I/O, nor may the callbacks. The rest is for the keeper."""
+@dataclass(frozen=True, slots=True)
+class Update:
+    """A sighting, and what is known of its walk so far."""
 
-    def __init__(self, config: Config, roster: GalleryIndex, feed: Feed, pace: Pace) -> None:
+    sighting: Sighting
+    report: Report | None  # once the walk has been decided
+    ranking: Sequence[Candidate]  # of the walk up to this sighting, unrounded; empty if it was not ranked
+    recogniser: Recogniser  # whose scores those are
+
+
+@dataclass(slots=True)
+class Output:
+    """What came of one call. Each walk is in `events` exactly once."""
+
+    events: list[Report] = field(default_factory=list)
+    alerts: list[Report] = field(default_factory=list)
+    updates: list[Update] = field(default_factory=list)
+
+
+class Pipeline:
+    """One camera's recognition. It outlasts changes of scene, gallery and config, and serves one thread.
+
+    The caller gives the time, and the `Snapshot` of who is enrolled. `feed` is the whole path. Its halves
+    are `scan`, from frames to sightings, and `decide`, from sightings to events. With `masks`, the frames
+    are silhouettes already.
+    """
+
+    def __init__(self, config: Config, source: str = "", *, masks: bool = False) -> None:
         self.config = config
-        self.roster = roster
-        self.feed = feed
-        self.pace = pace
+        self.source = source  # as events give it
+        self.enrolling = False  # while this is set, only a match can meet an alert rule
         self.view: View = "ok"
-        self.on_event: Callable[[Report], None] = lambda _: None
-        self.on_alert: Callable[[Report], None] = lambda _: None
-        self.on_ended: Callable[[Sighting], None] = lambda _: None
-        self.on_sighting: Callable[[Sighting, Report | None], None] = lambda *_: None
-        self._sentry = Sentry(config.alerts)
-        self._glimpse_takers: deque[Callable[[Glimpse], None]] = deque(maxlen=1)
-        self._next_finder: deque[WalkFinder] = deque(maxlen=1)
-        self._overdue_s = 0.0
+        self._finder = WalkFinder(config.vision, config.gait, masks=masks)
         self._tamper = Tamper()
-        # While a camera is away the frame thread sleeps, so it is the keeper that calls `finish`.
-        self._lock = threading.Lock()  # guards the rest
-        self._finder = WalkFinder(config.vision, config.gait)
-        self._judge = Judge(roster.recogniser, config.match)
-        self._judge_of = roster.recogniser, config.match
-        self._told: dict[int, Report] = {}  # by serial: walks that were decided and have not yet ended
-        self._watching = self._busy = False
+        self._busy = False  # something is in view
+        self._next: tuple[WalkFinder, float] | None = None  # waits for an empty view, until this uptime
+        self._decided: dict[int, Report] = {}  # by serial: the walks that were named and have not yet ended
+        self._cooldowns = Cooldowns()
+        self._alerted_fault: Fault | None = None
 
-    def see(self, frame: Frame) -> None:
-        with self._lock:
-            if self._next_finder and self._may_change:
-                if self._busy:
-                    self._finish()
-                self._finder = self._next_finder.popleft()
-                self._told.clear()
-            self._watching = True
-            self.view = self._tamper.check(frame)
-            try:
-                self._consider(self._finder.feed(frame))
-            except Exception:
-                self._busy = False  # so that a rollback replaces this finder at once
-                raise
-            watcher = self._finder.watcher
-            self._busy = bool(watcher.tracks)
-            if self._glimpse_takers:
-                seen = glimpse(frame.image, [track.box for track in watcher.tracks], watcher.size)
-                self._glimpse_takers.popleft()(seen)
+    @property
+    def watcher(self) -> Watcher:
+        """The tracks and the foreground of the latest frame, for drawing."""
+        return self._finder.watcher
 
-    def finish(self) -> None:
-        """End the walks in view now, rather than report them as news whenever the camera returns."""
-        with self._lock:
-            self._finish()
+    @property
+    def waiting(self) -> bool:
+        """Whether a part of the config still waits for the view to empty."""
+        return self._next is not None
 
-    def alert(self, report: Report, path: Sequence[Point]) -> Report:
-        """Put a later word on a walk through the alert rules. Returns it with the rules that it met."""
-        with self._lock:
-            return self._alert(report, path, self.roster.latest)
+    def feed(self, frame: Frame, snapshot: Snapshot, now: Moment) -> Output:
+        ended = self._change_finder(now)
+        self._busy = False  # stays so if the frame raises, so that a rollback need not wait
+        self.view = self._tamper.check(frame)
+        output = self.decide([*ended, *self._finder.feed(frame)], snapshot, now)
+        self._busy = bool(self.watcher.tracks)
+        output.alerts += self._camera_alerts(None if self.view == "ok" else self.view, now)
+        return output
 
-    def glimpse(self, take: Callable[[Glimpse], None]) -> None:
-        """Have the frame thread pass its next frame to `take`."""
-        self._glimpse_takers.append(take)
+    def idle(self, snapshot: Snapshot, now: Moment, *, lost: bool) -> Output:
+        """Call while no frame comes. The walks at a `lost` camera end now, and not whenever it returns."""
+        ended = self._end_scene() if lost else []
+        output = self.decide([*ended, *self._change_finder(now)], snapshot, now)
+        output.alerts += self._camera_alerts(
+            "lost" if lost else None if self.view == "ok" else self.view, now
+        )
+        return output
 
-    def apply(self, config: Config) -> None:
-        """What can fail happens here. A new finder or camera waits for the view to empty."""
-        old = self.config
-        differs = (config.vision, config.gait) != (old.vision, old.gait)
-        finders = [WalkFinder(config.vision, config.gait)] if differs else []
-        if config.match != old.match:
-            self.roster.use(load_recogniser(config.match))
-        self._overdue_s = time.monotonic() + MAX_WAIT_S
-        self._next_finder.extend(finders)
-        self._sentry.settings = config.alerts
+    def finish(self, snapshot: Snapshot, now: Moment) -> Output:
+        """End the walks in view. The next frame begins a new scene."""
+        return self.decide(self._end_scene(), snapshot, now)
+
+    def scan(self, frames: Iterable[Frame]) -> Iterator[Sighting]:
+        """The sightings of one whole scene."""
+        for frame in frames:
+            yield from self._finder.feed(frame)
+        yield from self._end_scene()
+
+    def decide(self, sightings: Iterable[Sighting], snapshot: Snapshot, now: Moment) -> Output:
+        """Name each walker as soon as that is sure. Any other walk gets its event when it ends."""
+        output = Output()
+        for sighting in sightings:
+            report = self._decided.pop(sighting.serial, None)
+            ranking = self._rank(sighting.walk, snapshot) if self._needs_rank(sighting, report) else []
+            if report is not None:
+                report = self._follow(report, sighting, snapshot, now, output)
+            else:
+                person = named(ranking, snapshot.recogniser.threshold, early=not sighting.ended)
+                if person is not None or sighting.ended:
+                    report = self._new_report(sighting, person, ranking, now)
+                    report = self.apply_rules(report, sighting.path, snapshot)
+                    output.events.append(report)
+                    output.alerts += [report] if report.rules else []
+            if report is not None and not sighting.ended:
+                self._decided[sighting.serial] = report
+            output.updates.append(Update(sighting, report, ranking, snapshot.recogniser))
+        return output
+
+    def apply_rules(self, report: Report, path: Sequence[Point], snapshot: Snapshot) -> Report:
+        """The report with the path's zones and direction, and with any further rules that it now meets."""
+        settings, person = self.config.alerts, report.person or ""
+        report = replace(report, zones=zones_on(path, settings.zones), direction=direction_of(path))
+        if self.enrolling and report.result != "match":
+            return report
+        unmet = [rule for rule in settings.rules if rule.name not in report.rules]
+        met = rules_met(
+            unmet, report, snapshot.names.get(person), snapshot.tags.get(person, ()), self._cooldowns
+        )
+        return replace(report, rules=report.rules + met)
+
+    def configure(self, config: Config, finder: WalkFinder | None, now: Moment) -> None:
+        """Change to a config. If its `vision` or `gait` differs, give a finder: making one reads a file.
+
+        That finder waits for the view to empty, and so should the caller's change of the camera.
+        """
+        if finder is not None or config.camera != self.config.camera:
+            self._next = finder or (self._next[0] if self._next else self._finder), now.uptime_s + MAX_WAIT_S
         self.config = config
 
-    @property
-    def changing(self) -> bool:
-        return bool(self._next_finder) or self.config.camera != self.feed.settings or self.roster.changing
+    def reset_view(self) -> None:
+        """The picture was turned or cropped on purpose, so that is no reason for a camera alert."""
+        self._tamper, self.view = Tamper(), "ok"
 
-    @property
-    def frame_s(self) -> float:
-        return self.pace.latest_s
+    def _change_finder(self, now: Moment) -> list[Sighting]:
+        if self._next is None or (self._busy and now.uptime_s <= self._next[1]):
+            return []
+        ended = self._end_scene() if self._busy else []
+        self._finder, self._next = self._next[0], None
+        if not ended:  # a finder that has raised ends none of its walks
+            self._decided.clear()
+        return ended
 
-    def mind_camera(self) -> None:
-        lost = self.feed.state == "lost"
-        if lost:
-            self.finish()
-        if self.config.camera != self.feed.settings and self._may_change:
-            self.feed.change(self.config.camera)
-            self._tamper, self.view = Tamper(), "ok"  # the picture may be turned or cropped on purpose
-        fault: Fault | None = "lost" if lost else None if self.view == "ok" else self.view
-        if alert := self._sentry.camera(fault, node=self.config.node.id, source=self.feed.name):
-            self.on_alert(alert)
+    def _end_scene(self) -> list[Sighting]:
+        self._busy = False
+        return self._finder.finish()
 
-    @property
-    def _may_change(self) -> bool:
-        return not self._busy or time.monotonic() > self._overdue_s
+    def _needs_rank(self, sighting: Sighting, report: Report | None) -> bool:
+        if sighting.ended:  # a name may have come from a part of the walk, and fusion needs the whole
+            return report is None or self.config.fusion.enabled
+        match = self.config.match
+        # The invariant methods take too long to repeat at every step, and find any walk's start too short.
+        early = match.early and set(match.methods).isdisjoint(INVARIANT)
+        return early and report is None and bool(sighting.walk and sighting.walk.rhythm.steps >= EARLY_STEPS)
 
-    def _finish(self) -> None:
-        if self._watching:
-            self._watching = self._busy = False
-            self._consider(self._finder.finish())
+    def _rank(self, walk: Walk | None, snapshot: Snapshot) -> list[Candidate]:
+        return [] if walk is None else snapshot.index.rank(snapshot.recogniser.template(walk))
 
-    def _consider(self, sightings: Iterable[Sighting]) -> None:
-        for sighting in sightings:
-            lineup = self.roster.latest
-            if sighting.serial in self._told:
-                self._follow(sighting, lineup)
-            else:
-                self._decide(sighting, lineup)
-            self.on_sighting(sighting, self._told.get(sighting.serial))
-            if sighting.ended:
-                self._told.pop(sighting.serial, None)
-                self.on_ended(sighting)
+    def _new_report(
+        self, sighting: Sighting, person: str | None, ranking: Sequence[Candidate], now: Moment
+    ) -> Report:
+        frames = int(sighting.first_frame), int(sighting.last_frame)
+        report = Report(new_id(), self.config.node.id, now, self.source, *frames, reason=sighting.reason)
+        if (walk := sighting.walk) is None:
+            return report
+        # A walker on a treadmill has no path, and so no azimuth.
+        azimuth_deg = round(glance(walk).azimuth_deg) if walk.trajectory.speed >= MIN_SPEED else None
+        report = replace(report, azimuth_deg=azimuth_deg, cadence=round(60 * walk.rhythm.cadence_hz))
+        return report.naming(person, ranking)
 
-    def _decide(self, sighting: Sighting, lineup: Lineup) -> None:
-        if self._judge_of != (wanted := (lineup.recogniser, self.config.match)):
-            self._judge, self._judge_of = Judge(*wanted), wanted
-        if (decision := self._judge.consider(sighting, lineup.index)) is not None:
-            report = new_report(decision, node=self.config.node.id, source=self.feed.name)
-            self._told[sighting.serial] = report = self._alert(report, decision.path, lineup)
-            self.on_event(report)
+    def _follow(
+        self, report: Report, sighting: Sighting, snapshot: Snapshot, now: Moment, output: Output
+    ) -> Report:
+        """Someone who was named early may walk on into a zone."""
+        later = self.apply_rules(replace(report, moment=now), sighting.path, snapshot)
+        if not (rules := later.rules[len(report.rules) :]):
+            return report
+        # Subscribers drop a repeated id, so only a walk's first alert can have its event's.
+        id_ = new_id() if report.rules else report.id
+        output.alerts.append(replace(later, id=id_, rules=rules, last_frame=int(sighting.last_frame)))
+        return later
 
-    def _alert(self, report: Report, path: Sequence[Point], lineup: Lineup) -> Report:
-        report = self._sentry.mark(report, path, lineup)
-        if report.rules:
-            self.on_alert(report)
-        return report
-
-    def _follow(self, sighting: Sighting, lineup: Lineup) -> None:
-        if sighting.ended and self._judge_of[0] is lineup.recogniser:
-            self._judge.consider(sighting, lineup.index)  # lets it forget the walk
-        told, alert = self._sentry.follow(self._told[sighting.serial], sighting.path, lineup)
-        self._told[sighting.serial] = told
-        if alert is not None:
-            self.on_alert(replace(alert, last_frame=int(sighting.last_frame)))
+    def _camera_alerts(self, fault: Fault | None, now: Moment) -> list[Report]:
+        """One for each spell of a fault. If it falls in a cooldown, it comes when that is over."""
+        settings = self.config.alerts
+        if fault is None or not settings.camera:
+            self._alerted_fault = None
+        elif fault != self._alerted_fault and self._cooldowns.admit(
+            fault, settings.camera_cooldown_s, now.uptime_s
+        ):
+            self._alerted_fault = fault
+            return [Report(new_id(), self.config.node.id, now, self.source, 0, 0, fault=fault)]
+        return []

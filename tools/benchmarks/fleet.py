@@ -22,12 +22,13 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from edgegait import native
 from edgegait.capture.frame import Frame
+from edgegait.clock import Moment
 from edgegait.config.load import load_config
-from edgegait.gallery.index import new_report
+from edgegait.events import Report
 from edgegait.gallery.store import Gallery
-from edgegait.match.decision import Decision
 from edgegait.mqtt.broker import broker_from
 from edgegait.mqtt.protocol import Desired, Layer
+from edgegait.names import new_id
 from edgegait.node import daemon
 from edgegait.node.daemon import Node
 
@@ -176,17 +177,15 @@ class _Puppet(Node):
         super().__init__(config, source)
         self.started = threading.Event()
 
-    def _watch(self, lookout, rollout):
-        self._lookout = lookout
+    def _run_storage(self, gallery, parts):
+        self._publisher, self._names = parts.publisher, lambda: parts.publisher._index.latest.names
         self.started.set()
-        super()._watch(lookout, rollout)
+        super()._run_storage(gallery, parts)
 
     def decide(self, leaf, number):
-        lookout = self._lookout
-        decision = Decision("match", next(iter(lookout.roster.latest.names)), 1.0, (), None, 0, number)
         # The monotonic clock is the same in every process, so `source` can carry the moment of the decision.
-        report = new_report(decision, node=lookout.config.node.id, source=repr(time.monotonic()))
-        (lookout.on_alert if leaf == "alert" else lookout.on_event)(report)
+        report = Report(new_id(), self._local.node.id, Moment.now(), repr(time.monotonic()), 0, number)
+        self._publisher.post(leaf, report.naming(next(iter(self._names())), ()))
 
 
 def _serve(configs):

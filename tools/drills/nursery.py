@@ -22,21 +22,19 @@ from types import SimpleNamespace
 
 from edgegait import cli, clock, native
 from edgegait.gallery import database, recovery
-from edgegait.mqtt import link
-from edgegait.mqtt import publish_queue as lane
-from edgegait.mqtt import sync as sharing
-from edgegait.node import daemon, station
-from edgegait.pipeline import pipeline as lookout
+from edgegait.mqtt import link, publish_queue, sync
+from edgegait.node import daemon, rollout, status
+from edgegait.pipeline import pipeline
 
 MAX_ORDER_BYTES = 2**20
 _handed = queue.SimpleQueue()
 _serials = count(10**9)  # clear of the finder's own
-_reported = []
-_new_report = lookout.new_report
+_reported, _taken = [], []
+_decide = pipeline.Pipeline.decide
 _wall = time.time
 
 
-class _Finder(lookout.WalkFinder):
+class _Finder(pipeline.WalkFinder):
     def feed(self, frame):
         yield from super().feed(frame)
         if not _handed.empty():
@@ -45,13 +43,15 @@ class _Finder(lookout.WalkFinder):
                 yield replace(
                     sighting, serial=next(_serials), first_frame=frame.index, last_frame=frame.index
                 )
-            taken.set()
+            _taken.append(taken)
 
 
-def _noted_report(*args, **more):
-    report = _new_report(*args, **more)
-    _reported.append(report.id)
-    return report
+def _noting_decide(*args):
+    output = _decide(*args)
+    _reported.extend(report.id for report in output.events)
+    while _taken:
+        _taken.pop().set()
+    return output
 
 
 # What a drill can have a child call.
@@ -80,7 +80,7 @@ def hurry(factor):
     """Make all that the node does by the clock come so many times as often."""
     origin_s = time.monotonic()
     fast = SimpleNamespace(monotonic=lambda: origin_s + (time.monotonic() - origin_s) * factor)
-    for module in (daemon, station, recovery, sharing, lane):
+    for module in (daemon, status, recovery, sync, publish_queue):
         module.time = fast
     link.LAST_RETRY_S /= factor
 
@@ -100,17 +100,17 @@ def _live(function, args, file_limit, channel, log):
     sys.stdout = os.fdopen(1, "w", closefd=False)  # the old one may take its stream for a file
     resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, resource.RLIM_INFINITY))
     threading.Thread(target=_answer_calls, args=[Connection(channel)], daemon=True).start()
-    status = 0
+    code = 0
     try:
         function(*args)
     except SystemExit as leaving:
-        status = leaving.code
+        code = leaving.code
     except BaseException:
         traceback.print_exc()
-        status = 70
+        code = 70
     finally:
         sys.stdout.flush()
-        os._exit(status)
+        os._exit(code)
 
 
 def serve(orders):
@@ -118,9 +118,10 @@ def serve(orders):
     native.load(allow_jit=False)
     for name in ("run", "forget", "people"):
         cli.edgegait.get_command(None, name)
-    lookout.WalkFinder, lookout.new_report = _Finder, _noted_report
+    pipeline.WalkFinder = rollout.WalkFinder = _Finder
+    pipeline.Pipeline.decide = _noting_decide
     # These only pass the time.
-    daemon.TICK_S, sharing.REPAIR_WITHIN_S, database.LAST_PAUSE_S = 0.02, 0.05, 0.2
+    daemon.TICK_S, sync.REPAIR_WITHIN_S, database.LAST_PAUSE_S = 0.02, 0.05, 0.2
     recovery.RECHECK_S, link.LAST_RETRY_S = 0.2, 1.0
     while (received := socket.recv_fds(orders, MAX_ORDER_BYTES, 2))[0]:
         order, descriptors = pickle.loads(received[0]), received[1]

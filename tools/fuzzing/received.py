@@ -5,17 +5,19 @@ from types import SimpleNamespace
 
 import msgspec
 
+from edgegait.clock import Moment
 from edgegait.config.load import load_config
 from edgegait.errors import ConfigError
 from edgegait.fusion.service import FusionService
 from edgegait.gait.view.lens import Lens
-from edgegait.gallery.index import Lineup, new_report
+from edgegait.gallery.index import Snapshot
 from edgegait.gallery.store import Gallery
-from edgegait.match.decision import Judge
 from edgegait.mqtt import requests
 from edgegait.mqtt.link import Message
 from edgegait.mqtt.protocol import Response
+from edgegait.node.inbox import Inbox
 from edgegait.node.rollout import Rollout
+from edgegait.pipeline.pipeline import Pipeline
 from fuzzing.target import Target, recogniser, sighting, texts
 
 QUESTION = b"QUESTION"  # stands for the id of the question that the node has asked
@@ -35,11 +37,11 @@ def request(data, folder):
 def desired(data, folder):
     """It is applied or refused, and either outlives a restart."""
     local = load_config(None, ["node.id=gate", "mqtt.broker=mqtt://localhost"])
-    pipeline = SimpleNamespace(changing=False, frame_s=time.monotonic(), apply=lambda new: Lens(new.gait))
+    applier = SimpleNamespace(settle=bool, frame_s=time.monotonic(), apply=lambda _, new: Lens(new.gait))
     with Gallery(folder / "gallery.db") as gallery:
-        rollout = Rollout(local, gallery.database)
-        rollout.hear(rollout.layers[0], data)
-        rollout.work(pipeline)
+        rollout, inbox = Rollout(local, gallery.database), Inbox()
+        inbox.configs.append(("all", data))
+        rollout.work(inbox, applier)
         msgspec.json.encode([rollout.reported, Rollout(local, gallery.database).reported])
     if rollout.reported.error:
         raise ConfigError(rollout.reported.error)
@@ -51,15 +53,16 @@ def fusing(topic, *words):
     def run(data, _folder):
         config, seen = load_config(None, ["node.id=gate", *words]), sighting()
         index = recogniser().index([("a", recogniser().template(seen.walk))])
-        lineup, sent, fused, clock = Lineup(recogniser(), index, {"a": "Ada"}, {}), [], [], [0.0]
-        fuser = FusionService(config, sent.append, fused.append, lambda report, _: report, lambda: clock[0])
-        decision = Judge(recogniser(), config.match).consider(seen, index)
-        fuser.see(seen, new_report(decision, node="gate", source=""))
+        snapshot, sent, fused, clock = Snapshot(recogniser(), index, {"a": "Ada"}, {}), [], [], [0.0]
+        service = FusionService(config, lambda: clock[0])
+        service.see(*Pipeline(config, masks=True).decide([seen], snapshot, Moment.now()).updates)
         for clock[0] in (0.0, 6.0, 6.1, 30.0):
             if clock[0] == (6.1 if config.fusion.peer else 0.0):
                 asked = msgspec.json.decode(sent[0].payload)["id"] if config.fusion.peer else ""
-                fuser.hear(Message(topic, data.replace(QUESTION, asked.encode())))
-            fuser.work(config, lineup)
+                service.hear(Message(topic, data.replace(QUESTION, asked.encode())))
+            messages, complete = service.work(config, snapshot)
+            sent += messages
+            fused += [each.report for each in complete]
         if not fused:
             raise ConfigError("nothing was fused")
         assert fused[0].person in ("a", None) and all(0 <= each.score <= 1 for each in fused[0].candidates)

@@ -44,8 +44,8 @@ def _parts(data):
 def _serve(gallery):
     """What a node does with its gallery. It must be able to name, enrol again and forget whoever is there."""
     try:
-        lineup = GalleryIndex(gallery, recogniser()).lineup()
-        ranked = lineup.index.rank(recogniser().template(sighting().walk))
+        snapshot = GalleryIndex(gallery, recogniser()).refresh()
+        ranked = snapshot.index.rank(recogniser().template(sighting().walk))
         assert all(0 <= each.score <= 1 for each in ranked)
         for person in gallery.people():
             msgspec.json.encode(person)

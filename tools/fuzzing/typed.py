@@ -23,7 +23,7 @@ from edgegait.gallery.store import Gallery
 from edgegait.mqtt.broker import broker_from
 from edgegait.mqtt.requests import Relabel
 from edgegait.names import clean_name, clean_tags, folded
-from edgegait.pipeline.alerts import Cooldowns, pick
+from edgegait.pipeline.alerts import Cooldowns, rules_met
 from fuzzing.target import Target, argument, texts
 
 PROFILES = Path(__file__).parents[2] / "firmware_config" / "profiles"
@@ -108,7 +108,7 @@ def broker(data, _folder):
 def hours(data, _folder):
     rules = from_tables({"alerts": {"rules": [{"name": "r", "hours": data.decode(errors="replace")}]}})
     report = Report("id", "gate", Moment.now(), "0", 1, 2, "match", "a", 1.0, (), None)
-    pick(rules.alerts.rules, report, "Ada", (), Cooldowns())
+    rules_met(rules.alerts.rules, report, "Ada", (), Cooldowns())
 
 
 def label(data, folder):

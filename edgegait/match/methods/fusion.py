@@ -15,6 +15,7 @@ import numpy as np
 from edgegait.config.stages import MatchSettings, Rule, Transform
 from edgegait.events import CANDIDATES, Candidate
 from edgegait.gait.walk import Walk
+from edgegait.match.decision import named
 from edgegait.match.recogniser import Index, Recogniser
 from edgegait.types import F64
 
@@ -45,8 +46,7 @@ class Opinion:
 
     @property
     def named(self) -> str | None:
-        best = max(self.candidates, key=lambda each: each.score, default=None)
-        return best.person if best and best.score >= self.threshold else None
+        return named(self.candidates, self.threshold)
 
     def margins(self, people: Sequence[str]) -> F64:
         """Someone who is not listed is no likelier than the last who is, nor than a stranger."""

@@ -12,18 +12,18 @@ from edgegait.config.node import PrivacySettings
 from edgegait.errors import ConfigError
 from edgegait.mqtt.protocol import Still
 from edgegait.types import U8, Point
-from edgegait.vision.box import Box
+from edgegait.vision.watcher import Watcher
 
 LONG_SIDE = 640  # pixels, at most
 ZONE, IGNORED, TRACK = (0, 255, 0), (0, 0, 255), (0, 255, 255)  # BGR
 
 
 @dataclass(frozen=True, slots=True)
-class Glimpse:
+class Picture:
     """What the frame thread keeps of one frame."""
 
     image: U8
-    tracks: list[tuple[float, float, float, float]]
+    tracks: list[tuple[float, float, float, float]]  # left, top, right and bottom, as shares of the picture
 
 
 def check_allowed(privacy: PrivacySettings) -> None:
@@ -34,17 +34,16 @@ def check_allowed(privacy: PrivacySettings) -> None:
         raise ConfigError(f"snapshots are allowed only for {privacy.snapshot_minutes:g} minutes after boot")
 
 
-def glimpse(image: U8, boxes: Sequence[Box], size: tuple[int, int]) -> Glimpse:
-    """`boxes` are in a picture of `size`."""
+def shrink(image: U8, watcher: Watcher) -> Picture:
     scale = min(LONG_SIDE / max(image.shape[:2]), 1.0)
-    width, height = size
-    return Glimpse(
+    (width, height), boxes = watcher.size, (track.box for track in watcher.tracks)
+    return Picture(
         np.asarray(cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)),
         [(left / width, top / height, right / width, bottom / height) for left, top, right, bottom in boxes],
     )
 
 
-def draw(seen: Glimpse, config: Config) -> Still:
+def draw(seen: Picture, config: Config) -> Still:
     picture = cv2.cvtColor(seen.image, cv2.COLOR_GRAY2BGR) if seen.image.ndim == 2 else seen.image
     height, width = picture.shape[:2]
 

@@ -1,0 +1,180 @@
+"""The capture thread, which waits for frames, and the frame thread, which runs the pipeline on them."""
+
+import queue
+import threading
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from edgegait.capture.frame import Frame
+from edgegait.clock import Moment
+from edgegait.config.load import Config
+from edgegait.fusion.service import Fused, FusionService
+from edgegait.gait.finder import WalkFinder
+from edgegait.gallery.index import GalleryIndex
+from edgegait.node import still
+from edgegait.node.feed import Feed
+from edgegait.node.inbox import Crash, Inbox
+from edgegait.node.publisher import Publisher
+from edgegait.node.systemd import Systemd
+from edgegait.pipeline.pipeline import Output, Pipeline
+from edgegait.vision.tamper import View
+
+
+@dataclass(frozen=True, slots=True)
+class Configure:
+    """The arguments of `Pipeline.configure`."""
+
+    config: Config
+    finder: WalkFinder | None
+
+
+@dataclass(frozen=True, slots=True)
+class Enrolling:
+    """An enrolment has begun or ended. While one runs, each walk that ends goes to `Inbox.walks`."""
+
+    running: bool
+
+
+class CameraChanged:
+    """The camera was opened with other settings."""
+
+
+class WantStill:
+    """The next frame is to go to `Inbox.stills`."""
+
+
+@dataclass(frozen=True, slots=True)
+class _End:
+    error: BaseException | None  # what the source raised
+
+
+Order = Configure | Enrolling | CameraChanged | WantStill | Fused
+
+
+class PipelineState(NamedTuple):
+    """What other threads may know of the pipeline."""
+
+    config: Config
+    waiting: bool
+    enrolling: bool
+    view: View
+
+
+class FrameLoop:
+    """The only user of the node's pipeline. It waits for its queue, and never for the card or the network.
+
+    Other threads `send` it orders, which it takes in turn with the frames, and read its `state`.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        index: GalleryIndex,
+        inbox: Inbox,
+        publisher: Publisher | None = None,
+        fusion: FusionService | None = None,
+    ) -> None:
+        self._pipeline = pipeline
+        self._index = index
+        self._inbox = inbox
+        self._publisher = publisher
+        self._fusion = fusion
+        self._queue: queue.SimpleQueue[Frame | Order | _End] = queue.SimpleQueue()
+        self._still_wanted = self._crashed = False
+        self.state = self._state()
+
+    def send(self, order: Order) -> None:
+        self._queue.put(order)
+
+    def run(self, feed: Feed, systemd: Systemd, tick_s: float) -> None:
+        """Until the feed ends. While it gives no frames, its state is looked at each `tick_s`."""
+        proceed: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        capture = threading.Thread(target=self._capture, args=(feed, systemd, proceed), name="capture")
+        capture.start()
+        try:
+            while not isinstance(message := self._next(tick_s), _End):
+                self._handle(message, lost=feed.state == "lost")
+                if isinstance(message, Frame):
+                    proceed.put(True)
+        finally:
+            feed.close()
+            proceed.put(False)
+            capture.join()
+        if message.error is not None:
+            raise message.error
+        self._deliver(self._pipeline.finish(self._index.latest, Moment.now()))
+
+    def _capture(self, feed: Feed, systemd: Systemd, proceed: "queue.SimpleQueue[bool]") -> None:
+        """One frame at a time, since a source reuses the memory. So a stuck pipeline starves the watchdog."""
+        try:
+            for frame in feed.frames():
+                systemd.alive()
+                self._queue.put(frame)
+                if not proceed.get():
+                    return
+        except BaseException as error:
+            self._queue.put(_End(error))
+        else:
+            self._queue.put(_End(None))
+
+    def _next(self, timeout_s: float) -> Frame | Order | _End | None:
+        try:
+            return self._queue.get(timeout=timeout_s)
+        except queue.Empty:
+            return None
+
+    def _handle(self, message: Frame | Order | None, *, lost: bool) -> None:
+        pipeline, snapshot, now = self._pipeline, self._index.latest, Moment.now()
+        try:
+            if isinstance(message, Frame):
+                self._deliver(pipeline.feed(message, snapshot, now))
+                if self._still_wanted:
+                    self._still_wanted = False
+                    self._inbox.put(self._inbox.stills, still.shrink(message.image, pipeline.watcher))
+            else:
+                self._obey(message, now)
+                self._deliver(pipeline.idle(snapshot, now, lost=lost))
+        except Exception as error:  # a pushed config may be the cause, which the storage thread knows
+            if not self._crashed:
+                self._crashed = True
+                self._inbox.put(self._inbox.crashes, Crash(error, pipeline.config))
+        before, self.state = self.state, self._state()
+        if before != self.state or self._inbox.overslept:
+            self._inbox.wake()
+
+    def _obey(self, order: Order | None, now: Moment) -> None:
+        match order:
+            case Configure(config, finder):
+                self._pipeline.configure(config, finder, now)
+                self._crashed = False
+            case Enrolling(running):
+                self._pipeline.enrolling = running
+            case CameraChanged():
+                self._pipeline.reset_view()
+            case WantStill():
+                self._still_wanted = True
+            case Fused(report, path, new_name) if self._publisher:
+                if new_name:  # the rules have met any other already, in the node's own event
+                    report = self._pipeline.apply_rules(report, path, self._index.latest)
+                if report.rules:
+                    self._publisher.post("alert", report)
+                self._publisher.post("fused", report)
+
+    def _deliver(self, output: Output) -> None:
+        if self._publisher is None:
+            for report in output.events:
+                self._inbox.put(self._inbox.events, report)
+            return
+        for report in output.alerts:
+            self._publisher.post("alert", report)
+        for report in output.events:
+            self._publisher.post("event", report)
+        for update in output.updates:
+            if self._fusion is not None:
+                self._fusion.see(update)
+            if update.sighting.ended and self._pipeline.enrolling:
+                self._inbox.put(self._inbox.walks, update.sighting)
+
+    def _state(self) -> PipelineState:
+        pipeline = self._pipeline
+        return PipelineState(pipeline.config, pipeline.waiting, pipeline.enrolling, pipeline.view)

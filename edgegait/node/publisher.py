@@ -1,0 +1,150 @@
+"""What a node sends to the broker: events and alerts through their queues, and replies at once."""
+
+import hmac
+import logging
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from edgegait.clock import Moment
+from edgegait.config.load import Config
+from edgegait.events import CameraAlert, Report
+from edgegait.gallery.database import Database
+from edgegait.gallery.index import GalleryIndex
+from edgegait.gallery.outbox import LaneName, Outbox
+from edgegait.mqtt.link import MAX_UNACKNOWLEDGED, Connection, Link, Message
+from edgegait.mqtt.protocol import MAX_ALERT_AGE_S, OFFLINE, Response, Topics
+from edgegait.mqtt.publish_queue import PublishQueue
+from edgegait.mqtt.requests import Refusal
+from edgegait.node.inbox import Inbox, Router
+
+if TYPE_CHECKING:
+    from edgegait.mqtt.sync import GallerySync
+
+log = logging.getLogger(__name__)
+
+MAX_STORED_ALERTS = 1000
+KINDS: tuple[LaneName, ...] = "alert", "event", "fused"  # a queue each, so no alert waits behind a backlog
+
+
+def open_link(config: Config, router: Router, inbox: Inbox) -> Link:
+    """A node's link, not yet started."""
+    will = Message(Topics(config.mqtt.prefix, config.node.id)["availability"], OFFLINE, retained=True)
+    return Link(
+        config.mqtt,
+        client_id(config),
+        router.topics,
+        on_message=router.route,
+        on_change=inbox.wake,
+        on_problem=log.warning,
+        will=will,
+    )
+
+
+def client_id(config: Config) -> str:
+    """The same at each connection, so that it replaces one that is half dead, and secret if it can be.
+
+    A broker's rules do not cover client ids, so any login that knew this one could push the node off.
+    """
+    name = f"{config.mqtt.prefix}-{config.node.id}".replace("/", "-")
+    if config.fleet.node_key is None:
+        return name
+    return f"{name}-{hmac.digest(config.fleet.node_key.encode(), b'edgegait client id', 'sha256').hex()[:24]}"
+
+
+class Publisher:
+    """`post` is for the frame thread, and the rest for the storage thread."""
+
+    def __init__(
+        self,
+        config: Config,
+        link: Link,
+        database: Database,
+        index: GalleryIndex,
+        inbox: Inbox,
+        sync: "GallerySync | None",
+    ) -> None:
+        self._link = link
+        self._index = index
+        self._inbox = inbox
+        self._sync = sync
+        self._unknown_candidates = config.mqtt.unknown_candidates
+        self._topics = Topics(config.mqtt.prefix, config.node.id)
+        self._names = index.latest.names
+        self._queues = {
+            kind: PublishQueue(
+                Outbox(database, kind, MAX_STORED_ALERTS if kind == "alert" else config.gallery.outbox_limit),
+                self._topics[kind],
+                self._alert_payload if kind == "alert" else self._event_payload,
+                short_lived=kind == "alert",
+            )
+            for kind in KINDS
+        }
+
+    @property
+    def delivering(self) -> bool:
+        """Whether waiting a little would get more to the broker."""
+        return self._link.connection is not None and not all(each.idle for each in self._queues.values())
+
+    @property
+    def backlog(self) -> bool:
+        """Whether events wait on the card."""
+        return self._queues["event"].backlog
+
+    def count_events(self) -> tuple[int, int]:
+        """How many wait for the broker, and how many a full queue has cost."""
+        queues = self._queues["event"], self._queues["fused"]
+        return sum(each.depth() for each in queues), sum(each.dropped for each in queues)
+
+    def post(self, kind: LaneName, report: Report) -> None:
+        """Does no I/O. With nothing ahead of it, the report is with paho when this returns."""
+        if report.result != "match" and not self._unknown_candidates:
+            report = msgspec.structs.replace(report, candidates=())
+        with self._index.naming:
+            self._queues[kind].post(report)
+        self._inbox.wake()
+
+    def pump(self, kind: LaneName) -> None:
+        """Send what can be sent, and store what cannot."""
+        if (names := self._index.latest.names) is not self._names:
+            self._names = names
+            for queue in self._queues.values():
+                queue.keep_only(names)
+        self._queues[kind].pump(self._connection())
+
+    def store(self, kind: LaneName) -> None:
+        self._queues[kind].store()
+
+    def send(self, message: Message) -> None:
+        """Now or never. It may hold names."""
+        if connection := self._connection():
+            connection.publish(message)
+
+    def reply(self, command: str, response: Response) -> None:
+        self._link.publish(Message(self._topics[f"response/{command}"], msgspec.json.encode(response)))
+
+    def refuse(self, command: str, refusal: Refusal) -> None:
+        """The refusals of a flood must leave room on the link for alerts, and for replies to what was run."""
+        connection = self._link.connection
+        if connection is None or connection.unacknowledged < MAX_UNACKNOWLEDGED // 2:
+            self.reply(command, Response("error", error=refusal.error, transaction=refusal.transaction))
+
+    def _connection(self) -> Connection | None:
+        """No name leaves until it is known whom the fleet has erased while the node was away."""
+        connection = self._link.connection
+        return connection if self._sync is None or self._sync.has_caught_up(connection) else None
+
+    def _event_payload(self, report: Report) -> bytes | None:
+        event = self._index.latest.event(report)
+        return None if event is None else msgspec.json.encode(event)
+
+    def _alert_payload(self, report: Report) -> bytes | None:
+        moment, now = report.moment, Moment.now()
+        if not moment.surely_within(MAX_ALERT_AGE_S, now):
+            return None
+        if report.fault is None:
+            return self._event_payload(report)
+        age_s = round(moment.age_s(now), 3)
+        return msgspec.json.encode(
+            CameraAlert(report.id, report.node, moment.text, report.fault, age_s, moment.clock_set)
+        )

@@ -1,0 +1,113 @@
+"""The snapshot follows the gallery, and does no more work for a change than it must."""
+
+from typing import get_args
+
+import pytest
+
+from edgegait import sim
+from edgegait.config.stages import MatchSettings, Method
+from edgegait.evaluate.rendered import walks_in
+from edgegait.gallery import index as module
+from edgegait.gallery.index import GalleryIndex
+from edgegait.gallery.store import Gallery
+from edgegait.match import load_recogniser
+
+NAMES = "Ada", "Bob", "Cy"
+
+
+@pytest.fixture(scope="module")
+def walks():
+    scenes = (sim.crossing(sim.Person.from_seed(seed), size=(240, 180)) for seed in (1, 2, 3))
+    return {name: walks_in(scene.masks())[0] for name, scene in zip(NAMES, scenes, strict=True)}
+
+
+@pytest.fixture
+def gallery(tmp_path):
+    with Gallery(tmp_path / "gallery.db") as gallery:
+        yield gallery
+
+
+@pytest.fixture
+def index(gallery, walks):
+    index = GalleryIndex(gallery, load_recogniser(MatchSettings()))
+    for name in NAMES[:2]:
+        gallery.enrol(name, [index.sample(walks[name], camera="gate")] * 4)
+    index.refresh()
+    return index
+
+
+def ranked(snapshot, walk):
+    return [snapshot.names[each.person] for each in snapshot.index.rank(snapshot.recogniser.template(walk))]
+
+
+def test_a_new_name_keeps_the_index_and_a_change_of_walks_does_not(gallery, index, walks):
+    built = index.latest.index
+    gallery.relabel("Ada", to="Grace", tags=("staff",))
+    assert index.refresh().index is built
+    assert ranked(index.latest, walks["Ada"]) == ["Grace", "Bob"]
+
+    gallery.enrol("Bob", [index.sample(walks["Cy"], camera="gate")])
+    assert index.refresh().index.rank(index.recogniser.template(walks["Cy"]))[0].score > 0.99
+    gallery.undo("Bob")
+    assert index.refresh().index.rank(index.recogniser.template(walks["Cy"]))[0].score < 0.9
+
+
+def test_a_change_of_method_goes_in_slices_between_which_people_come_and_go(
+    gallery, index, walks, monkeypatch
+):
+    monkeypatch.setattr(module, "SLICE_S", 0.0)
+    old, new = index.recogniser, load_recogniser(MatchSettings("width"))
+    assert index.use(new).recogniser is old
+    gallery.forget("Ada")
+    gallery.enrol("Cy", [index.sample(walks["Cy"], camera="gate")])
+    assert ranked(index.refresh(), walks["Ada"]) == ["Bob"]
+    assert index.changing
+
+    for _ in range(20):
+        snapshot = index.refresh()
+    assert snapshot.recogniser is new
+    assert not index.changing
+    assert ranked(snapshot, walks["Cy"]) == ["Cy", "Bob"]
+
+
+def test_a_recogniser_that_fails_leaves_the_old_one(index, walks, monkeypatch):
+    broken = load_recogniser(MatchSettings("width"))
+    monkeypatch.setattr(broken, "template", lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        index.use(broken)
+    assert not index.changing
+    assert ranked(index.refresh(), walks["Bob"]) == ["Bob", "Ada"]
+
+
+def test_a_poll_rests_between_builds_but_not_from_an_erasure(gallery, index, walks, monkeypatch):
+    monkeypatch.setattr(module, "REST", 1e9)
+    monkeypatch.setattr(module, "MAX_REST_S", 1e9)
+    for name in "Cy", "Di":
+        gallery.enrol(name, [index.sample(walks["Cy"], camera="gate")])
+        index.poll()
+    assert sorted(index.latest.names.values()) == ["Ada", "Bob", "Cy"]
+    gallery.forget("Ada")
+    index.poll()
+    assert sorted(ranked(index.latest, walks["Ada"])) == ["Bob", "Cy", "Di"]
+
+
+def test_an_erased_name_is_gone_before_the_slow_rewrite_of_the_file(gallery, index, monkeypatch):
+    meanwhile = []
+    monkeypatch.setattr(gallery, "scrub", lambda: meanwhile.append([*index.latest.names.values()]))
+    gallery.forget("Ada")
+    assert meanwhile[0] == ["Bob"]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # of arithmetic on NaN
+@pytest.mark.parametrize(
+    "settings",
+    [*map(MatchSettings, get_args(Method)), MatchSettings("width", fuse=("default",))],
+    ids=lambda each: "+".join(each.methods),
+)
+def test_spoilt_templates_of_one_person_cost_nobody_else_their_place(settings, walks):
+    recogniser = load_recogniser(settings)
+    ada, bob = (recogniser.template(walks[name]) for name in NAMES[:2])
+    for spoilt in b"", bob[:-1], bob + b"0", b"\xff" * len(bob), b"\0" + b"\xff" * (len(bob) - 1):
+        candidates = recogniser.index([("Cy", spoilt), ("Ada", ada), ("Bob", bob)]).rank(ada)
+        assert candidates[0].person == "Ada"
+        assert all(0 <= each.score <= 1 for each in candidates)
