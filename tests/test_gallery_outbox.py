@@ -1,9 +1,9 @@
 """What waits for the broker, how old it is, and that an erasure reaches all of it."""
 
 import random
+import sqlite3
 
 import pytest
-import sqlite_utils
 from msgspec.structs import replace
 
 from edgegait.clock import Moment
@@ -110,17 +110,28 @@ def test_undo_leaves_no_byte_of_the_walks(gallery):
     assert b"passer-by" not in on_disk(gallery) and b"MAda" in on_disk(gallery)
 
 
-def test_an_interrupted_erasure_is_completed_by_asking_again(gallery, monkeypatch):
+def test_an_interrupted_erasure_is_completed_by_asking_again(gallery):
     enrol(gallery, "Ada Lovelace")
     with gallery.database.reading() as db:
         db.execute("PRAGMA secure_delete = OFF")  # so that only the rewrite can remove the name
-    with monkeypatch.context() as patch, pytest.raises(GalleryError, match="the erasure holds"):
-        patch.setattr(sqlite_utils.Database, "vacuum", lambda db: db.execute("VACUUM nowhere"))
+        # VACUUM attaches a temporary database.
+        db.set_authorizer(lambda action, *_: sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_ATTACH else 0)
+    with pytest.raises(GalleryError, match="the erasure holds"):
         gallery.forget("Ada Lovelace")
     assert gallery.people() == [] and b"Lovelace" in on_disk(gallery)
     with Gallery(gallery.database.path) as again, pytest.raises(GalleryError, match="nobody"):
         again.forget("Ada Lovelace")
     assert b"Lovelace" not in on_disk(gallery)
+
+
+def test_a_nested_write_that_fails_undoes_only_itself(gallery):
+    with gallery.database.writing():
+        enrol(gallery, "Ada")
+        with pytest.raises(KeyError), gallery.database.writing():
+            enrol(gallery, "Bob")
+            raise KeyError
+        enrol(gallery, "Cy")
+    assert [person.name for person in gallery.people()] == ["Ada", "Cy"]
 
 
 def test_the_ledger_keeps_the_newest_transactions(gallery, monkeypatch):

@@ -11,8 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-
-import sqlite_utils
+from sqlite3 import Connection
 
 from edgegait.errors import GalleryError
 from edgegait.gallery import schema
@@ -61,7 +60,7 @@ class Database:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
-        self._db: sqlite_utils.Database | None = None
+        self._db: Connection | None = None
         self.inode: int | None = None  # None while an empty database in memory stands in
         self._read_only = False
         self.openings = 0  # counts the times that the file appeared, vanished or was replaced
@@ -80,30 +79,30 @@ class Database:
             self._db = None
 
     @contextmanager
-    def reading(self) -> Iterator[sqlite_utils.Database]:
+    def reading(self) -> Iterator[Connection]:
         """The connection, with SQLite's errors turned into ours."""
         with self._explained():
             yield self._connection(create=False)
 
     @contextmanager
-    def snapshot(self) -> Iterator[sqlite_utils.Database]:
+    def snapshot(self) -> Iterator[Connection]:
         """As `reading`, and no other process commits until the block ends."""
         with self.reading() as db, _transaction(db, "DEFERRED"):
             yield db
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite_utils.Database]:
+    def writing(self) -> Iterator[Connection]:
         """One transaction, on the card when the block ends. Blocks may nest."""
         with self._explained():
             db = self._connection(create=True)
-            changes = db.conn.total_changes
+            changes = db.total_changes
             with _transaction(db):
                 self._version(db)  # a newer release may have upgraded the file since it was opened
                 yield db
-            self.failing &= db.conn.in_transaction or db.conn.total_changes == changes
+            self.failing &= db.in_transaction or db.total_changes == changes
 
     @contextmanager
-    def frozen(self) -> Iterator[sqlite_utils.Database]:
+    def frozen(self) -> Iterator[Connection]:
         """As `reading`, and no other process can begin a write until the block ends."""
         with self.reading() as db:
             db.execute("BEGIN IMMEDIATE")
@@ -122,8 +121,8 @@ class Database:
             self.failing |= self.suspect or error.__cause__ is not None  # our own refusals have no cause
             raise
 
-    def _connection(self, *, create: bool) -> sqlite_utils.Database:
-        if self._db is not None and self._db.conn.in_transaction:
+    def _connection(self, *, create: bool) -> Connection:
+        if self._db is not None and self._db.in_transaction:
             return self._db
         inode = self._find(create=create)
         # SQLite keeps a file read-only that was so when it opened it, although the card may have recovered.
@@ -150,20 +149,21 @@ class Database:
         self.path.chmod(0o600)  # it may have been there, empty; SQLite gives the journal the same mode
         return self.path.stat().st_ino
 
-    def _open(self, uri: str) -> sqlite_utils.Database:
-        connection = sqlite3.connect(uri, timeout=LOCK_TIMEOUT_S, uri=True, check_same_thread=False)
+    def _open(self, uri: str) -> Connection:
+        db = sqlite3.connect(
+            uri, timeout=LOCK_TIMEOUT_S, uri=True, isolation_level=None, check_same_thread=False
+        )
         try:
-            db = sqlite_utils.Database(connection, execute_plugins=False)
             for pragma in _PRAGMAS:
                 db.execute(f"PRAGMA {pragma}")
             if self._version(db) < schema.VERSION:
                 self._upgrade(db)
         except BaseException:
-            connection.close()
+            db.close()
             raise
         return db
 
-    def _version(self, db: sqlite_utils.Database) -> int:
+    def _version(self, db: Connection) -> int:
         application, version, tables = db.execute(
             "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
             " FROM pragma_application_id, pragma_user_version"
@@ -177,7 +177,7 @@ class Database:
             )
         return int(version)
 
-    def _upgrade(self, db: sqlite_utils.Database) -> None:
+    def _upgrade(self, db: Connection) -> None:
         with _transaction(db):
             # Asked again under the lock, since another process may have been first.
             for step in schema.STEPS[self._version(db) :]:
@@ -208,12 +208,20 @@ class Retry:
 
 
 @contextmanager
-def _transaction(db: sqlite_utils.Database, lock: str = "IMMEDIATE") -> Iterator[None]:
-    if db.conn.in_transaction:
-        with db.atomic():
+def _transaction(db: Connection, lock: str = "IMMEDIATE") -> Iterator[None]:
+    if db.in_transaction:
+        db.execute("SAVEPOINT nested")
+        try:
             yield
+        except BaseException:
+            if db.in_transaction:  # some errors, such as a full card, end the whole transaction
+                db.execute("ROLLBACK TO nested")
+            raise
+        finally:
+            if db.in_transaction:
+                db.execute("RELEASE nested")
         return
-    # `atomic` alone would take the write lock late, and SQLite does not wait for a lock taken late.
+    # A writer takes its lock at once, since SQLite does not wait for a lock that is taken later.
     db.execute(f"BEGIN {lock}")
     try:
         yield

@@ -1,10 +1,10 @@
 """What a node must remember across a reboot besides people: its pushed config and its newest key."""
 
 import logging
+from sqlite3 import Connection
 from typing import Generic, TypeVar
 
 import msgspec
-from sqlite_utils import Database as Tables
 
 from edgegait.gallery.database import DamageError, Database, Retry
 
@@ -55,6 +55,6 @@ def is_sound(note: bytes) -> bool:
     return True
 
 
-def check(db: Tables) -> None:
+def check(db: Connection) -> None:
     if not all(is_sound(note) for (note,) in db.execute("SELECT CAST(note AS BLOB) FROM notes")):
         raise DamageError("the stored config or key cannot be read")

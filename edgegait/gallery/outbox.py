@@ -2,10 +2,10 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from sqlite3 import Connection
 from typing import Literal, get_args
 
 import msgspec
-import sqlite_utils
 
 from edgegait.events import Report
 from edgegait.gallery.database import Database
@@ -30,7 +30,7 @@ class Outbox:
 
     def __len__(self) -> int:
         with self._database.reading() as db:
-            return db.table(self._table).count
+            return int(db.execute(f"SELECT count(*) FROM {self._table}").fetchone()[0])
 
     def last_seq(self) -> int:
         """The number of the newest report, or 0."""
@@ -62,12 +62,12 @@ class Outbox:
             return db.execute(f"DELETE FROM {self._table} WHERE seq <= ?", [seq]).rowcount
 
 
-def restore(db: sqlite_utils.Database, table: str, rows: Iterable[tuple[int, bytes]]) -> int:
+def restore(db: Connection, table: str, rows: Iterable[tuple[int, bytes]]) -> int:
     """Store the rows of another file, less the damaged ones and whoever is not enrolled here."""
     return _put(db, table, _decoded(rows), _enrolled(db))
 
 
-def purge(db: sqlite_utils.Database, person: str) -> None:
+def purge(db: Connection, person: str) -> None:
     """Take a person who has just been deleted out of every lane, within the same transaction."""
     enrolled = _enrolled(db)
     for table in TABLES.values():
@@ -77,7 +77,7 @@ def purge(db: sqlite_utils.Database, person: str) -> None:
             " ORDER BY seq LIMIT ?",
             [seq, person, _BATCH],
         ).fetchall():
-            db.conn.executemany(f"DELETE FROM {table} WHERE seq = ?", [row[:1] for row in rows])
+            db.executemany(f"DELETE FROM {table} WHERE seq = ?", [row[:1] for row in rows])
             _put(db, table, _decoded(rows), enrolled)
             seq = rows[-1][0]
 
@@ -90,14 +90,12 @@ def _decoded(rows: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, Report]]:
             log.warning("a damaged event in the outbox is dropped")
 
 
-def _enrolled(db: sqlite_utils.Database) -> set[str]:
+def _enrolled(db: Connection) -> set[str]:
     return {person for (person,) in db.execute("SELECT id FROM people")}
 
 
-def _put(
-    db: sqlite_utils.Database, table: str, reports: Iterable[tuple[int, Report]], enrolled: set[str]
-) -> int:
+def _put(db: Connection, table: str, reports: Iterable[tuple[int, Report]], enrolled: set[str]) -> int:
     kept = ((seq, report.among(enrolled)) for seq, report in reports)
     rows = ((seq, msgspec.json.encode(report).decode()) for seq, report in kept if report)
     # One may be there already: a commit can report an error after it has taken hold.
-    return db.conn.executemany(f"REPLACE INTO {table} VALUES (?, ?)", rows).rowcount
+    return db.executemany(f"REPLACE INTO {table} VALUES (?, ?)", rows).rowcount

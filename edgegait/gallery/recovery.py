@@ -14,8 +14,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from shutil import copyfile
-
-import sqlite_utils
+from sqlite3 import Connection
 
 from edgegait.errors import GalleryError
 from edgegait.gallery import lockfile, notes, rows, salvage, schema
@@ -129,7 +128,7 @@ def _replace(path: Path, cause: str) -> None:
 
 
 @contextmanager
-def _opened(path: Path, gallery: Path) -> Iterator[sqlite_utils.Database]:
+def _opened(path: Path, gallery: Path) -> Iterator[Connection]:
     """The file's tables, which nobody can change meanwhile, even if its first page or its end is gone."""
     with ExitStack() as stack:
         try:

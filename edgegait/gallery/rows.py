@@ -2,10 +2,10 @@
 
 import zlib
 from collections.abc import Iterable, Sequence
+from sqlite3 import Connection
 from typing import Any, Literal, NamedTuple
 
 import msgspec
-from sqlite_utils import Database as Tables
 
 from edgegait.clock import Moment
 from edgegait.gallery import outbox
@@ -25,18 +25,18 @@ class Counters(NamedTuple):
     scrubbed: int
 
 
-def counters(db: Tables) -> Counters:
+def counters(db: Connection) -> Counters:
     row = db.execute("SELECT revision, erasures, scrubbed FROM counters").fetchone()
     if row is None or not all(isinstance(each, int) for each in row):
         raise DamageError("the gallery's counters are damaged")
     return Counters(*row)
 
 
-def count_people(db: Tables) -> int:
+def count_people(db: Connection) -> int:
     return int(db.execute("SELECT count(*) FROM people").fetchone()[0])
 
 
-def labels(db: Tables, name: str | None = None) -> list[Label]:
+def labels(db: Connection, name: str | None = None) -> list[Label]:
     """Everyone's, or those with one name, by id."""
     found = db.execute(
         f"SELECT {LABEL_COLUMNS} FROM people WHERE :name IS NULL OR name = :name ORDER BY id", {"name": name}
@@ -50,7 +50,7 @@ def label(person: str, counter: int, name: str, tags: str, expires_s: int | None
     return Label(person, counter, name, tuple(msgspec.json.decode(tags)), expires_s)
 
 
-def put_label(db: Tables, label: Label) -> None:
+def put_label(db: Connection, label: Label) -> None:
     if db.execute("SELECT 1 FROM people WHERE id = ? AND name != ?", [label.person, label.name]).fetchone():
         db.execute("UPDATE transactions SET data = NULL")  # they may hold the old name
     row = label.person, label.counter, label.name, msgspec.json.encode(label.tags).decode(), label.expires_s
@@ -63,7 +63,7 @@ def put_label(db: Tables, label: Label) -> None:
     note_change(db)
 
 
-def bundle(db: Tables, enrolment: str) -> Bundle | None:
+def bundle(db: Connection, enrolment: str) -> Bundle | None:
     """None if it has been erased."""
     found = db.execute(
         """SELECT person, time, enrolments.checksum, camera, recording, key, template, templates.checksum
@@ -91,7 +91,7 @@ def verified(samples: Sequence[Sample], id_: str, person: str, time: str, checks
     return found
 
 
-def put_bundle(db: Tables, added: Bundle, origin: Origin) -> None:
+def put_bundle(db: Connection, added: Bundle, origin: Origin) -> None:
     db.execute(
         "INSERT INTO enrolments VALUES (NULL, ?, ?, ?, ?)",
         [added.id, added.person, added.time, _checksum_of(added)],
@@ -106,7 +106,7 @@ def put_bundle(db: Tables, added: Bundle, origin: Origin) -> None:
     note_change(db)
 
 
-def put_template(db: Tables, walk: str, key: str, template: bytes) -> None:
+def put_template(db: Connection, walk: str, key: str, template: bytes) -> None:
     # The SELECT finds nothing for a walk that was erased while its template was being derived.
     db.execute(
         "REPLACE INTO templates SELECT id, ?, ?, ? FROM walks WHERE id = ?",
@@ -114,7 +114,7 @@ def put_template(db: Tables, walk: str, key: str, template: bytes) -> None:
     )
 
 
-def erase(db: Tables, erasures: Iterable[Erasure], origin: Origin) -> None:
+def erase(db: Connection, erasures: Iterable[Erasure], origin: Origin) -> None:
     """Store the tombstones, and delete the people and enrolments that they name."""
     for erasure in erasures:
         _add_tombstone(db, erasure)
@@ -134,24 +134,24 @@ def erase(db: Tables, erasures: Iterable[Erasure], origin: Origin) -> None:
         note_change(db)
 
 
-def note_change(db: Tables) -> None:
+def note_change(db: Connection) -> None:
     db.execute("UPDATE counters SET revision = revision + 1")
 
 
-def note_erasure(db: Tables) -> None:
+def note_erasure(db: Connection) -> None:
     db.execute("UPDATE counters SET erasures = erasures + 1")
 
 
-def last_tombstone(db: Tables) -> int:
+def last_tombstone(db: Connection) -> int:
     """Rises with each new one."""
     return db.execute("SELECT max(rowid) FROM erasures").fetchone()[0] or 0
 
 
-def _add_tombstone(db: Tables, erasure: Erasure) -> None:
+def _add_tombstone(db: Connection, erasure: Erasure) -> None:
     db.execute("INSERT OR IGNORE INTO erasures VALUES (?, ?)", [erasure.id, erasure.person])
 
 
-def _drop_if_empty(db: Tables, person: str) -> None:
+def _drop_if_empty(db: Connection, person: str) -> None:
     if db.execute(
         "DELETE FROM people WHERE id = ? AND NOT EXISTS (SELECT 1 FROM enrolments WHERE person = people.id)",
         [person],
@@ -160,7 +160,7 @@ def _drop_if_empty(db: Tables, person: str) -> None:
         db.execute("UPDATE transactions SET fields = NULL")  # a digest would confirm a guess at the name
 
 
-def _log(db: Tables, action: Action, person: str, enrolment: str, origin: Origin) -> None:
+def _log(db: Connection, action: Action, person: str, enrolment: str, origin: Origin) -> None:
     db.execute(
         "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?)",
         [Moment.now().text, action, person, enrolment, origin],

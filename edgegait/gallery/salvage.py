@@ -7,10 +7,10 @@ A person needs their checksum and no tombstone, and an enrolment is taken whole 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
+from sqlite3 import Connection
 from typing import Any
 
 import msgspec
-from sqlite_utils import Database as Tables
 
 from edgegait.gallery import notes, outbox, rows
 from edgegait.gallery.database import DamageError
@@ -29,7 +29,7 @@ _SHAPES: dict[str, tuple[str, Any]] = {
 Row = tuple[Any, ...]
 
 
-def copy(old: Tables, new: Tables, acknowledged: int) -> str:
+def copy(old: Connection, new: Connection, acknowledged: int) -> str:
     """Returns a summary for the log. `acknowledged` counts the erasures that a node last applied."""
     history = _checked(old, "history")
     erasures = {Erasure(*pair) for pair in _checked(old, "erasures")}
@@ -51,7 +51,7 @@ def copy(old: Tables, new: Tables, acknowledged: int) -> str:
     return f"salvaged: people {rows.count_people(new)}, enrolments {enrolments}, waiting events {events}"
 
 
-def people(old: Tables) -> Iterator[tuple[Label, bool]]:
+def people(old: Connection) -> Iterator[tuple[Label, bool]]:
     """Each with whether their expiry has been seen to pass."""
     for *row, lapsed in _readable(old, "people", f"{rows.LABEL_COLUMNS}, lapsed"):
         with suppress(DamageError):
@@ -59,7 +59,7 @@ def people(old: Tables) -> Iterator[tuple[Label, bool]]:
             yield label, lapsed == 1 and label.expires_s is not None
 
 
-def check_shapes(db: Tables) -> None:
+def check_shapes(db: Connection) -> None:
     for table, (columns, kind) in _SHAPES.items():
         try:
             for row in db.execute(f"SELECT {columns} FROM {table}"):
@@ -68,7 +68,7 @@ def check_shapes(db: Tables) -> None:
             raise DamageError(f"a row of its {table} cannot be read") from None
 
 
-def _copy_people(old: Tables, new: Tables, erased: set[str]) -> int:
+def _copy_people(old: Connection, new: Connection, erased: set[str]) -> int:
     remaining = {label.person: (label, lapsed) for label, lapsed in people(old) if label.person not in erased}
     walks: dict[str, list[int]] = {}  # gathered from the table, as its index may be what is damaged
     for seq, enrolment in _readable(old, "walks", "seq, enrolment"):
@@ -89,7 +89,7 @@ def _copy_people(old: Tables, new: Tables, erased: set[str]) -> int:
     return len(taken)
 
 
-def _sample(old: Tables, seq: int) -> Sample:
+def _sample(old: Connection, seq: int) -> Sample:
     row = old.execute("SELECT id, camera, recording FROM walks WHERE seq = ?", [seq]).fetchone()
     if row is None:
         raise DamageError("a walk is missing")
@@ -101,7 +101,7 @@ def _sample(old: Tables, seq: int) -> Sample:
     return rows.sample(*row[1:], *(cached or ()))
 
 
-def _copy_counters(old: Tables, new: Tables, acknowledged: int) -> None:
+def _copy_counters(old: Connection, new: Connection, acknowledged: int) -> None:
     """Counts the salvage as an erasure, since people may be lost. An unfinished scrub stays due."""
     before = rows.Counters(0, 0, 0)
     with suppress(DamageError, sqlite3.DatabaseError):
@@ -111,14 +111,14 @@ def _copy_counters(old: Tables, new: Tables, acknowledged: int) -> None:
     new.execute("UPDATE counters SET erasures = ?, scrubbed = ?", [erasures, erasures - unfinished])
 
 
-def _checked(old: Tables, table: str) -> Iterator[Row]:
+def _checked(old: Connection, table: str) -> Iterator[Row]:
     columns, kind = _SHAPES[table]
     for row in _readable(old, table, columns):
         with suppress(msgspec.ValidationError):
             yield msgspec.convert(row, kind)
 
 
-def _readable(old: Tables, table: str, columns: str) -> Iterator[Row]:
+def _readable(old: Connection, table: str, columns: str) -> Iterator[Row]:
     """The rows on either side of each damaged page. A scan would end at the first."""
     query = f"SELECT rowid, {columns} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 1"
     after, misses = 0, 0

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
 from pathlib import Path
+from sqlite3 import Connection
 from typing import TypeVar
 
 import msgspec
-import sqlite_utils
 from msgspec import UNSET, UnsetType
 
 from edgegait.clock import Moment
@@ -288,7 +288,7 @@ class Gallery:
             rows.erase(db, [Erasure(person, person) for (person,) in over], "expiry")
 
     @contextmanager
-    def erasing(self, name: str | None = None, *, examine: bool = True) -> Iterator[sqlite_utils.Database]:
+    def erasing(self, name: str | None = None, *, examine: bool = True) -> Iterator[Connection]:
         """A transaction that may erase. Afterwards no daemon names the erased, and their bytes are gone.
 
         The file is examined first, since a damaged index would hide rows from the erasure without an error.
@@ -327,7 +327,7 @@ class Gallery:
                     f"the erasure holds, but traces may stay in {path} until it is asked for again"
                 ):
                     recovery.delete_copies(self.database.file)
-                    db.vacuum()
+                    db.execute("VACUUM")
                     db.execute("UPDATE counters SET scrubbed = max(scrubbed, ?)", [erasures])
 
     def templates(self, key: str, derive: Callable[[Recording], bytes]) -> Iterator[tuple[str, bytes]]:
@@ -343,7 +343,7 @@ class Gallery:
         return walks.owners(self.database, sample.recording)
 
 
-def _people(db: sqlite_utils.Database, name: str | None, withheld: Set[str]) -> list[Person]:
+def _people(db: Connection, name: str | None, withheld: Set[str]) -> list[Person]:
     labels: dict[str, list[Label]] = {}
     for label in rows.labels(db, name):
         labels.setdefault(label.name, []).append(label)
