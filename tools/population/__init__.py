@@ -1,0 +1,1 @@
+"""Rendered people to fit the recogniser on. See docs/simulator.md."""
