@@ -85,7 +85,7 @@ class Camera:
         return np.asarray(self.matrix @ np.array([[c, -s, 0, x], [s, c, 0, y], [0, 0, 1, 0], [0, 0, 0, 1]]))
 
     def in_view(self, path: Path, stature_m: float) -> F64:
-        """From where to where along a path, in metres, a walker is whole in the picture and of a useful size."""
+        """The part of a path, in metres, where a walker is whole in the picture and of a useful size."""
         view = self.view(path)
         marks = np.array([[0, 0, stature_m + 0.06, 1], [0.45, 0, -0.04, 1], [-0.45, 0, -0.04, 1]]) @ view.T
         seen = marks + ALONG_M[:, None, None] * view[:, 0]

@@ -32,7 +32,7 @@ PARTS = (  # that may be as bright as what is behind them, and a patch's radius 
     ((FOOT, TOES, FOOT + RIGHT, TOES + RIGHT), 0.09),
     ((FOOT, TOES, FOOT + RIGHT, TOES + RIGHT), 0.09),
     ((SHIN, SHIN + RIGHT), 0.1),
-    ((HEAD, NECK), 0.055),
+    ((HEAD, NECK), 0.045),
     ((FOREARM, FOREARM + RIGHT), 0.075),
     ((PELVIS, LUMBAR, CHEST, ARM, ARM + RIGHT), 0.075),
     ((PELVIS, LUMBAR, CHEST, THIGH, THIGH + RIGHT), 0.075),
@@ -65,8 +65,8 @@ class Flaws:
         self._style = [blur_px, rough * (0.6 if self.refined else 1), rough * 1.2, rough * 0.7]
         self._scene = place.integers(TEXTURE // 4, size=2)
         self._faint = (0.05 if self.refined else 0.25) * factor(place, 0.5) * factor(light, 0.3)
-        shadow = place.random() < 0.3 and light.random() < 0.75
-        self._shadow_m = shadow * place.uniform(0.06, 0.2) * factor(light, 0.25)
+        shadow = place.random() < 0.22 and light.random() < 0.75
+        self._shadow_m = shadow * place.uniform(0.05, 0.14) * factor(light, 0.25)
         self._cast = light.normal(0, 0.35, 2) + place.normal(0, 0.4, 2)
 
     def edge(self, frames: int, rng: np.random.Generator) -> tuple[F32, F32, I32]:
@@ -77,7 +77,7 @@ class Flaws:
         return np.array(self._style, np.float32), levels.clip(0.17, 0.72).astype(np.float32), places
 
     def patches(self, frames: int, rng: np.random.Generator) -> tuple[I32, F32]:
-        """For each frame and patch: the vertex that it is on, and its two radii and what it adds to the mask."""
+        """For each frame and patch: its vertex; and its two radii and what it adds to the mask."""
         worn = stream("population contrast", self._outfit.person.seed, self._outfit.day, self._camera.seed)
         vertices, sizes = np.empty((frames, PATCHES), np.int32), np.empty((frames, PATCHES, 3), np.float32)
         draws = worn.random((len(PARTS), 4))

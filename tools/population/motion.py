@@ -116,7 +116,7 @@ class Manner:
         return phase, angles
 
     def transforms(self, frames: int, fps: float, rng: np.random.Generator) -> F64:
-        """(frames, TRANSFORMS, 3, 4), from rest. The walk's middle is at the origin; shadows are left at zero."""
+        """(frames, TRANSFORMS, 3, 4), from rest. The walk's middle is at the origin. Shadows have no size."""
         outfit, person = self.outfit, self.outfit.person
         every = math.ceil(FINE_HZ / fps)
         phase, angles = self.angles(np.arange((frames - 1) * every + 1) / (fps * every), rng)

@@ -104,7 +104,7 @@ class Outfit:
         rings = np.empty((*z.shape, AROUND, 3))
         rings[..., :2], rings[..., 2] = middle[:, :, None] + half[:, :, None] * outline, z[..., None]
         upper, lower, blend = np.repeat(np.hstack(self._links), AROUND, 1)
-        # Slack cloth is raised here and lowered after posing, so it lies on a slanted limb and hangs below it.
+        # Slack cloth is raised here and lowered after posing, so that it hangs below a slanted limb.
         self.slack_m = np.concatenate(
             [np.zeros(len(self._body)), np.repeat(self._slack, AROUND)], dtype=np.float32
         )
@@ -117,14 +117,14 @@ class Outfit:
         self.pieces = len(z)
 
     def _shoes(self, rng: np.random.Generator) -> None:
-        sole, bulk = rng.uniform(0.01, 0.03), rng.uniform(0.004, 0.016)
+        sole, bulk = rng.uniform(0.008, 0.026), rng.uniform(0.0, 0.012)
         for side in (0, RIGHT):
             foot = vertices_on(FOOT + side, TOES + side)
             x, y, z = self._body[foot].T
             along = (x - x.min()) / np.ptp(x)
             self._body[foot, 0] += bulk * (1.8 * along - 0.9)
             self._body[foot, 1] += 0.15 * (y - y.mean())
-            self._body[foot, 2] += np.interp(z, [0.006, 0.025], [-sole, bulk + 0.006]) + 0.012 * along**6
+            self._body[foot, 2] += np.interp(z, [0.006, 0.025], [-sole, bulk + 0.006]) + 0.008 * along**6
         heel = self._body[foot, 0].min() + 0.02
         self.sole = np.array(
             [heel, self.person.joints[TOES, 0], -sole]

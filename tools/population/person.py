@@ -123,23 +123,25 @@ class Person:
         self.joints: F64 = joints * self.stature_m
 
     def _draw_gait(self, rng: np.random.Generator) -> None:
-        gait = model()["gait_mean"] + 1.1 * mix(rng, "gait_between")  # (terms, bones, 3)
+        own = mix(rng, "gait_between")  # (terms, bones, 3)
+        own[:, LEGS] *= 0.8  # some of the subjects' spread is their pace, which is drawn below
+        gait = model()["gait_mean"] + own
         gait[1:, TRUNK] *= np.exp(rng.normal(0, 0.3, 3))
-        gait[1:, ARMS] *= 0.95 * factor(rng, 0.3)
-        gait[1:, THIGH:FOOT] *= factor(rng, 0.03)
+        gait[1:, ARMS] *= 0.95 * factor(rng, 0.25)
+        gait[1:, THIGH:FOOT] *= 1.04 * factor(rng, 0.02)
         gait[1:, FOOT] *= factor(rng, 0.07)
         mean = gait[0]
-        # CMU's skeletons bend the knee about 11 degrees more than clinical gait analysis finds.
-        mean[[THIGH, SHIN], PITCH] += np.array([5.5, -5.5]) * DEG
+        # CMU's skeletons bend the knee about 10 degrees more than clinical gait analysis finds.
+        mean[[THIGH, SHIN], PITCH] += np.array([1, -9]) * DEG
         mean[[THIGH, SHIN], PITCH] += np.array([-1, 1]) * around(rng, 0, 1.2) * DEG
-        lean, hunch, hollow = around(rng, 1.5, 2.3), around(rng, 1, 3), around(rng, 0, 3)
+        lean, hunch, hollow = around(rng, 1, 2.3), around(rng, 1, 3), around(rng, 0, 3)
         mean[PELVIS, PITCH] = (0.5 * lean + hollow) * DEG
         mean[LUMBAR, PITCH] = (lean - 0.5 * hollow - 0.5 * hunch) * DEG
         mean[CHEST, PITCH] = (lean + hunch) * DEG
         mean[NECK, PITCH] = (lean + 1.5 * hunch + around(rng, 3, 6)) * DEG
         mean[HEAD, PITCH] = (0.5 * hunch + around(rng, 3, 5)) * DEG
         mean[[CHEST, HEAD], ROLL] = rng.normal(0, [1, 2]) * DEG
-        mean[FOREARM, PITCH] += around(rng, 3, 4) * DEG
+        mean[FOREARM, PITCH] += around(rng, 6, 3) * DEG
         hips = self.reach(self.joints[:1, 2], PELVIS, THIGH)[0, rig.LEFTMOST]
         clear = (hips + 0.045 - self.joints[ARM, 1]) / (self.joints[ARM, 2] - self.joints[0, 2])
         mean[ARM, ROLL] = max(clear, 0.05) + around(rng, 3, 2) * DEG
@@ -150,7 +152,7 @@ class Person:
         lopsided = 0.8 * mix(rng, "gait_lopsided")
         lopsided[1:, ARMS] += around(rng, 0, 0.12) * gait[1:, ARMS]
         self.gait: F64 = np.stack([gait + lopsided, gait - lopsided])  # left, right
-        self.pace = around(rng, -0.03, 0.07)  # log of their usual speed over the captured subjects'
+        self.pace = around(rng, -0.01, 0.06)  # log of their usual speed over the captured subjects'
         self.cadence_hz = 1.84 * (0.88 / self.joints[THIGH, 2]) ** 0.5 * factor(rng, 0.045)  # at a pace of 0
-        self.bounce_m = around(rng, 0, 0.003)
+        self.bounce_m = around(rng, 0.004, 0.003)
         self.foot_lift_m = 0.012 * factor(rng, 0.4)
