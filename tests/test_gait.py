@@ -50,6 +50,32 @@ def test_half_cycles_are_cut_at_the_troughs_of_the_width_sum(speed):
     assert np.abs((walk.rhythm.phases[troughs] + 0.5) % 1 - 0.5).max() < 0.15
 
 
+@pytest.mark.parametrize(("seed", "speed"), [(1, 1), (2, 1.3), (3, 1.3)])
+def test_five_frames_a_second_give_the_same_beat_and_clean_masks_from_the_first(seed, speed):
+    scene = crossing(seed, speed=speed, fps=5)
+    (walk,), full = walks(scene.frames()), walk_of(seed, speed=speed)
+    assert walk.rhythm.cadence_hz == pytest.approx(full.rhythm.cadence_hz, rel=0.04)
+    times_s, all_times_s = ([mask.time_s for mask in each.recording.silhouettes] for each in (walk, full))
+    lag = walk.rhythm.phases - np.interp(times_s, all_times_s, full.rhythm.phases)
+    assert np.abs((lag + 0.5) % 1 - 0.5).mean() < 0.08
+    for each in walk.recording.silhouettes:
+        truth = scene.shot(each.frame).truths[0].mask > 0
+        shared = (truth[each.top :, each.left :][: each.height, : each.width] & each.mask).sum()
+        assert shared / (truth.sum() + each.mask.sum() - shared) > 0.8
+
+
+def test_a_border_that_follows_neither_exposure_nor_shake_is_not_tracked():
+    def bordered(image, time_s):
+        shift = round(3 * np.sin(5 * time_s))
+        image = cv2.convertScaleAbs(np.roll(image, shift, 0), alpha=1 + 0.25 * np.sin(2 * time_s))
+        return cv2.copyMakeBorder(image, 20, 20, 0, 0, cv2.BORDER_CONSTANT, value=(200, 200, 200))
+
+    finder = WalkFinder(VisionSettings(), GaitSettings())
+    for frame in altered(sim.Scene([], duration_s=3).frames(), bordered):
+        finder.feed(frame)
+        assert finder.watcher.tracks == []
+
+
 def test_silhouettes_are_sampled_by_area_and_widths_are_their_edges():
     walk = walk_of(1)
     scale = (ROWS - 2 * MARGIN) / walk.trajectory.height

@@ -75,4 +75,4 @@ def test_the_library_is_named_after_the_source_and_the_cpu(monkeypatch, method, 
 )
 def test_a_kernel_refuses_what_it_would_misread(wrong):
     with pytest.raises(TypeError, match="contiguous"):
-        kernels.relight(wrong, np.zeros((4, 8), np.int16))
+        kernels.relight(wrong, np.zeros((4, 8), np.int16), *np.zeros((2, 4, 8), np.uint8))

@@ -44,9 +44,12 @@ class WalkFinder:
         return [sighting for sighting in map(self._end, list(self._segments)) if sighting]
 
     def _extend(self, track: Track) -> Sighting | None:
+        segment = self._segments.get(track)
         if not track.silhouette:
+            if segment and not track.hidden:
+                segment.missed += 1
             return None
-        if not (segment := self._segments.get(track)):
+        if not segment:
             self._segments[track] = self._begin(track.silhouette)
             return None
         segment.add(track.silhouette)
@@ -70,7 +73,7 @@ class WalkFinder:
     def _note_company(self) -> None:
         people = [segment for segment in self._segments.values() if segment.like_a_person]
         for segment in self._segments.values():
-            if any(p is not segment and p.last.height > COMPANY_HEIGHT * segment.last.height for p in people):
+            if any(p is not segment and p.last.height > COMPANY_HEIGHT * segment.tallest for p in people):
                 segment.alone = False
 
 

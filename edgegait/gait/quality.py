@@ -16,7 +16,7 @@ from edgegait.gait.trajectory import Trajectory, fit_trajectory
 from edgegait.gait.walk import COLUMNS, Recording, Walk
 from edgegait.types import F64, U8
 
-MIN_FRAMES = 7
+MIN_FRAMES = 6
 MIN_SPAN_S = 0.6
 STEP_SLACK = 0.4  # the ends of a walk count though they stop short of a trough
 

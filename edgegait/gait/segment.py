@@ -35,6 +35,7 @@ DIRECTNESS = 0.5  # net over total distance of the feet; the mask of a tree or o
 FAR_TRAVEL = 1.2  # in its greatest height; a track that gets this far need not be direct
 MIN_TRAVEL = 16  # pixels; a thin mask can grow by this much without moving
 UPRIGHT = 1.3  # height over width
+MIN_BULK = 0.05  # area over height squared; a person has about 0.15, and a flickering edge far less
 
 _serials = itertools.count()
 
@@ -48,11 +49,12 @@ class Segment:
         self.serial = next(_serials)
         self.first = self.last = first
         self.alone = True
+        self.missed = 0  # frames in which its track had no mask
         self._frame_size, self._optics = frame_size, optics
         self._settings = settings
         self._silhouettes: list[Silhouette] = []  # those in full view
         self._measures: list[tuple[float, ...]] = []
-        self._seen = self._cropped = self._upright = self._tallest = 0
+        self._seen = self._cropped = self._upright = self.tallest = 0
         self._distance = self._longest_jump = 0.0  # pixels from frame to frame: in all, and at most
         self._review_s = first.time_s + REVIEW_S
         self._step_s = first.time_s + 2 * STEP_S
@@ -63,10 +65,11 @@ class Segment:
     def add(self, silhouette: Silhouette) -> None:
         move = math.dist(_feet(self.last), _feet(silhouette))
         self._distance, self._longest_jump = self._distance + move, max(self._longest_jump, move)
-        self._tallest = max(self._tallest, silhouette.height)
+        self.tallest = max(self.tallest, silhouette.height)
         self.last = silhouette
         self._seen += 1
-        self._upright += silhouette.height > UPRIGHT * silhouette.width
+        tall = silhouette.height > UPRIGHT * silhouette.width
+        self._upright += tall and int(np.count_nonzero(silhouette.mask)) > MIN_BULK * silhouette.height**2
         width, height = self._frame_size
         if silhouette.left <= 0 or silhouette.left + silhouette.width >= width:
             return
@@ -97,7 +100,7 @@ class Segment:
     def _went_directly(self) -> bool:
         """Whether its feet went somewhere fairly directly, not counting their longest jump."""
         gained = math.dist(_feet(self.first), _feet(self.last)) - self._longest_jump
-        direct = min(DIRECTNESS * self._distance, FAR_TRAVEL * self._tallest)
+        direct = min(DIRECTNESS * self._distance, FAR_TRAVEL * self.tallest)
         return gained > max(direct, MIN_TRAVEL)
 
     @property
@@ -152,7 +155,8 @@ class Segment:
         elif outcome is Reason.TOO_SHORT and self._cropped > len(self._silhouettes):
             outcome = Reason.CUT_OFF
         if isinstance(outcome, Reason):
-            if self._swing is None and not (self.notable and self._went_directly):
+            steady = self._seen > self.missed  # raindrops line up now and then
+            if self._swing is None and not (steady and self.notable and self._went_directly):
                 return None
             if not self._upright:
                 outcome = Reason.NOT_A_WALKER

@@ -14,6 +14,7 @@ LEVEL = 128  # the kernels' units in a grey level
 FULL_RATE, MAX_RATE = 1 << 17, 32767
 MEMORY_S = 1.5
 FIRST_DEVIATION = 3 * LEVEL
+FIXED_MISFIT = 3  # grey levels; how closely a border or caption keeps to its background
 LIGHT_CELLS = (6, 8)
 CHANGED_SHARE = 0.4  # of the picture; when more than this differs outside all tracks, the scene has changed
 
@@ -52,10 +53,10 @@ class Background:
         for box in held:
             self._held[box.pixels] = 1
         if kernels.find_shake(luma, self.picture, self._held, self._shift):
-            self._follow(*self._shift.tolist())
+            self._follow(luma, *self._shift.tolist())
         if kernels.measure_light(luma, self.picture, self._held, self._cells, self._samples, self._gains):
             rows = len(luma) if (self._gains != self._gains[0, 0]).any() else 1
-            kernels.relight(self._model[0], cv2.resize(self._gains, (luma.shape[1], rows)))
+            kernels.relight(self._model[0], cv2.resize(self._gains, (luma.shape[1], rows)), luma, previous)
 
         # A young model is a plain average of the frames so far.
         self._age_s = min(self._age_s + elapsed_s, MEMORY_S)
@@ -81,18 +82,19 @@ class Background:
             half = np.s_[:, top : top + chosen.shape[0], left : left + chosen.shape[1]]
             np.multiply(planes.chroma[half], LEVEL, out=self.chroma[half], where=chosen, dtype=np.int16)
 
-    def _follow(self, dx: int, dy: int) -> None:
-        """Move the model with the camera. What comes into view is taken to be like its neighbours."""
+    def _follow(self, luma: U8, dx: int, dy: int) -> None:
+        """Move the model with the camera, but for borders and captions, which stay where they are."""
+        unmoved, moved = (cv2.absdiff(luma, each) for each in (self.picture, _moved(self.picture, dx, dy)))
+        follows = (unmoved > FIXED_MISFIT) | (moved <= 3 * FIXED_MISFIT)
         for plane in (self.picture, *self._model):
-            _move(plane, dx, dy)
+            np.copyto(plane, _moved(plane, dx, dy), where=follows)
         if self.chroma is not None:
             for plane in self.chroma:
-                _move(plane, int(dx / 2), int(dy / 2))
+                np.copyto(plane, _moved(plane, int(dx / 2), int(dy / 2)), where=follows[::2, ::2])
 
 
-def _move(plane: U8 | I16, dx: int, dy: int) -> None:
+def _moved(plane: U8 | I16, dx: int, dy: int) -> cv2.typing.MatLike:
+    """What comes into view is taken to be like its neighbours."""
     height, width = plane.shape
     kept = plane[max(-dy, 0) : height - max(dy, 0), max(-dx, 0) : width - max(dx, 0)]
-    plane[:] = cv2.copyMakeBorder(
-        kept, max(dy, 0), max(-dy, 0), max(dx, 0), max(-dx, 0), cv2.BORDER_REPLICATE
-    )
+    return cv2.copyMakeBorder(kept, max(dy, 0), max(-dy, 0), max(dx, 0), max(-dx, 0), cv2.BORDER_REPLICATE)

@@ -21,6 +21,7 @@ PEER_HEIGHT = 0.6  # a piece this tall and this large beside another is an objec
 PEER_AREA = 0.3
 PERSON_SHARE = 0.15  # of a person's area; less than this is not a second person
 OWNED_SHARE = 0.4
+STREAK = (0.6, 0.25)  # least width and greatest height, in heights of the body beside it
 
 
 class Blob(msgspec.Struct, gc=False):
@@ -83,6 +84,8 @@ class Figure(msgspec.Struct, eq=False, gc=False):
         size = math.sqrt(small)  # a speck has to be very near
         if across > size / 2:
             return False
+        if _is_streak(self.box, other.box) or _is_streak(other.box, self.box):
+            return False
         height = self.box.height + other.box.height + down
         if across > REACH_ACROSS * height:
             return False
@@ -93,6 +96,15 @@ class Figure(msgspec.Struct, eq=False, gc=False):
         if self.owner and other.owner and height <= 1.1 * self.owner.height:
             return down <= 3 * size
         return down <= min(REACH_DOWN * height, 2 * size)
+
+
+def _is_streak(box: Box, body: Box) -> bool:
+    """Whether it is too long and flat to be part of an upright body, as a shadow or a flickering edge is."""
+    return (
+        body.height > body.width
+        and box.width > STREAK[0] * body.height
+        and box.height < STREAK[1] * body.height
+    )
 
 
 def _owner(box: Box, expected: Sequence[Box]) -> Box | None:

@@ -34,6 +34,7 @@ WHITE = 255 << LEVEL_BITS
 SAMPLES_ACROSS, SAMPLES_DOWN = 8, 4  # of each light cell
 LIGHT_SWITCH = UNIT_GAIN // 8
 GAIN_NOISE = UNIT_GAIN // 100
+FIXED_MISFIT = 4 << LEVEL_BITS
 SHAKE_ROW_STEP = 6
 SHAKE_REACH = 6
 DEVIATIONS = 4  # the threshold, in mean absolute deviations
@@ -200,12 +201,20 @@ def measure_light(luma: U8x2, picture: U8x2, held: U8x2, cells: I16x2, samples: 
 
 
 @kernel
-def relight(mean: I16x2, gains: I16x2) -> int:
-    """Multiply the background by a gain for each pixel. One row of gains serves all rows."""
+def relight(mean: I16x2, gains: I16x2, luma: U8x2, previous: U8x2) -> int:
+    """Multiply the background by a gain for each pixel. One row of gains serves all rows.
+
+    A border, a caption or a privacy mask does not follow the exposure. So a pixel is left alone
+    if it is as it was in the last frame, and fits the background better without the gain.
+    """
     for y in range(mean.shape[0]):
-        row, gain = mean[y], gains[y % len(gains)]
+        row, gain, now, before = mean[y], gains[y % len(gains)], luma[y], previous[y]
         for x in range(len(row)):
-            row[x] = min(int32(int32(row[x] * gain[x] + UNIT_GAIN // 2) >> GAIN_BITS), int32(WHITE))
+            level, seen = int32(row[x]), int32(now[x] << LEVEL_BITS)
+            lit = min(int32(int32(row[x] * gain[x] + UNIT_GAIN // 2) >> GAIN_BITS), int32(WHITE))
+            misfit = abs(int32(seen - level))
+            fixed = (now[x] == before[x]) & (misfit < min(abs(int32(seen - lit)), int32(FIXED_MISFIT)))
+            row[x] = level if fixed else lit
     return 0
 
 

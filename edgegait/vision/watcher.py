@@ -7,7 +7,7 @@ from edgegait.capture.frame import Frame
 from edgegait.config.stages import VisionSettings
 from edgegait.types import U8, Polygon
 from edgegait.vision.background import Background
-from edgegait.vision.blobs import Blob, Labeller, assemble
+from edgegait.vision.blobs import Blob, Figure, Labeller, assemble
 from edgegait.vision.box import Box
 from edgegait.vision.planes import Planes, to_planes, working_size
 from edgegait.vision.refiner import Refiner
@@ -18,6 +18,7 @@ QUIET_S = 1.0  # with no track for this long, the scene is quiet
 QUIET_INTERVAL_S = 0.06  # then closer frames are passed over: every other one, at 25 or 30 a second
 REFINED_HEIGHT = 20  # pixels
 REFINED_WIDTH = 1.5  # in heights; wider than this is no person, even with a shadow
+OFF_CENTRE = (0.2, 0.1)  # across and down, in heights; further from its crop, a figure gets another
 HOLD_MARGIN = 0.08  # in heights
 ROOTED_S = 2.0  # a track that goes nowhere in this time, such as a waving tree, is learned as background
 STILL_PATCH_S = 0.7  # when something that appeared in place, and does not stir, joins the background
@@ -119,18 +120,15 @@ class _Scene:
         self.tracker.predict(frame.time_s)
         if self._background:
             blobs = self._subtract(self._background, planes, frame.time_s)
-            if (
-                self._refiner
-                and self.tracker.tracks
-                and self._refine(self._refiner, self._background, planes)
-            ):
-                blobs = self._blobs()
         else:
             np.right_shift(planes.luma, 7, out=self.mask)
             blobs = self._blobs()
         if blobs or self.tracker.tracks:
-            expected = [track.expected for track in self.tracker.tracks if track.settled]
-            self.tracker.update(assemble(blobs, expected), frame.index, frame.time_s)
+            if self._refiner and self._background:
+                figures = self._refine(self._refiner, self._background, planes, blobs)
+            else:
+                figures = self._figures(blobs)
+            self.tracker.update(figures, frame.index, frame.time_s)
         if self.tracker.tracks:
             self._busy_s = frame.time_s
         self.time_s, self._previous = frame.time_s, planes.luma
@@ -164,14 +162,53 @@ class _Scene:
                 blobs.append(blob)
         return blobs
 
-    def _refine(self, refiner: Refiner, background: Background, planes: Planes) -> bool:
-        """Redraw the mask around the tallest tracks. Returns whether there were any."""
-        boxes = [track.expected for track in self.tracker.tracks]
-        boxes = [box for box in boxes if box.height >= max(REFINED_HEIGHT, box.width / REFINED_WIDTH)]
-        boxes.sort(key=lambda box: -box.height)
-        drawn = [refiner.refine(planes, background, box) for box in boxes[: self._max_refined]]
+    def _figures(self, blobs: list[Blob]) -> list[Figure]:
+        return assemble(blobs, [track.expected for track in self.tracker.tracks if track.settled])
+
+    def _refine(
+        self, refiner: Refiner, background: Background, planes: Planes, blobs: list[Blob]
+    ) -> list[Figure]:
+        """The figures, once the mask is redrawn where the tallest tracks are expected.
+
+        One more crop goes to a newcomer, or to someone who is not where they were expected.
+        """
+        boxes = [track.expected for track in self.tracker.tracks if _may_be_person(track.expected)]
+        boxes = sorted(boxes, key=lambda box: -box.height)[: self._max_refined]
+        drawn = [refiner.refine(planes, background, box) for box in boxes]
+        figures = self._figures(self._redraw(drawn) if drawn else blobs)
+        missed = self._missed(figures[: self._max_refined], boxes)
+        if missed is None:
+            return figures
+        others = [each for box, each in zip(boxes, drawn, strict=True) if not box.shared(missed)]
+        return self._figures(self._redraw([*others, refiner.refine(planes, background, missed)]))
+
+    def _redraw(self, drawn: list[tuple[Box, U8]]) -> list[Blob]:
         for window, _ in drawn:
             self.mask[window.pixels] = 0
         for window, mask in drawn:
             self.mask[window.pixels] |= mask
-        return bool(drawn)
+        return self._blobs()
+
+    def _missed(self, figures: list[Figure], refined: list[Box]) -> Box | None:
+        """The largest upright body in full view that no crop was centred on."""
+        for figure in figures:
+            box = figure.box
+            if box.height < REFINED_HEIGHT or any(_centred_on(box, crop) for crop in refined):
+                continue
+            # Without its lowest quarter, where a shadow on the floor would widen it.
+            columns = np.flatnonzero(self._labeller.paint(figure.blobs, box)[: box.height * 3 // 4].any(0))
+            body = Box(box.left + int(columns[0]), box.top, box.left + int(columns[-1]) + 1, box.bottom)
+            if body.width < body.height and body.left > 0 and body.right < self.view.right:
+                return body
+        return None
+
+
+def _may_be_person(box: Box) -> bool:
+    return box.height >= max(REFINED_HEIGHT, box.width / REFINED_WIDTH)
+
+
+def _centred_on(box: Box, crop: Box) -> bool:
+    """Whether a crop around one box shows the other at about the place and size that the refiner knows."""
+    across = abs(box.left + box.right - crop.left - crop.right) / 2
+    down = max(abs(box.top - crop.top), abs(box.bottom - crop.bottom))
+    return across < OFF_CENTRE[0] * crop.height and down < OFF_CENTRE[1] * crop.height
