@@ -76,7 +76,9 @@ def cycles(ends: dict[str, F64], turns: dict[str, F64], side: str) -> list[tuple
         fitted[0, :ARM] = fitted[0, :, ROLL] = 0
         fitted[:, NECK] = (fitted[:, CHEST] + fitted[:, HEAD]) / 2
         cadence = 2 * FPS / (last - first)
-        found.append((fitted, float(np.log(np.hypot(*stride) * cadence)), float(np.log(cadence))))
+        found.append(
+            (fitted.astype(float), float(np.log(np.hypot(*stride) * cadence)), float(np.log(cadence)))
+        )
     return found
 
 

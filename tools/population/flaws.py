@@ -27,16 +27,20 @@ from population.rig import (
 )
 
 TEXTURE = 512
-PATCHES = 14
-PARTS = (  # that may be as bright as what is behind them, and a patch's radius in metres
-    ((FOOT, TOES, FOOT + RIGHT, TOES + RIGHT), 0.09),
-    ((FOOT, TOES, FOOT + RIGHT, TOES + RIGHT), 0.09),
-    ((SHIN, SHIN + RIGHT), 0.1),
-    ((HEAD, NECK), 0.045),
-    ((FOREARM, FOREARM + RIGHT), 0.075),
-    ((PELVIS, LUMBAR, CHEST, ARM, ARM + RIGHT), 0.075),
-    ((PELVIS, LUMBAR, CHEST, THIGH, THIGH + RIGHT), 0.075),
+FEET = (FOOT, TOES, FOOT + RIGHT, TOES + RIGHT)
+TRUNK = (PELVIS, LUMBAR, CHEST)
+PARTS = (  # each has two patches of its own contrast: its bones, and their radius in metres
+    (FEET, 0.1),
+    (FEET, 0.1),
+    ((FOREARM, FOREARM + RIGHT), 0.1),
+    ((SHIN, SHIN + RIGHT), 0.13),
+    ((HEAD,), 0.08),
+    ((HEAD, NECK), 0.08),
+    ((*TRUNK, ARM, ARM + RIGHT), 0.13),
+    ((*TRUNK, THIGH, THIGH + RIGHT), 0.13),
 )
+ON_FEET = 4  # the first patches: even the refiner can lose a foot
+RADII_M = np.repeat([radius for _, radius in PARTS], 2)
 
 
 @cache
@@ -50,7 +54,7 @@ def textures() -> F32:
 
 
 class Flaws:
-    """Three cameras in four have the refiner's smooth masks. The rest have a subtraction's ragged ones."""
+    """Most cameras have the refiner's smooth masks. The rest have a subtraction's ragged ones."""
 
     def __init__(self, camera: Camera, outfit: Outfit) -> None:
         place, light = (
@@ -59,12 +63,12 @@ class Flaws:
         )
         self._outfit, self._camera = outfit, camera
         self.refined = bool(place.random() < 0.72)
-        blur_px = place.uniform(0.7, 1.3) if self.refined else place.uniform(0.5, 1.1)
-        self._level = around(place, 0.47 if self.refined else 0.38, 0.07) + around(light, 0, 0.035)
+        blur_px = place.uniform(0.8, 1.5) if self.refined else place.uniform(0.6, 1.4)
+        self._level = around(place, 0.46 if self.refined else 0.33, 0.055) + around(light, 0, 0.035)
         rough = (0.035 if self.refined else 0.075) * factor(place, 0.3) * factor(light, 0.15)
         self._style = [blur_px, rough * (0.6 if self.refined else 1), rough * 1.2, rough * 0.7]
         self._scene = place.integers(TEXTURE // 4, size=2)
-        self._faint = (0.05 if self.refined else 0.25) * factor(place, 0.5) * factor(light, 0.3)
+        self._faint = (0.08 if self.refined else 0.3) * factor(place, 0.5) * factor(light, 0.3)
         shadow = place.random() < 0.22 and light.random() < 0.75
         self._shadow_m = shadow * place.uniform(0.05, 0.14) * factor(light, 0.25)
         self._cast = light.normal(0, 0.35, 2) + place.normal(0, 0.4, 2)
@@ -74,26 +78,28 @@ class Flaws:
         levels = self._level + around(rng, 0, 0.015) + rng.normal(0, 0.02, frames)
         places = rng.integers(TEXTURE // 4, size=(frames, 3, 2), dtype=np.int32)
         places[:, 2] = self._scene
-        return np.array(self._style, np.float32), levels.clip(0.17, 0.72).astype(np.float32), places
+        return np.array(self._style, np.float32), levels.clip(0.17, 0.6).astype(np.float32), places
 
     def patches(self, frames: int, rng: np.random.Generator) -> tuple[I32, F32]:
-        """For each frame and patch: its vertex; and its two radii and what it adds to the mask."""
+        """Each patch's vertex, and by frame its two radii and the share that it adds to the contrast.
+
+        A little moves the edge, and much makes a hole.
+        """
         worn = stream("population contrast", self._outfit.person.seed, self._outfit.day, self._camera.seed)
-        vertices, sizes = np.empty((frames, PATCHES), np.int32), np.empty((frames, PATCHES, 3), np.float32)
-        draws = worn.random((len(PARTS), 4))
-        for part, (bones, radius) in enumerate(PARTS):
-            options, pair = vertices_on(*bones), slice(2 * part, 2 * part + 2)
-            vertices[:, pair] = options[(draws[part, :2] * len(options)).astype(int)]
-            faint = draws[part, 2] < self._faint * (2 if part < 2 else 1)
-            sizes[:, pair] = radius, radius, -faint.item() * (0.3 + 0.8 * draws[part, 3])
-        # The last two come and go anywhere, as a bite or a bulge.
-        anywhere = vertices_on(
-            *range(FOREARM), *range(THIGH, FOREARM + RIGHT), *range(THIGH + RIGHT, TOES + RIGHT)
-        )
-        vertices[:, -2:] = anywhere[rng.integers(len(anywhere), size=(frames, 2))]
-        sizes[:, -2:, 2] = rng.normal(-0.1, 0.1 + 0.6 * self._faint, (frames, 2)).clip(-1, 0.45)
-        sizes *= np.exp(rng.normal(0, 0.3, sizes.shape))
-        return vertices, sizes
+        count = len(RADII_M)
+        options = [vertices_on(*bones) for bones, _ in PARTS for _ in range(2)]
+        vertices = [each[int(at * len(each))] for each, at in zip(options, worn.random(count), strict=True)]
+        gains = worn.normal(0, 0.13, count) + rng.normal(0, 0.13, count) + rng.normal(0, 0.1, (frames, count))
+        faint = np.repeat(worn.random(len(PARTS)) < self._faint, 2)
+        gains -= faint * worn.uniform(0.3, 1, count) * rng.uniform(0.5, 1.3, (frames, count))
+        sizes = np.empty((frames, count, 3), np.float32)
+        sizes[..., :2] = RADII_M[:, None] * np.exp(rng.normal(0, 0.25, (frames, count, 2)))
+        if self.refined:  # it knows a body's shape, and leaves no holes
+            gains[:, ON_FEET:] = gains[:, ON_FEET:].clip(-0.22)
+        else:  # what is behind a walker often runs in level bands
+            sizes[:, faint, :2] *= np.array([1, 0.45], np.float32)
+        sizes[..., 2] = gains
+        return np.array(vertices, np.int32), sizes
 
     def cast_shadows(self, moves: F64, rng: np.random.Generator) -> None:
         """A disc on the floor under each foot, which shrinks as the foot rises."""

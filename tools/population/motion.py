@@ -105,7 +105,7 @@ class Manner:
         angles[:, :ARM] = (left[:, :ARM] + right[:, :ARM]) / 2
         angles[:, :ARM, ROLL] += self.gait[0, 0, :ARM, ROLL]  # a lasting tilt, which mirroring took out
         angles[:, LUMBAR:ARM, PITCH] += 0.5 * DEG * drift[5, :, None]
-        angles[:, NECK:ARM, PITCH] += np.array([0.8, 1.8]) * DEG * drift[6, :, None]
+        angles[:, NECK:ARM, PITCH] += np.array([1.4, 2.6]) * DEG * drift[6, :, None]
         angles[:, HEAD, YAW] += 5 * DEG * factor(rng, 0.8) * (drift[7] + rng.normal())
         for upper, lower, sign in ((THIGH, SHIN, 1), (ARM, FOREARM, -1)):  # neither joint bends backwards
             for side in (0, RIGHT):
@@ -203,7 +203,8 @@ def plant(turns: F64, joints: F64, phase: F64, rest: F64, sole: F64, bounce_m: f
         for side in range(2):
             above, cycle = low[t, side] + height, (phase[t] + side / 2) % 1
             least = lift_m * max(0.0, np.sin(np.pi * (cycle - 0.62) / 0.4)) * (cycle > 0.62)
-            shift = max(above * (1 - min(1.0, 2 * load[t, side])), least) - above
+            kept = above * (1 - 0.35 * max(0.0, min(1.0, (cycle - 0.7) / 0.15)))  # a foot comes in low
+            shift = max(kept * (1 - min(1.0, 2 * load[t, side])), least) - above
             joints[t, SHIN + RIGHT * side, 2] += shift / 2
             joints[t, FOOT + RIGHT * side, 2] += shift
             joints[t, TOES + RIGHT * side, 2] += shift
@@ -220,9 +221,13 @@ def drape(moves: F64, skirt: F64, joints: F64, rest: F64, phase: F64) -> None:
     behind = np.minimum.accumulate(np.minimum(legs.min(0) - radius, back), 1)
     swing = (heights[0] - heights) * (0.04 + 0.03 * np.sin(4 * np.pi * phase[:, None] - 1.5))
     ahead, behind = (
-        np.maximum(ahead, (ahead + ahead.mean(0)) / 2),
-        np.minimum(behind, (behind + behind.mean(0)) / 2) - swing,
+        np.maximum(ahead, (2 * ahead + ahead.mean(0)) / 3),
+        np.minimum(behind, (2 * behind + behind.mean(0)) / 3) - swing,
     )
     moves[..., 0, 0] = (ahead - behind) / (front - back)
     moves[..., 3] = (joints[:, 0] - rest[0])[:, None]
     moves[..., 0, 3] += behind - moves[..., 0, 0] * back
+    # Cloth that is pushed out rides up, and more so in front, where the knee carries it.
+    lifts = 0.3 * (ahead - front), 0.2 * (back - behind)
+    moves[..., 2, 0] = (lifts[0] - lifts[1]) / (front - back)
+    moves[..., 2, 3] += lifts[1] - moves[..., 2, 0] * back

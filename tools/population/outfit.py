@@ -136,13 +136,13 @@ class Outfit:
             rng,
             {
                 "trousers": 0.72,
-                "tight": 0.08 + 0.15 * person.female,
-                "shorts": 0.1,
-                "skirt": 0.22 * person.female,
+                "tight": 0.04 + 0.12 * person.female,
+                "shorts": 0.07,
+                "skirt": 0.16 * person.female,
             },
         )
         if self.legwear == "skirt":
-            self._hang(z[PELVIS] + 0.1, z[SHIN] + rng.uniform(-0.28, 0.12), 0.006, rng.uniform(0, 0.12))
+            self._hang(z[PELVIS] + 0.1, z[SHIN] + rng.uniform(-0.28, 0.12), 0.006, rng.uniform(0, 0.08))
         if self.legwear in ("skirt", "tight"):
             return
         shorts = self.legwear == "shorts"
@@ -152,7 +152,7 @@ class Outfit:
         )
         heights = heights[0] + DOWN * (hem - heights[0]) if shorts else heights
         leg = person.reach(heights.clip(0.11), THIGH, SHIN)
-        ease = 0.011 * person.looseness * factor(rng, 0.4)
+        ease = 0.013 * person.looseness * factor(rng, 0.4)
         knee = 0.063 + ease + 0.012 * shorts
         tube = np.interp(
             heights, [0.05, z[SHIN], z[THIGH]], [knee * rng.uniform(0.72, 1.02), knee, knee + 0.02]
@@ -203,12 +203,14 @@ class Outfit:
             out[-1] = body[-1] + 0.3 * ease
         elif ease > 0.015 and rng.random() < 0.3:  # worn open
             out[3:, FRONT] += np.linspace(0.2, 1, RINGS - 3) * rng.uniform(0.01, 0.05)
+        else:
+            out[-1] -= 0.4 * (out[-1] - body[-1])
         out[2:] += rng.normal(0, 0.001 + 0.1 * ease, (RINGS - 2, 4))
         heights[0] += collar * rng.uniform(0.3, 1.3)
         knots = [z[CHEST] + 0.05, (z[CHEST] + z[LUMBAR]) / 2, z[PELVIS]]
         self._add(heights, out * OUTWARD, [CHEST, LUMBAR, PELVIS], knots, square=0.85)
         if hem < lowest:
-            self._hang(z[PELVIS] + 0.08, hem, ease, rng.uniform(0, 0.1))
+            self._hang(z[PELVIS] + 0.08, hem, ease, rng.uniform(0, 0.06))
         if self.skirt is not None:
             self._add(self.skirt[:, 0], self.skirt[:, 1:], list(range(SKIRT, BAG)), list(self.skirt[:, 0]))
         wrist = z[FOREARM] - 0.14 * person.stature_m
@@ -277,7 +279,7 @@ class Outfit:
             self._lump((self._back - 0.7 * depth, 0, middle), (depth, 0.15, tall), CHEST, 0.6)
         elif self.bag != "none":  # around the point that it hangs from
             long, tall = rng.uniform(0.1, 0.21), rng.uniform(0.09, 0.17)
-            centre = (0, 0.02 * side, -tall - rng.uniform(0, 0.1))
+            centre = (0.0, 0.02 * side, -tall - rng.uniform(0, 0.1))
             if self.bag == "shoulder":
                 centre = (rng.uniform(-0.15, 0.04), 0.02 * side, -rng.uniform(0.38, 0.58))
             self._lump(centre, (long, rng.uniform(0.04, 0.07), tall), BAG, 0.45)

@@ -102,7 +102,7 @@ class Person:
             return np.asarray((sum(bones == bone for bone in of) * model()["weights"]).sum(1))
 
         def band(centre: float, width: float) -> F64:
-            return np.exp(-(((z - centre) / width) ** 2))
+            return np.asarray(np.exp(-(((z - centre) / width) ** 2)))
 
         # Civilians are both leaner and fatter than soldiers, and their backs are rounder.
         fat = 0.045 * (np.exp(around(rng, 0, 0.8)) - 2.2)
@@ -124,15 +124,22 @@ class Person:
 
     def _draw_gait(self, rng: np.random.Generator) -> None:
         own = mix(rng, "gait_between")  # (terms, bones, 3)
-        own[:, LEGS] *= 0.8  # some of the subjects' spread is their pace, which is drawn below
+        # Much of the subjects' spread is the pace that they were asked for. A person's is drawn below.
+        faster = model()["gait_by_speed"][:, LEGS]
+        own[:, LEGS] -= 0.6 * faster * np.vdot(own[:, LEGS], faster) / np.vdot(faster, faster)
+        own[:, LEGS] *= 0.9
         gait = model()["gait_mean"] + own
         gait[1:, TRUNK] *= np.exp(rng.normal(0, 0.3, 3))
         gait[1:, ARMS] *= 0.95 * factor(rng, 0.25)
         gait[1:, THIGH:FOOT] *= 1.04 * factor(rng, 0.02)
-        gait[1:, FOOT] *= factor(rng, 0.07)
+        gait[1:, FOOT] *= 0.95 * factor(rng, 0.07)
+        gait[1:, SHIN, PITCH] += 0.08 * (
+            gait[1:, SHIN, PITCH] - gait[1:, THIGH, PITCH]
+        )  # see the knee, below
+        gait[1:, LEGS, ROLL] *= 0.6  # or the body would sway twice as far as people's do
         mean = gait[0]
-        # CMU's skeletons bend the knee about 10 degrees more than clinical gait analysis finds.
-        mean[[THIGH, SHIN], PITCH] += np.array([1, -9]) * DEG
+        # CMU's skeletons bend the standing knee about 10 degrees more than gait clinics find.
+        mean[[THIGH, SHIN], PITCH] += np.array([0.5, -7]) * DEG
         mean[[THIGH, SHIN], PITCH] += np.array([-1, 1]) * around(rng, 0, 1.2) * DEG
         lean, hunch, hollow = around(rng, 1, 2.3), around(rng, 1, 3), around(rng, 0, 3)
         mean[PELVIS, PITCH] = (0.5 * lean + hollow) * DEG
@@ -144,7 +151,7 @@ class Person:
         mean[FOREARM, PITCH] += around(rng, 6, 3) * DEG
         hips = self.reach(self.joints[:1, 2], PELVIS, THIGH)[0, rig.LEFTMOST]
         clear = (hips + 0.045 - self.joints[ARM, 1]) / (self.joints[ARM, 2] - self.joints[0, 2])
-        mean[ARM, ROLL] = max(clear, 0.05) + around(rng, 3, 2) * DEG
+        mean[ARM, ROLL] = max(clear, 0.05) + around(rng, 4, 2) * DEG
         mean[FOREARM, ROLL] = mean[ARM, ROLL] + around(rng, -5, 3.5) * DEG
         inward = (around(rng, 0.065, 0.016) - self.joints[THIGH, 1]) / self.joints[THIGH, 2]
         mean[[THIGH, SHIN], ROLL] = inward + np.array([1, -1]) * around(rng, 0, 1.3) * DEG
@@ -152,7 +159,7 @@ class Person:
         lopsided = 0.8 * mix(rng, "gait_lopsided")
         lopsided[1:, ARMS] += around(rng, 0, 0.12) * gait[1:, ARMS]
         self.gait: F64 = np.stack([gait + lopsided, gait - lopsided])  # left, right
-        self.pace = around(rng, -0.01, 0.06)  # log of their usual speed over the captured subjects'
-        self.cadence_hz = 1.84 * (0.88 / self.joints[THIGH, 2]) ** 0.5 * factor(rng, 0.045)  # at a pace of 0
-        self.bounce_m = around(rng, 0.004, 0.003)
+        self.pace = around(rng, 0.01, 0.06)  # log of their usual speed over the captured subjects'
+        self.cadence_hz = 1.82 * (0.88 / self.joints[THIGH, 2]) ** 0.5 * factor(rng, 0.045)  # at a pace of 0
+        self.bounce_m = around(rng, 0.008, 0.003)
         self.foot_lift_m = 0.012 * factor(rng, 0.4)

@@ -15,7 +15,7 @@ from population.rig import RINGS, edges_of, model
 
 MARGIN = 4  # pixels around a walker, for the blur and the noise
 MOST_PX = 300  # of a walker's box, either way
-ONE = np.float32(1)
+ZERO, ONE = np.float32(0), np.float32(1)
 
 
 @cache
@@ -120,10 +120,16 @@ def blur(image: F32, step: int, sigma: float) -> F32:
 
 @njit(cache=True, fastmath=True, error_model="numpy")
 def add_patch(image: F32, x: float, y: float, across: float, down: float, amount: float) -> None:
+    """Scale the image by 1 + `amount` within an ellipse, whose rim fades."""
+    left, right = max(int(x - across), 0), min(int(x + across) + 1, image.shape[1])
+    start, step = np.float32((left + 0.5 - x) / across), np.float32(1 / across)
     for row in range(max(int(y - down), 0), min(int(y + down) + 1, image.shape[0])):
-        for column in range(max(int(x - across), 0), min(int(x + across) + 1, image.shape[1])):
-            within = 1 - ((column + 0.5 - x) / across) ** 2 - ((row + 0.5 - y) / down) ** 2
-            image[row, column] += amount * min(max(1.5 * within, 0.0), 1.0)
+        line, room = image[row, left:right], np.float32(1 - ((row + 0.5 - y) / down) ** 2)
+        for i in range(len(line)):
+            offset = start + np.float32(i) * step
+            line[i] *= max(
+                ONE + amount * min(max(np.float32(1.5) * (room - offset * offset), ZERO), ONE), ZERO
+            )
 
 
 @njit(cache=True)
@@ -186,17 +192,10 @@ def draw(
         image = blur(blur(cover(xs, ys, mesh, width, height), 1, style[0]), width, style[0]).reshape(
             height, width
         )
-        for p in range(patches[0].shape[1]):
-            v, size = patches[0][t, p], patches[1][t, p]
-            if size[2] != 0:
-                add_patch(
-                    image,
-                    xs[v],
-                    ys[v],
-                    size[0] * lens[0] / seen[2, v],
-                    size[1] * lens[1] / seen[2, v],
-                    size[2],
-                )
+        for p in range(len(patches[0])):
+            v, size = patches[0][p], patches[1][t, p]
+            across, down = size[0] * lens[0] / seen[2, v], size[1] * lens[1] / seen[2, v]
+            add_patch(image, xs[v], ys[v], across, down, size[2])
         mask, at = np.zeros((height, width + 8), np.uint8), places[t]
         for y in range(height):
             row, out, level = image[y], mask[y], levels[t]
