@@ -157,7 +157,7 @@ class CameraAlert(msgspec.Struct, frozen=True):
 
 
 class FusedEvent(Event, frozen=True):
-    """One walk, as judged by several sources together."""
+    """One walk, as several sources see it together."""
 
     walk: str = ""  # the id of this node's own event
     sources: tuple[str, ...] = ()  # node ids, and `@face`

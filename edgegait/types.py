@@ -17,7 +17,7 @@ C128 = NDArray[np.complex128]
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """One table of the config file. Each stage declares its own, in its `settings` module."""
+    """One table of the config file."""
 
 
 Share = Annotated[float, Meta(ge=0, le=1)]

@@ -56,10 +56,10 @@ def walk(seed, take):
     return next(each.walk for each in sightings if each.ended and each.walk)
 
 
-class Stage:
+class FakeCamera:
     """A source that shows what the test gives it, as fast as the node takes it, and `idle` in between."""
 
-    name = "stage"
+    name = "camera"
 
     def __init__(self, idle=None):
         self.state = "streaming"
@@ -127,12 +127,12 @@ class Site:
 
     @contextmanager
     def node(self, *words, on_event=None, idle=None):
-        stage = Stage(idle)
-        node = Node(self.config(*words), stage, on_event)
+        camera = FakeCamera(idle)
+        node = Node(self.config(*words), camera, on_event)
         with ThreadPoolExecutor(1) as pool:
             running = pool.submit(node.run)
             try:
-                yield stage
+                yield camera
             finally:
                 node.stop()
                 running.result(PATIENCE_S)
@@ -144,6 +144,6 @@ class Site:
 
     @contextmanager
     def online(self, *words, idle=None):
-        with self.operator() as operator, self.node(*words, idle=idle) as stage:
+        with self.operator() as operator, self.node(*words, idle=idle) as camera:
             operator.online()
-            yield stage, operator
+            yield camera, operator

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from edgegait.capture import live
-from edgegait.capture.address import is_stream, is_usb, without_password
 from edgegait.capture.cameras import NetworkCamera, UsbCamera
 from edgegait.capture.live import LiveSource, Shot
 from edgegait.capture.source import open_source
+from edgegait.config.address import is_stream, is_usb, without_password
 from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
 

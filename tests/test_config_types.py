@@ -11,7 +11,7 @@ from drawing import json_values, range_of, values_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import inspect
-from node_rig import ADA, FPS, Site, Stage, pictures
+from node_rig import ADA, FPS, FakeCamera, Site, pictures
 
 from edgegait.capture.frame import Frame
 from edgegait.config.load import SETTINGS, Config, as_tables, check_tables, from_tables, load_config
@@ -87,11 +87,11 @@ def ends(setting):
 
 def run(folder, values):
     """A whole node with someone enrolled sees her pass. Returns its events."""
-    site, stage, events = Site(folder / "gallery.db", None), Stage(), []
+    site, camera, events = Site(folder / "gallery.db", None), FakeCamera(), []
     site.enrol("Ada", ADA)
     config = from_tables(as_tables(check_tables(values | {"gallery.path": str(site.path)})))
-    stage.frames = lambda: (Frame(index, index / FPS, image) for index, image in enumerate(pictures(ADA)))
-    Node(config, stage, events.append).run()
+    camera.frames = lambda: (Frame(index, index / FPS, image) for index, image in enumerate(pictures(ADA)))
+    Node(config, camera, events.append).run()
     assert all(0 <= each.score <= 1 for event in events for each in event.candidates)
     return events
 

@@ -99,8 +99,8 @@ def test_someone_named_early_still_alerts_in_a_zone_further_on(site):
     site.enrol(NAME, ADA, tags=("family",))
     rules = """alerts.rules=[{name = "in", tags = ["family"], zones = ["far"], direction = "right"},
         {name = "out", direction = "left"}, {name = "flying", zones = ["sky"]}]"""
-    with site.online(ZONES, rules) as (stage, operator):
-        stage.show(pictures(ADA) + pictures(ADA)[:1] * 25)
+    with site.online(ZONES, rules) as (camera, operator):
+        camera.show(pictures(ADA) + pictures(ADA)[:1] * 25)
         alert, event = operator.next("alert"), operator.next("event")
         assert (alert["id"], alert["person"], alert["rules"], alert["zones"]) == (
             event["id"],
@@ -120,21 +120,21 @@ def test_an_alert_of_an_unknown_walker_names_nobody(site):
         "vision.refiner=none",
         "match.threshold=0.999999999",
     )
-    with site.online(*words) as (stage, operator):
-        stage.show(pictures(BOB))
+    with site.online(*words) as (camera, operator):
+        camera.show(pictures(BOB))
         alert = operator.next("alert")
         assert (alert["result"], alert["person"], alert["candidates"]) == ("unknown", None, [])
 
 
 def test_a_covered_moved_or_lost_camera_is_an_alert(site):
     scene = pictures(ADA)[0]
-    with site.online("vision.refiner=none") as (stage, operator):
+    with site.online("vision.refiner=none") as (camera, operator):
         for picture, fault in [(np.full_like(scene, 9), "covered"), (scene[::-1, ::-1].copy(), "moved")]:
-            stage.show([scene] * 160 + [picture] * 160)
+            camera.show([scene] * 160 + [picture] * 160)
             alert = operator.next("alert")
             assert (alert["result"], alert["camera"], alert["person"]) == ("camera", fault, None)
             operator.next("status", lambda status, fault=fault: status["view"] == fault)
-        stage.state = "lost"
+        camera.state = "lost"
         assert operator.next("alert")["camera"] == "lost"
 
 
@@ -146,13 +146,13 @@ def test_no_picture_leaves_unless_the_local_config_allows_it(site, words):
 
 def test_a_snapshot_shows_zones_and_tracks_and_is_not_stored(site, tmp_path):
     film = pictures(ADA)
-    with site.online(ZONES, "privacy.snapshots=always") as (stage, operator):
-        stage.show(film[:50])
+    with site.online(ZONES, "privacy.snapshots=always") as (camera, operator):
+        camera.show(film[:50])
         operator.send("snapshot", b'{"transaction": 1}')
         operator.ask("people")
-        stage.show(film[50:51])
+        camera.show(film[50:51])
         still = operator.next("response/snapshot")["data"]
-        stage.idle = BLANK
+        camera.idle = BLANK
         assert "end in .jpg" in cli("fleet", "snapshot", "gate", site.path, code=1)
         cli("fleet", "snapshot", "gate", tmp_path / "seen.jpg", "--broker", site.broker.url)
     picture = cv2.imdecode(np.frombuffer(base64.b64decode(still["jpeg"]), np.uint8), cv2.IMREAD_COLOR)

@@ -9,7 +9,7 @@ from itertools import islice
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from node_rig import ADA, BLANK, KEY, NAME, PATIENCE_S, Site, Stage, cli, pictures, retained
+from node_rig import ADA, BLANK, KEY, NAME, PATIENCE_S, FakeCamera, Site, cli, pictures, retained
 
 from edgegait.config.load import SETTINGS, Config
 from edgegait.config.node import MqttSettings
@@ -18,7 +18,7 @@ from edgegait.errors import ConfigError
 from edgegait.gait.finder import WalkFinder
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
-from edgegait.node.feed import Feed
+from edgegait.node.frames import Feed
 
 QUICK = "fleet.trial_s=0.5", "vision.refiner=none"
 LONG = "fleet.trial_s=600"
@@ -124,15 +124,15 @@ def test_any_pushed_value_is_taken_or_refused_in_one_line(setting, value):
 def test_a_change_in_mid_walk_neither_loses_nor_repeats_it(site):
     site.enrol(NAME, ADA)
     film = pictures(ADA)
-    with site.online(LONG, "vision.refiner=builtin") as (stage, operator):
-        stage.show(film + film[:45])
+    with site.online(LONG, "vision.refiner=builtin") as (camera, operator):
+        camera.show(film + film[:45])
         whole = operator.next("event")
         operator.push("all", 1, {"gait": {"min_height": 900}})
         operator.config("trial", all=1)
-        stage.show(film[45:-20])
+        camera.show(film[45:-20])
         operator.push("all", 2, {"gait": {"min_height": 900}, "match": {"threshold": 0.5}})
         operator.config("trial", all=2)
-        stage.show(film[-20:] + [film[0]] * 40 + film)
+        camera.show(film[-20:] + [film[0]] * 40 + film)
         changed, after = operator.next("event"), operator.next("event")
     assert changed["person"] == NAME and abs(changed["first_frame"] - len(film) - whole["first_frame"]) < 5
     assert after["reason"] == "too_small"
@@ -155,23 +155,23 @@ def test_a_pushed_recogniser_is_built_from_the_stored_walks_while_frames_go_on(s
 
     monkeypatch.setattr("edgegait.node.rollout.load_recogniser", Slow)
     site.enrol(NAME, ADA)
-    with site.online(LONG, "vision.refiner=builtin") as (stage, operator):
+    with site.online(LONG, "vision.refiner=builtin") as (camera, operator):
         operator.push("all", 1, {"match": {"early": False}})
         assert deriving.wait(PATIENCE_S)
-        stage.show(pictures(ADA))
+        camera.show(pictures(ADA))
         assert operator.next("event")["person"] == NAME
         may_finish.set()
         operator.config("trial", all=1)
-        stage.show(pictures(ADA) + pictures(ADA)[:1] * 25)
+        camera.show(pictures(ADA) + pictures(ADA)[:1] * 25)
         assert operator.next("event")["person"] == NAME
     with Gallery(site.path) as gallery:
         assert len(list(gallery.templates("another", None))) == 2
 
 
 def test_a_version_that_stops_the_frames_is_rolled_back_and_remembered(site):
-    with site.online("fleet.trial_s=1.5", idle=BLANK) as (stage, operator):
-        stage.show([BLANK])
-        stage.idle = None
+    with site.online("fleet.trial_s=1.5", idle=BLANK) as (camera, operator):
+        camera.show([BLANK])
+        camera.idle = None
         operator.push("all", 1, {"enroll": {"walks": 9}})
         report = operator.config("rolled_back")
         assert "no frame" in report["error"] and report["config"]["enroll"]["walks"] == 4
@@ -182,10 +182,10 @@ def test_a_version_that_stops_the_frames_is_rolled_back_and_remembered(site):
 
 
 def test_a_version_that_breaks_the_frame_loop_is_rolled_back(site, fatal):
-    with site.online(LONG, idle=BLANK) as (stage, operator):
+    with site.online(LONG, idle=BLANK) as (camera, operator):
         operator.push("all", 1, fatal)
         assert "ZeroDivisionError" in operator.config("rolled_back")["error"]
-        stage.show(pictures(ADA))
+        camera.show(pictures(ADA))
         assert operator.next("event")
 
 
@@ -204,7 +204,7 @@ def test_a_crash_on_trial_rolls_back_and_an_orderly_stop_does_not(site, tmp_path
 def test_a_camera_is_opened_anew_and_its_frame_numbers_go_on():
     opened = []
     settings = Config().camera
-    feed = Feed(settings, lambda each: opened.append(each.fps) or Stage(BLANK))
+    feed = Feed(settings, lambda each: opened.append(each.fps) or FakeCamera(BLANK))
     frames = feed.frames()
     numbers = [frame.index for frame in islice(frames, 2)]
     feed.change(overlay(Config(), [{"camera": {"fps": 10}}]).camera)
@@ -226,10 +226,10 @@ def fleet(tmp_path, mosquitto):
     run.reports = lambda: {each["node"]: each["config"] for each in json.loads(run("status", "--json"))}
     run.walks = lambda: [each["config"]["enroll"]["walks"] for each in run.reports().values()]
     with ExitStack() as stack:
-        run.stages = {}
+        run.cameras = {}
         for node, groups in [("a", '["in"]'), ("b", '["in"]'), ("c", "[]")]:
             site = Site(tmp_path / node / "gallery.db", mosquitto, *QUICK, f"node.groups={groups}", node=node)
-            run.stages[node], _ = stack.enter_context(site.online(idle=BLANK))
+            run.cameras[node], _ = stack.enter_context(site.online(idle=BLANK))
         yield run
 
 
@@ -273,7 +273,7 @@ def test_a_failed_canary_stops_the_push_and_reverts_it(fatal, fleet, eventually)
 
 
 def test_a_push_names_the_nodes_that_are_off(fleet, eventually):
-    fleet.stages["b"].close()
+    fleet.cameras["b"].close()
     eventually(lambda: "offline" in fleet("status"))
     assert "not taken by b (offline)" in fleet("push", text="enroll.walks = 5", code=1)
     assert fleet.walks() == [5, 4, 5]

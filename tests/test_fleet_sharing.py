@@ -31,7 +31,7 @@ def sites(tmp_path, mosquitto):
 
 
 @pytest.fixture
-def shelf(mosquitto):
+def shared(mosquitto):
     """The retained people and walks, without the tombstones."""
     return lambda: retained(MqttSettings(mosquitto.url), "edgegait/gallery/@people/#")
 
@@ -55,55 +55,57 @@ def people(site):
         return [(each.id, each.name, each.walks, each.tags) for each in gallery.people()]
 
 
-def test_enrolled_at_one_node_is_recognised_at_another(sites, shelf):
+def test_enrolled_at_one_node_is_recognised_at_another(sites, shared):
     a, b, _ = sites
-    with a.node(), b.online() as (stage, operator):
+    with a.node(), b.online() as (camera, operator):
         person = a.enrol(NAME, ADA, tags=("family",))
         operator.next("status", lambda status: (status["people"], status["sharing"]) == (1, "synced"))
-        stage.show(pictures(ADA))
+        camera.show(pictures(ADA))
         assert operator.next("alert")["person"] == NAME
     assert people(b) == people(a)
     with Gallery(a.path) as gallery, gallery.database.reading() as db:
         walk, template = db.execute("SELECT recording, template FROM walks, templates").fetchone()
-    on_broker = b"".join(topic.encode() + payload for topic, payload in shelf().items())
+    on_broker = b"".join(topic.encode() + payload for topic, payload in shared().items())
     assert len(on_broker) > len(walk)
     assert not any(
         each in on_broker for each in (b"Neil", b"family", person.id.encode(), walk[40:60], template[40:60])
     )
 
 
-def test_nothing_is_shared_without_the_key_or_read_with_another(sites, shelf, mosquitto, eventually, caplog):
+def test_nothing_is_shared_without_the_key_or_read_with_another(sites, shared, mosquitto, eventually, caplog):
     a, b, c = sites
     a.enrol("Ada", ADA)
     with a.online("fleet.key=") as (_, operator):
         assert operator.next("status")["sharing"] == "off"
     assert retained(MqttSettings(mosquitto.url)) == {}
     with a.node():
-        eventually(lambda: len(shelf()) == 2)
+        eventually(lambda: len(shared()) == 2)
     with b.online(f"fleet.key={'x' * 32}") as (_, operator):
         operator.next("status", lambda status: status["sharing"] == "synced")
     assert "is fleet.key the same" in caplog.text
-    publish(mosquitto, {topic: payload[:-1] + bytes([payload[-1] ^ 1]) for topic, payload in shelf().items()})
+    publish(
+        mosquitto, {topic: payload[:-1] + bytes([payload[-1] ^ 1]) for topic, payload in shared().items()}
+    )
     with c.online() as (_, operator):
         operator.next("status", lambda status: status["sharing"] == "synced")
     assert b.people() == c.people() == {}
 
 
-def test_an_erasure_reaches_a_node_that_was_off_and_nothing_undoes_it(sites, shelf, mosquitto, eventually):
+def test_an_erasure_reaches_a_node_that_was_off_and_nothing_undoes_it(sites, shared, mosquitto, eventually):
     a, b, c = sites
     a.enrol(NAME, ADA)
     with b.online() as (_, operator):
         with a.node():
             eventually(b.people)
-        recorded = shelf()
+        recorded = shared()
         assert operator.ask("forget", person=NAME)["status"] == "ok"
-        eventually(lambda: not shelf())  # although the node that enrolled her is off
+        eventually(lambda: not shared())  # although the node that enrolled her is off
         publish(mosquitto, recorded)
-        eventually(lambda: not shelf())
+        eventually(lambda: not shared())
     a.enrol(NAME, ADA, [0])  # more walks, by a node that does not know
     publish(mosquitto, recorded)
     with a.node(), c.node():
-        eventually(lambda: not a.people() and not shelf())
+        eventually(lambda: not a.people() and not shared())
         assert c.people() == {} and not any(b"Neil" in site.on_disk() for site in sites)
         c.enrol(NAME, ADA, [0])
         eventually(lambda: a.people() == {NAME: 1})
@@ -115,37 +117,37 @@ def test_events_that_waited_do_not_name_someone_erased_meanwhile(sites, mosquitt
     with a.node(), b.node():
         eventually(b.people)
     mosquitto.stop()
-    with a.node() as stage:
-        stage.show(pictures(ADA))
+    with a.node() as camera:
+        camera.show(pictures(ADA))
         eventually(a.outbox)
     mosquitto.start()
     with b.online() as (_, operator):
         operator.ask("forget", person=NAME)
         eventually(lambda: len(retained(MqttSettings(mosquitto.url), "edgegait/gallery/b/+")) == 2)
-    with a.online() as (stage, operator):
+    with a.online() as (camera, operator):
         operator.next("status", lambda status: status["people"] == 0)
-        stage.show(pictures(ADA))
+        camera.show(pictures(ADA))
         assert operator.next("event")["result"] == "unknown" and not operator.has("alert")
 
 
-def test_one_name_enrolled_at_two_nodes_converges(sites, shelf, eventually):
+def test_one_name_enrolled_at_two_nodes_converges(sites, shared, eventually):
     a, b, _ = sites
     a.enrol("Ada", ADA, [1], tags=("staff",))
     b.enrol("Ada", ADA, [2])
-    with a.node(), b.online() as (stage, operator):
+    with a.node(), b.online() as (camera, operator):
         eventually(lambda: people(a) == people(b))
         assert people(b)[0][1:] == ("Ada", 2, ("staff",))
         assert operator.ask("rename", person="Ada", to="Countess")["status"] == "ok"
-        stage.show(pictures(ADA))
+        camera.show(pictures(ADA))
         assert [each["person"] for each in operator.next("event")["candidates"]] == ["Countess"]
         eventually(lambda: a.people() == {"Countess": 2})
         operator.ask("undo", person="Countess")
         eventually(lambda: a.people() == {"Countess": 1})
         operator.ask("forget", person="Countess")
-        eventually(lambda: not a.people() and not shelf())
+        eventually(lambda: not a.people() and not shared())
 
 
-def test_a_broker_that_lost_its_messages_is_refilled(sites, shelf, mosquitto, eventually):
+def test_a_broker_that_lost_its_messages_is_refilled(sites, shared, mosquitto, eventually):
     a, b, c = sites
     a.enrol("Bob", BOB, [0])
     with c.node(), a.node():
@@ -156,26 +158,26 @@ def test_a_broker_that_lost_its_messages_is_refilled(sites, shelf, mosquitto, ev
         for number in range(3 * sharing.WINDOW):
             gallery.enrol(f"Person {number}", [sample])
     with a.node():
-        eventually(lambda: len(shelf()) == 2 * len(a.people()))
+        eventually(lambda: len(shared()) == 2 * len(a.people()))
         mosquitto.stop()
         mosquitto.start()
-        eventually(lambda: len(shelf()) == 2 * len(a.people()))
-        publish(mosquitto, {max(shelf(), key=len): b""})  # walks whose listing stays
+        eventually(lambda: len(shared()) == 2 * len(a.people()))
+        publish(mosquitto, {max(shared(), key=len): b""})  # walks whose listing stays
         with b.node(), c.node():
             eventually(lambda: people(a) == people(b) == people(c))
     assert "Bob" not in c.people()
 
 
-def test_the_operator_s_commands(sites, shelf, fleet, eventually):
+def test_the_operator_s_commands(sites, shared, fleet, eventually):
     a, b, c = sites
     c.enrol("Ada", ADA)
     with ExitStack() as stack:
-        (stage, operator), _, _ = [
+        (camera, operator), _, _ = [
             stack.enter_context(each) for each in (a.online(), b.online(), c.online("fleet.key="))
         ]
         assert "give --node" in fleet("enroll", "Ada", code=1)
         pool = stack.enter_context(ThreadPoolExecutor(1))
-        pool.submit(lambda: operator.next("response/enroll") and stage.show(pictures(ADA)))
+        pool.submit(lambda: operator.next("response/enroll") and camera.show(pictures(ADA)))
         assert "Enrolled 1 walk for Ada" in fleet("enroll", "Ada", "--node", "a", "--walks", 1, "--tags", "X")
         eventually(b.people)
         fleet("label", "Ada", "--expires", "2999-01-01")
@@ -187,25 +189,25 @@ def test_the_operator_s_commands(sites, shelf, fleet, eventually):
         assert listed == [("Countess", 1, ["x"]), ("Countess", 2, [])]
         assert "nobody named" in fleet("forget", "Ada", code=1)
     assert "may remain on c (offline)" in fleet("forget", "Countess", code=1)
-    assert shelf() == {}
+    assert shared() == {}
     with a.online(), c.online("fleet.key="):
         assert "waits on the broker for b" in fleet("forget", "Countess")
         eventually(lambda: a.people() == c.people() == {})
 
 
-def test_walks_that_come_unasked_are_no_tombstone(sites, shelf, mosquitto, eventually):
+def test_walks_that_come_unasked_are_no_tombstone(sites, shared, mosquitto, eventually):
     """Another node may send walks again just as this one has fetched them, or has changed its key."""
     a = sites[0]
     a.enrol("Ada", ADA, [0])
     with a.node():
-        eventually(lambda: len(shelf()) == 2)
+        eventually(lambda: len(shared()) == 2)
     config, link = a.config(), Link(MqttSettings(mosquitto.url), "a", ["none"], **DEAF)
     link.start()
     with closing(link), Gallery(a.path) as gallery:
         node = sharing.GallerySync(gallery, config.fleet, Topics("edgegait", "a"))
         connection = eventually(lambda: link.connection)
         node.work(connection)
-        for topic, payload in shelf().items():
+        for topic, payload in shared().items():
             node.hear(Message(topic, payload))
         node.work(connection)
     assert a.people() == {"Ada": 1}

@@ -248,8 +248,8 @@ def test_a_name_that_only_the_fusion_gives_is_an_alert(tmp_path, mosquitto):
     words = "fusion.faces=hierarchical", "fusion.window_s=0.1", "match.threshold=0.999999999"
     site = Site(tmp_path / "gate.db", mosquitto, *words)
     site.enrol("Ada", ADA)
-    with site.online() as (stage, operator), Client(site.config().mqtt, ["edgegait/#"]) as faces:
-        stage.show(pictures(ADA))
+    with site.online() as (camera, operator), Client(site.config().mqtt, ["edgegait/#"]) as faces:
+        camera.show(pictures(ADA))
         face = {"candidates": scores(Ada=0.99), "walk": operator.next("shortlist")["id"]}
         faces.publish("edgegait/node/gate/face", json.dumps(face).encode())
         own, fused, alert = map(operator.next, ("event", "fused", "alert"))
@@ -262,8 +262,8 @@ def test_a_fused_unknown_resembles_nobody(tmp_path, mosquitto):
     words = "fusion.faces=hierarchical", "fusion.window_s=0.1", "match.threshold=0.999999999"
     site = Site(tmp_path / "gate.db", mosquitto, *words)
     site.enrol("Ada", ADA)
-    with site.online() as (stage, operator), Client(site.config().mqtt, ["edgegait/#"]) as faces:
-        stage.show(pictures(ADA))
+    with site.online() as (camera, operator), Client(site.config().mqtt, ["edgegait/#"]) as faces:
+        camera.show(pictures(ADA))
         face = {"candidates": scores(Ada=0.3), "walk": operator.next("shortlist")["id"]}
         faces.publish("edgegait/node/gate/face", json.dumps(face).encode())
         fused = operator.next("fused")
@@ -273,9 +273,9 @@ def test_a_fused_unknown_resembles_nobody(tmp_path, mosquitto):
 def test_a_pushed_method_names_people_from_the_walks_already_stored(tmp_path, mosquitto):
     site = Site(tmp_path / "gate.db", mosquitto, "fleet.trial_s=0.1")
     site.enrol("Ada", ADA, takes=(0,))
-    with site.online(idle=pictures(ADA)[0]) as (stage, operator):
+    with site.online(idle=pictures(ADA)[0]) as (camera, operator):
         operator.push("all", 1, {"match": {"method": "hmm-direct", "fuse": ["width"], "half_cycles": 2}})
         assert operator.config("applied", all=1)["config"]["match"]["method"] == "hmm-direct"
         for seed, person in ((ADA, "Ada"), (BOB, None)):
-            stage.show(pictures(seed))
+            camera.show(pictures(seed))
             assert operator.next("event")["person"] == person

@@ -38,7 +38,7 @@ def gallery(tmp_path):
         yield gallery
 
 
-def test_a_full_outbox_drops_the_oldest_of_its_own_lane(gallery):
+def test_a_full_outbox_drops_the_oldest_of_its_own_kind(gallery):
     events, alerts = Outbox(gallery.database, "event", 3), Outbox(gallery.database, "alert", 3)
     reports = [(seq, replace(UNKNOWN, id=str(seq))) for seq in range(1, 6)]
     assert alerts.add(reports[:1]) == events.add(reports[:2]) == 0

@@ -3,6 +3,8 @@
 import ast
 from pathlib import Path
 
+import pytest
+
 import edgegait
 
 PACKAGE = Path(edgegait.__file__).parent
@@ -32,17 +34,28 @@ ALLOWED = {
     "cli": [*FLOW, "admin", "api", "evaluate", "demo", "device"],
     "__main__": ["cli"],
 }
-# These give the same answer for a file, a camera and an evaluation because they read no clock.
-PURE = {"vision", "gait", "match"}
-IMPURE = {"datetime", "socket", "sqlite3", "subprocess", "time"}
+# These give the same answer for a file, a camera and an evaluation because they have no clock or thread.
+PURE = {"vision", "gait", "match", "pipeline"}
+IMPURE = {
+    "asyncio",
+    "concurrent",
+    "datetime",
+    "queue",
+    "socket",
+    "sqlite3",
+    "subprocess",
+    "threading",
+    "time",
+}
+CLOCK = {"Moment.now", "clock_is_set"}  # our own ways to read it
 # Too heavy for a node's memory, so each stays with the one part that needs it.
 CONFINED = {"amqtt": "demo", "click": "cli", "rich": "cli"}
 MODULES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
 
 
-def imports(module):
+def imports(module, tree):
     """The parts of each name that a module imports, inside its functions too."""
-    for node in ast.walk(ast.parse((PACKAGE / module).read_text(encoding="utf-8"))):
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -50,18 +63,36 @@ def imports(module):
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
 
 
-def faults(module):
+def faults(module, source):
+    tree = ast.parse(source)
     part = module.with_suffix("").parts[0]
     assert part in ALLOWED, f"give {part} its place in ALLOWED"
-    for library, *inside in imports(module):
+    for library, *inside in imports(module, tree):
         if library == "edgegait":
             wrong = inside and inside[0] not in {part, *BASE, *ALLOWED[part]}
         else:
             wrong = CONFINED.get(library, part) != part or (part in PURE and library in IMPURE)
         if wrong:
             yield f"{module} imports {'.'.join([library, *inside])}"
+    for node in ast.walk(tree):
+        if part in PURE and isinstance(node, ast.Name | ast.Attribute) and ast.unparse(node) in CLOCK:
+            yield f"{module} reads the clock"
 
 
 def test_each_part_imports_only_what_comes_before_it():
     assert len(MODULES) > len(ALLOWED)
-    assert [fault for module in MODULES for fault in faults(module)] == []
+    assert [fault for each in MODULES for fault in faults(each, (PACKAGE / each).read_text("utf-8"))] == []
+
+
+@pytest.mark.parametrize(
+    ("module", "source"),
+    [
+        ("pipeline/pipeline.py", "import threading"),
+        ("pipeline/pipeline.py", "now = Moment.now()"),
+        ("pipeline/enrolment.py", "from edgegait.mqtt.protocol import Progress"),
+        ("config/load.py", "def load():\n    from edgegait.capture import source"),
+        ("events.py", "import edgegait.gait.walk"),
+    ],
+)
+def test_a_breach_is_found(module, source):
+    assert len(list(faults(Path(module), source))) == 1

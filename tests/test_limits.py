@@ -10,13 +10,13 @@ from node_rig import ADA, BOB, KEY, Site, cli, retained
 from edgegait import names
 from edgegait import payload as wire
 from edgegait.admin import credentials
-from edgegait.config import alerts, toml
+from edgegait.config import alerts
 from edgegait.config import load as config
 from edgegait.config import node as settings
 from edgegait.errors import ConfigError, EdgegaitError
 from edgegait.fusion import protocol as fusion
 from edgegait.fusion import service
-from edgegait.gait import segment as stretch
+from edgegait.gait import segment
 from edgegait.gallery import backup, records, replica, store
 from edgegait.gallery.store import Gallery
 from edgegait.mqtt import protocol as messages
@@ -29,7 +29,7 @@ STATED = {
     "Size of a pushed config": messages.MAX_DESIRED_BYTES,
     "Size of a face's or a peer's message": service.MAX_MESSAGE_BYTES,
     "Names in such a message": fusion.MAX_LISTED,
-    "Size of a config file": toml.MAX_FILE_BYTES,
+    "Size of a config file": config.MAX_FILE_BYTES,
     "Nesting of lists and tables": wire.MAX_DEPTH,
     "Size of any message, on a broker from `fleet init`": credentials.MAX_PACKET_BYTES,
     f"Requests to a node in any {RATE_WINDOW_S} s": MAX_REQUESTS,
@@ -42,7 +42,7 @@ STATED = {
     "Size of one enrolment's walks": records.MAX_ENROLMENT_BYTES,
     "Tracks at one time": tracker.MAX_TRACKS,
     "Blobs in a frame": blobs.MAX_BLOBS,
-    "Seconds of one walk": stretch.KEPT_S,
+    "Seconds of one walk": segment.KEPT_S,
     "Alert rules": alerts.MAX_RULES,
     "Zones": alerts.MAX_ZONES,
 }
@@ -72,7 +72,7 @@ def test_nesting_is_counted_exactly_and_not_inside_text():
         (f"a = {nested(40)}", "at most 32 deep"),
         (f"a = {nested(100_000)}", "at most 32 deep"),
         ("a." * 100_000 + "a = 1", "at most 32 deep"),
-        ("#" * (toml.MAX_FILE_BYTES + 1), "at most 1048576 bytes"),
+        ("#" * (config.MAX_FILE_BYTES + 1), "at most 1048576 bytes"),
     ],
     ids=["deep", "very deep", "dotted", "large"],
 )

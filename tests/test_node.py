@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 import numpy as np
 import pytest
 from msgspec.structs import replace
-from node_rig import ADA, BOB, FPS, NAME, Site, pictures
+from node_rig import ADA, BOB, FPS, NAME, FakeCamera, Site, pictures
 
 from edgegait.capture.frame import Frame
 from edgegait.clock import Moment
@@ -16,6 +16,7 @@ from edgegait.errors import GalleryError
 from edgegait.events import Report
 from edgegait.gallery.outbox import Outbox
 from edgegait.gallery.store import Gallery
+from edgegait.node.daemon import Node
 from edgegait.sim import write_video
 
 
@@ -35,14 +36,14 @@ def lone_site(tmp_path):
 def test_a_match_is_an_alert_and_a_stranger_is_only_an_event(site):
     site.enrol(NAME, ADA)
     written = site.path.stat().st_mtime_ns
-    with site.online() as (stage, operator):
-        stage.show(pictures(ADA))
+    with site.online() as (camera, operator):
+        camera.show(pictures(ADA))
         alert, event = operator.next("alert"), operator.next("event")
         assert (alert["result"], alert["person"], alert["node"]) == ("match", NAME, "gate")
         assert alert["candidates"][0] == {"person": NAME, "score": alert["score"]}
-        assert alert["first_frame"] < alert["last_frame"] and alert["source"] == "stage"
+        assert alert["first_frame"] < alert["last_frame"] and alert["source"] == "camera"
         assert alert | {"age_s": 0} == event | {"age_s": 0}
-        stage.show(pictures(BOB))
+        camera.show(pictures(BOB))
         stranger = operator.next("event")
         assert (stranger["result"], stranger["person"], stranger["candidates"]) == ("unknown", None, [])
         assert not operator.has("alert")
@@ -51,24 +52,24 @@ def test_a_match_is_an_alert_and_a_stranger_is_only_an_event(site):
 
 def test_an_unknown_has_candidates_if_the_config_asks(site):
     site.enrol(NAME, ADA)
-    with site.online("mqtt.unknown_candidates=true") as (stage, operator):
-        stage.show(pictures(BOB))
+    with site.online("mqtt.unknown_candidates=true") as (camera, operator):
+        camera.show(pictures(BOB))
         assert [each["person"] for each in operator.next("event")["candidates"]] == [NAME]
 
 
 def test_an_alert_does_not_wait_for_the_card(site):
     site.enrol(NAME, ADA)
-    with site.online() as (stage, operator), closing(sqlite3.connect(site.path)) as other:
+    with site.online() as (camera, operator), closing(sqlite3.connect(site.path)) as other:
         operator.next("status")
         other.execute("BEGIN EXCLUSIVE")
-        stage.show(pictures(ADA))
+        camera.show(pictures(ADA))
         assert operator.next("alert")["person"] == NAME
 
 
 def test_a_lost_camera_ends_the_walk_and_shows_in_the_status(site):
-    with site.online() as (stage, operator):
-        stage.show(pictures(ADA)[:-30])
-        stage.state = "lost"
+    with site.online() as (camera, operator):
+        camera.show(pictures(ADA)[:-30])
+        camera.state = "lost"
         assert operator.next("event")["result"] == "unknown"
         operator.next("status", lambda status: status["camera"] == "lost")
 
@@ -76,8 +77,8 @@ def test_a_lost_camera_ends_the_walk_and_shows_in_the_status(site):
 def test_with_no_broker_at_boot_events_wait_and_keep_their_ids(site, eventually):
     site.enrol(NAME, ADA)
     site.broker.stop()
-    with site.node() as stage:
-        stage.show(pictures(ADA) + pictures(BOB))
+    with site.node() as camera:
+        camera.show(pictures(ADA) + pictures(BOB))
         eventually(lambda: len(site.outbox()) == 2)
     waiting = [report.id for report in site.outbox()]
     site.broker.start()
@@ -166,8 +167,8 @@ def test_a_node_ends_with_its_file_and_imports_nothing_heavy(site, command):
 def test_events_go_to_the_callback_with_their_candidates(lone_site):
     lone_site.enrol(NAME, ADA)
     events = []
-    with lone_site.node(on_event=events.append) as stage:
-        stage.show(pictures(ADA) + pictures(BOB)[:-30])
+    with lone_site.node(on_event=events.append) as camera:
+        camera.show(pictures(ADA) + pictures(BOB)[:-30])
     assert [(event.result, event.person) for event in events] == [("match", NAME), ("unknown", None)]
     assert events[1].candidates[0].person == NAME
 
@@ -186,17 +187,31 @@ def test_a_failing_callback_ends_the_node(lone_site):
     def fail(_):
         raise BrokenPipeError
 
-    with pytest.raises(BrokenPipeError), lone_site.node(on_event=fail) as stage:
-        stage.show(pictures(ADA))
+    with pytest.raises(BrokenPipeError), lone_site.node(on_event=fail) as camera:
+        camera.show(pictures(ADA))
+
+
+@pytest.mark.parametrize("place", ["site", "lone_site"])
+def test_an_error_in_the_pipeline_ends_the_node(place, request):
+    camera = FakeCamera(idle="no picture")
+    with pytest.raises(AttributeError):
+        Node(request.getfixturevalue(place).config(), camera).run()
+
+
+def test_an_error_of_the_source_ends_the_node(lone_site):
+    camera = FakeCamera()
+    camera.frames = lambda: (1 / 0 for _ in "a")
+    with pytest.raises(ZeroDivisionError):
+        Node(lone_site.config(), camera).run()
 
 
 def test_a_second_node_on_one_gallery_is_refused(lone_site):
-    with lone_site.node() as stage:
-        stage.show([])
+    with lone_site.node() as camera:
+        camera.show([])
         with pytest.raises(GalleryError, match="another node is running"), lone_site.node():
             pass
-    with lone_site.node() as stage:
-        stage.show([])
+    with lone_site.node() as camera:
+        camera.show([])
 
 
 def test_a_file_that_is_no_gallery_is_refused_at_the_start(tmp_path):

@@ -13,8 +13,8 @@ from typing import IO, cast
 
 import numpy as np
 
-from edgegait.capture.address import without_password
 from edgegait.capture.live import Shot, i420_planes
+from edgegait.config.address import without_password
 from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
 from edgegait.types import U8

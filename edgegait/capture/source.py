@@ -7,7 +7,6 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from edgegait.capture.address import AUTO, csi_camera, is_camera, is_usb, pipeline, without_password
 from edgegait.capture.cameras import NetworkCamera, UsbCamera, find_camera
 from edgegait.capture.frame import Clip, Frame, State
 from edgegait.capture.gstreamer import GStreamerCamera, argus_pipeline, own_pipeline
@@ -17,6 +16,7 @@ from edgegait.capture.pi import PiCamera
 from edgegait.capture.playback import Playback
 from edgegait.capture.upright import UprightClip
 from edgegait.capture.video import Video
+from edgegait.config.address import AUTO, csi_camera, is_camera, is_usb, pipeline, without_password
 from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
 

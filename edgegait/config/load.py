@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from msgspec import field, inspect
 
-from edgegait.capture.address import pipeline
+from edgegait.config.address import pipeline
 from edgegait.config.alerts import AlertSettings
 from edgegait.config.node import (
     EnrollSettings,
@@ -29,18 +29,22 @@ from edgegait.config.stages import (
     MatchSettings,
     VisionSettings,
 )
-from edgegait.config.toml import BACKSLASH_ADVICE, decode_toml, read_tables
 from edgegait.errors import ConfigError
 from edgegait.names import trimmed
+from edgegait.payload import MAX_DEPTH, TOO_DEEP, is_too_deep
 from edgegait.types import Section
 
-VERBATIM = {"mqtt.password"}  # outer spaces are a slip anywhere else
+VERBATIM = {"mqtt.password"}  # any other value is trimmed of outer spaces
 PATHS = {"camera.source", "gallery.path", "vision.refiner", "match.parameters"} | {
     f"mqtt.{name}_file" for name in ("ca", "cert", "key")
 }
-LEAST_LIKENESS = 0.7  # of a mistyped key to the one suggested
+MIN_SIMILARITY = 0.7  # of a mistyped key to the one suggested
 MAX_KEY_LENGTH = 64  # as an error repeats it
+MAX_FILE_BYTES = 2**20
+BACKSLASH_ADVICE = "put text that has a backslash in single quotes"
 
+# The TOML reader takes memory by the square of a dotted key's parts, so these are found before it runs.
+_DEEP_KEY = re.compile(rf"(?:^|[{{,])[^#=,.{{\n]*(?:\.[^#=,.{{\n]+){{{MAX_DEPTH}}}", re.MULTILINE)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _UNDECODED = re.compile("[\ud800-\udfff]")  # how Python passes on the bytes of an argument that is not UTF-8
 
@@ -73,7 +77,7 @@ class Config(Section, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class Setting:
-    """One key, as its stage declares it."""
+    """One key, as its table declares it."""
 
     table: str
     name: str
@@ -193,6 +197,30 @@ def read_values(file: Path) -> dict[str, object]:
         raise ConfigError(f"{file}: {error}") from None
 
 
+def read_tables(file: Path) -> dict[str, Any]:
+    """A TOML file as it is written."""
+    try:
+        with file.open(encoding="utf-8-sig") as opened:
+            text = opened.read(MAX_FILE_BYTES + 1)
+        if len(text) > MAX_FILE_BYTES:
+            raise ConfigError(f"{file} is no config: one has at most {MAX_FILE_BYTES} bytes")
+        return decode_toml(text)
+    except OSError as error:
+        raise ConfigError(f"cannot read the config {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{file} is not UTF-8 text: save it again with that encoding") from None
+    except (msgspec.DecodeError, ValueError) as error:
+        advice = f"use straight quotes, plain spaces, and true and false in lower case; {BACKSLASH_ADVICE}"
+        raise ConfigError(f"{file} is not valid TOML: {error}; {advice}") from None
+
+
+def decode_toml(text: str) -> dict[str, Any]:
+    with suppress(RecursionError):
+        if not _DEEP_KEY.search(text) and not is_too_deep(tables := msgspec.toml.decode(text)):
+            return cast(dict[str, Any], tables)
+    raise msgspec.DecodeError(TOO_DEEP)
+
+
 def as_typed(secret: str) -> str:
     """Without the byte order mark and the line end that it has from a file, and that nobody can type."""
     return secret.removeprefix("\ufeff").rstrip("\r\n")
@@ -224,7 +252,7 @@ def flatten(tables: Mapping[str, object], prefix: str = "") -> Iterator[tuple[st
 
 
 def _tidied(value: object, kind: inspect.Type) -> object:
-    """Without the slips of typing, in the tables and lists inside it too."""
+    """With text trimmed, and keys and keywords in lower case, in the tables and lists inside it too."""
     kind = _plain(kind)
     if isinstance(kind, inspect.CollectionType) and isinstance(value, list):
         return [_tidied(item, kind.item_type) for item in value]
@@ -261,7 +289,7 @@ def _advice(key: str) -> str:
         # Names are compared without their tables, so a key is also found when it is in the wrong one.
         names = {setting.name for setting in SETTINGS.values()}
         alike = {name} & names or {
-            *difflib.get_close_matches(name, names, cutoff=LEAST_LIKENESS),
+            *difflib.get_close_matches(name, names, cutoff=MIN_SIMILARITY),
             *(known for known in names if len(name) > 2 and name in known),
         }
         if keys := [setting.key for setting in SETTINGS.values() if setting.name in alike]:

@@ -14,11 +14,10 @@ from urllib.parse import urlsplit
 import tomlkit
 
 from edgegait import files
-from edgegait.capture.address import is_camera, without_password
 from edgegait.capture.source import open_source
-from edgegait.config.load import as_tables, flatten, from_tables, read_values
+from edgegait.config.address import is_camera, without_password
+from edgegait.config.load import as_tables, flatten, from_tables, read_tables, read_values
 from edgegait.config.pushed import BUILT_IN_MODELS
-from edgegait.config.toml import read_tables
 from edgegait.device import card
 from edgegait.device.board import Board
 from edgegait.errors import ConfigError, EdgegaitError

@@ -8,8 +8,7 @@ import msgspec
 import tomlkit
 
 from edgegait import files
-from edgegait.config.load import SETTINGS, check_tables, flatten, tidy_key
-from edgegait.config.toml import read_tables
+from edgegait.config.load import SETTINGS, check_tables, flatten, read_tables, tidy_key
 from edgegait.errors import ConfigError
 
 BOOT_FOLDER = Path("/boot/firmware")

@@ -17,10 +17,10 @@ import numpy as np
 
 from edgegait import native
 from edgegait.admin.client import CONNECT_TIMEOUT_S, Client
-from edgegait.capture.address import is_camera, without_password
 from edgegait.capture.pi import load_picamera2
 from edgegait.capture.source import connector, open_clip
 from edgegait.clock import clock_is_set
+from edgegait.config.address import is_camera, without_password
 from edgegait.config.load import Config
 from edgegait.config.node import MqttSettings
 from edgegait.config.stages import CameraSettings

@@ -29,11 +29,11 @@ class Passage:
     """One true walk, and all that was made of it: nothing if it was missed, several walks if it was split."""
 
     entry: Entry
-    news: tuple[tuple[Sighting, Recording | None], ...]  # each sighting, with a recording for its walk
+    seen: tuple[tuple[Sighting, Recording | None], ...]  # each sighting, with a recording for its walk
 
     def sightings(self) -> Iterator[Sighting]:
         """As `Pipeline.decide` takes them."""
-        for sighting, recording in self.news:
+        for sighting, recording in self.seen:
             normalised = _walk_of if sighting.ended else _part_of
             yield replace(sighting, walk=normalised(recording) if recording else None)
 
@@ -41,7 +41,7 @@ class Passage:
         """The usable walks, longest first. With `alone`, those that `edgegait enroll` would take."""
         ended = [
             (sighting.first_frame - sighting.last_frame, recording)
-            for sighting, recording in self.news
+            for sighting, recording in self.seen
             if sighting.ended and recording and (sighting.alone or not alone)
         ]
         return [_walk_of(recording) for _, recording in sorted(ended, key=lambda each: each[0])]
@@ -81,7 +81,7 @@ def _passages(entry: Entry, sightings: Iterable[Sighting]) -> list[Passage]:
         each.serial: int(np.argmax([min(b, each.last_frame) - max(a, each.first_frame) for a, b in spans]))
         for each, _ in kept
     }
-    news = defaultdict(list)
+    seen = defaultdict(list)
     for pair in kept:
-        news[places[pair[0].serial]].append(pair)
-    return [Passage(entry, tuple(news[place])) for place in range(len(spans))]
+        seen[places[pair[0].serial]].append(pair)
+    return [Passage(entry, tuple(seen[place])) for place in range(len(spans))]

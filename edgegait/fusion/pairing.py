@@ -82,7 +82,7 @@ def counterpart(
 def face_of(
     own: Span, walk: str, heard: Sequence[tuple[float, Face]], window_s: float, threshold: float
 ) -> Opinion | None:
-    """The last word on the only face that was heard of during a walk, or that answers its shortlist."""
+    """The latest scores of the only face that was heard of during a walk, or that answers its shortlist."""
     faces = [
         face
         for heard_s, face in heard

@@ -1,4 +1,4 @@
-"""The `[fusion]` table, and what a node exchanges with a second camera or a face recogniser."""
+"""What a node exchanges with a second camera or a face recogniser."""
 
 from typing import Annotated
 

@@ -48,7 +48,7 @@ MAX_MESSAGE_BYTES = 16 * 1024
 
 @dataclass(frozen=True, slots=True)
 class Fused:
-    """A walk as several sources see it together."""
+    """A walk whose fusion is complete, on its way to the alert rules."""
 
     report: Report
     path: Sequence[Point]
@@ -66,7 +66,7 @@ class _Walk:
     recogniser: Recogniser | None = None  # whose scores those are
     question: tuple[str, float] | None = None  # its id, and when it was asked
     answer: TimedAnswer | None = None
-    settled: bool = False
+    done: bool = False
 
 
 class FusionService:
@@ -76,7 +76,7 @@ class FusionService:
         self._settings, self._clock = config.fusion, clock
         node, peer, prefix = config.node.id, config.fusion.peer, config.mqtt.prefix
         self._own = Topics(prefix, node)
-        self._leads = peer is not None and node < peer
+        self._asks = peer is not None and node < peer
         self._to_peer = fusion.pair_topic(prefix, peer or "", node)
         self._kinds: dict[str, object] = {}  # of message, by topic
         if peer is not None:
@@ -86,13 +86,13 @@ class FusionService:
             if config.fusion.frigate_camera is not None:
                 self._kinds[fusion.frigate_topic(config.fusion.frigate_prefix)] = FrigateUpdate
         self.topics = list(self._kinds)
-        self._fps = config.camera.fps  # for what gave no walk, and so has no times
+        self._fps = config.camera.fps  # times a sighting that has no usable walk
         self._sightings: deque[tuple[int, _Walk]] = deque(maxlen=MAX_WAITING)
         self._messages: deque[tuple[float, Message]] = deque(maxlen=MAX_WAITING)
         self._walks: dict[int, _Walk] = {}  # by serial
         self._faces: deque[tuple[float, Face]] = deque(maxlen=MAX_WAITING)
         self._outgoing: list[Message] = []
-        self._complaints: set[str] = set()
+        self._warned: set[str] = set()
 
     def see(self, update: Update) -> None:
         sighting, interval_s = update.sighting, 1 / self._fps
@@ -133,9 +133,9 @@ class FusionService:
         for walk in self._walks.values():
             # By then, whoever came within the window has been noticed.
             due = now_s > walk.span.ended_s + self._settings.window_s + NOTICE_S
-            if walk.report and due and not walk.settled and self._peer_is_done(walk, now_s):
-                walk.settled = True
-                fused.append(self._conclude(walk, walk.report, config, snapshot))
+            if walk.report and due and not walk.done and self._peer_is_done(walk, now_s):
+                walk.done = True
+                fused.append(self._fuse(walk, walk.report, config, snapshot))
                 walk.answer = None  # it holds names
         messages, self._outgoing = self._outgoing, []
         return messages, list(filter(None, fused))
@@ -144,7 +144,7 @@ class FusionService:
         try:
             content = decode(message.payload, self._kinds[message.topic], MAX_MESSAGE_BYTES)
         except MessageError as error:
-            self._complain(message.topic, f"ignored a message on {message.topic}: {error}")
+            self._warn_once(message.topic, f"ignored a message on {message.topic}: {error}")
             return
         if isinstance(content, Question):
             self._answer(content, snapshot)
@@ -159,7 +159,7 @@ class FusionService:
 
     def _note_face(self, heard_s: float, face: Face) -> None:
         if face.timestamp is not None and abs(time.time() - face.timestamp) > self._settings.window_s:
-            self._complain("late", "faces are not fused while they come late, or from a skewed clock")
+            self._warn_once("late", "faces are not fused while they come late, or from a skewed clock")
             face = replace(face, candidates=())  # it may still be a second person's
         self._faces.append((heard_s, face))
 
@@ -179,12 +179,12 @@ class FusionService:
 
     def _peer_is_done(self, walk: _Walk, now_s: float) -> bool:
         """Asks the peer, and again while the walk goes on there. True once no more can be learned."""
-        if not self._leads:
+        if not self._asks:
             return True
         if walk.question:
             if silent := now_s - walk.question[1] > MAX_ROUND_TRIP_S:
                 walk.answer = None
-                self._complain("silent", f"{self._settings.peer} did not answer, so a walk was not fused")
+                self._warn_once("silent", f"{self._settings.peer} did not answer, so a walk was not fused")
             return silent
         settling_s = self._settings.window_s + NOTICE_S
         if answer := walk.answer:
@@ -202,7 +202,7 @@ class FusionService:
         )
         return False
 
-    def _conclude(self, walk: _Walk, report: Report, config: Config, snapshot: Snapshot) -> Fused | None:
+    def _fuse(self, walk: _Walk, report: Report, config: Config, snapshot: Snapshot) -> Fused | None:
         settings = self._settings
         others = [other.span for other in self._walks.values() if other is not walk]
         forgotten = report.among(snapshot.names) is None
@@ -234,9 +234,9 @@ class FusionService:
     def _send(self, topic: str, content: msgspec.Struct) -> None:
         self._outgoing.append(Message(topic, msgspec.json.encode(content)))
 
-    def _complain(self, cause: str, text: str) -> None:
-        if cause not in self._complaints:
-            self._complaints.add(cause)
+    def _warn_once(self, cause: str, text: str) -> None:
+        if cause not in self._warned:
+            self._warned.add(cause)
             log.warning("%s; this is said only once", text)
 
 

@@ -32,31 +32,18 @@ class Snapshot:
 
     def event(self, report: Report) -> Event | None:
         """The report with names in it, or None if it is a match for someone who has been forgotten."""
-        kept = report.among(self.names)
-        if kept is None:
+        if (kept := report.among(self.names)) is None:
             return None
-        event = Event(
-            id=kept.id,
-            node=kept.node,
-            time=kept.moment.text,
-            source=kept.source,
-            first_frame=kept.first_frame,
-            last_frame=kept.last_frame,
-            result=kept.result,
-            person=None if kept.person is None else self.names[kept.person],
-            score=kept.score,
-            candidates=tuple(NamedCandidate(self.names[each.person], each.score) for each in kept.candidates),
-            reason=kept.reason,
-            age_s=round(kept.moment.age_s(Moment.now()), 3),
-            clock_set=kept.moment.clock_set,
-            zones=kept.zones,
-            direction=kept.direction,
-            rules=kept.rules,
-            azimuth_deg=kept.azimuth_deg,
-            cadence=kept.cadence,
-            fallback=kept.candidates[0].fallback if kept.candidates else None,
-        )
-        return FusedEvent(**asdict(event), walk=kept.walk, sources=kept.sources) if kept.sources else event
+        # The fields that a report and an event have in common are copied, unless they are given here.
+        kind = FusedEvent if kept.sources else Event
+        fields = {name: value for name, value in asdict(kept).items() if name in kind.__struct_fields__}
+        fields |= {
+            "person": kept.person and self.names[kept.person],
+            "candidates": tuple(NamedCandidate(self.names[c.person], c.score) for c in kept.candidates),
+            "fallback": kept.candidates[0].fallback if kept.candidates else None,
+        }
+        age_s = round(kept.moment.age_s(Moment.now()), 3)
+        return kind(**fields, time=kept.moment.text, age_s=age_s, clock_set=kept.moment.clock_set)
 
 
 def sample_of(walk: Walk, recogniser: Recogniser, camera: str) -> Sample:

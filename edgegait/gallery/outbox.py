@@ -15,17 +15,17 @@ log = logging.getLogger(__name__)
 _BATCH = 256
 _DECODER = msgspec.json.Decoder(Report)
 
-LaneName = Literal["event", "alert", "fused"]
-TABLES = {lane: f"{lane}_outbox" for lane in get_args(LaneName)}
+Kind = Literal["event", "alert", "fused"]
+TABLES = {kind: f"{kind}_outbox" for kind in get_args(Kind)}
 
 
 class Outbox:
-    """One lane of numbered reports, oldest first, with at most `limit` of them."""
+    """The numbered reports of one kind, oldest first, with at most `limit` of them."""
 
-    def __init__(self, database: Database, lane: LaneName, limit: int) -> None:
+    def __init__(self, database: Database, kind: Kind, limit: int) -> None:
         self._database = database
-        self._table = TABLES[lane]
-        self.lane = lane
+        self._table = TABLES[kind]
+        self.kind = kind
         self.limit = limit
 
     def __len__(self) -> int:
@@ -42,7 +42,7 @@ class Outbox:
         with self._database.writing() as db:
             # Read under the write lock: another process may just have forgotten someone.
             _put(db, self._table, reports, _enrolled(db))
-            # By their numbers, since counting would read the whole lane for each report.
+            # By their numbers, since counting would read the whole table for each report.
             return self.remove_through(self.last_seq() - self.limit)
 
     def after(self, seq: int, count: int) -> list[tuple[int, Report]]:
@@ -68,7 +68,7 @@ def restore(db: Connection, table: str, rows: Iterable[tuple[int, bytes]]) -> in
 
 
 def purge(db: Connection, person: str) -> None:
-    """Take a person who has just been deleted out of every lane, within the same transaction."""
+    """Take a person who has just been deleted out of every table, within the same transaction."""
     enrolled = _enrolled(db)
     for table in TABLES.values():
         seq = 0

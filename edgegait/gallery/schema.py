@@ -58,7 +58,7 @@ _STEP_1 = (
         template BLOB NOT NULL,
         checksum INTEGER NOT NULL
     )""",
-    # A table for each lane and no index, so that storing an event changes a single page of them.
+    # A table for each kind and no index, so that storing an event changes a single page of them.
     "CREATE TABLE event_outbox (seq INTEGER PRIMARY KEY, report TEXT NOT NULL)",
     "CREATE TABLE alert_outbox (seq INTEGER PRIMARY KEY, report TEXT NOT NULL)",
     "CREATE TABLE fused_outbox (seq INTEGER PRIMARY KEY, report TEXT NOT NULL)",

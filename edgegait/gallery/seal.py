@@ -5,8 +5,6 @@ import os
 from typing import TypeVar
 
 import msgspec
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 _NONCE_BYTES = 12
 
@@ -20,6 +18,9 @@ class Seal:
     """
 
     def __init__(self, secret: bytes) -> None:
+        # It is large, and a node that shares nothing never needs it.
+        from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+
         self._cipher = ChaCha20Poly1305(hmac.digest(secret, b"edgegait seal 1", "sha256"))
 
     def close(self, value: object, place: bytes) -> bytes:
@@ -28,6 +29,8 @@ class Seal:
 
     def open(self, sealed: bytes, place: bytes, kind: type[T]) -> T | None:
         """None unless it is whole, of this kind, and was sealed with this secret for this place."""
+        from cryptography.exceptions import InvalidTag
+
         try:
             plain = self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], place)
             return msgspec.msgpack.decode(plain, type=kind)

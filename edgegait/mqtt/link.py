@@ -46,7 +46,7 @@ class Connection:
         self._lock = threading.Lock()  # keeps `_published` in the order of the wire
         self._published = 0
         self._client: Client | None = None
-        self._news = threading.Condition()  # of an acknowledgement, or the end
+        self._changed = threading.Condition()  # by an acknowledgement, or the end
         # paho's thread writes these four.
         self.acknowledged = 0  # MQTT acknowledges in order, so a count says which
         self.ready = False
@@ -81,8 +81,8 @@ class Connection:
 
     def await_acknowledgements(self, but: int, timeout_s: float) -> bool:
         """Whether all `but` so many messages have been acknowledged in that time."""
-        with self._news:
-            self._news.wait_for(lambda: self.unacknowledged <= but or self.ended.is_set(), timeout_s)
+        with self._changed:
+            self._changed.wait_for(lambda: self.unacknowledged <= but or self.ended.is_set(), timeout_s)
         return self.unacknowledged <= but
 
     def run(self, broker: Broker) -> None:
@@ -156,16 +156,16 @@ class Connection:
             log.exception("a message could not be handled")
 
     def _on_publish(self, *_: object) -> None:
-        with self._news:
+        with self._changed:
             self.acknowledged += 1
-            self._news.notify_all()
+            self._changed.notify_all()
         self._link.on_change()
 
     def _on_disconnect(self, *_: object) -> None:
         self.problem = self.problem or "the connection was closed"
-        with self._news:
+        with self._changed:
             self.ended.set()
-            self._news.notify_all()
+            self._changed.notify_all()
 
 
 def _send_at_once(_client: Client, _data: object, sock: Any) -> None:
@@ -199,7 +199,7 @@ class Link:
         self.on_change = on_change
         self.on_problem = on_problem
         self.will = will
-        self.quiet = False  # whether a connection goes without saying
+        self.quiet = False  # if set, a connection is logged only for debugging
         self.closing = threading.Event()
         self._latest = Connection(self)
         self._thread = threading.Thread(target=self._run, name="link", daemon=True)
@@ -214,13 +214,6 @@ class Link:
         """Send now or never, and say which."""
         # A retained message can arrive before the subscription is acknowledged, and it needs its reply.
         return self._latest.publish(message) is not None
-
-    def __enter__(self) -> "Link":
-        self.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def start(self) -> None:
         self._thread.start()

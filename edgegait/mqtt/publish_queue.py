@@ -51,7 +51,7 @@ class PublishQueue:
         self._lock = threading.Lock()  # guards the rest, and is never held over the card's I/O
         self._connection: Connection | None = None
         self._held: deque[tuple[int, Report]] = deque()  # newer than all in the outbox
-        self._flying: deque[tuple[int, int]] = deque()  # (seq, the connection's receipt)
+        self._in_flight: deque[tuple[int, int]] = deque()  # (seq, its number on the connection)
         self.dropped = 0
         # Reports are numbered as they are posted. Each mark is the last number to have reached a stage.
         self._posted = self._stored = outbox.last_seq()
@@ -76,7 +76,7 @@ class PublishQueue:
     def post(self, report: Report) -> None:
         """Never blocks. With nothing waiting ahead of it, the report is with paho when this returns."""
         with self._lock:
-            self._settle()
+            self._note_acknowledged()
             if len(self._held) == MAX_HELD:
                 self._held.popleft()
                 self.dropped += 1
@@ -87,10 +87,10 @@ class PublishQueue:
     def pump(self, connection: Connection | None) -> None:
         """Send what can be sent, and store what cannot."""
         with self._lock:
-            self._settle()
+            self._note_acknowledged()
             if connection is not self._connection:
                 self._connection = connection
-                self._flying.clear()
+                self._in_flight.clear()
                 self._sent = self._delivered
         self._send_stored()
         with self._lock:
@@ -108,7 +108,7 @@ class PublishQueue:
     def store(self) -> None:
         """Bring the outbox up to date, so that a restart neither loses nor repeats a report."""
         with self._lock:
-            self._settle()
+            self._note_acknowledged()
             held = list(self._held)
         self._remove_delivered()
         if not held:
@@ -129,19 +129,19 @@ class PublishQueue:
 
     def _note_overflow(self, place: str, limit: int) -> None:
         if not self._overflowing:
-            log.warning("%s is full at %d %ss: the oldest are being dropped", place, limit, self._outbox.lane)
+            log.warning("%s is full at %d %ss: the oldest are being dropped", place, limit, self._outbox.kind)
         self._overflowing = True
 
     def _send_stored(self) -> None:
         # `post` sends nothing while `_sent` trails `_stored`, so the rows cannot be overtaken.
-        while self._connection and self._sent < self._stored and len(self._flying) <= WINDOW // 2:
+        while self._connection and self._sent < self._stored and len(self._in_flight) <= WINDOW // 2:
             rows = self._outbox.after(self._sent, WINDOW)
             with self._lock:
                 if not rows:  # the newest were erased
                     self._skip(self._stored)
                 if not self._send(rows):
                     return
-                self._settle()
+                self._note_acknowledged()
 
     def _remove_delivered(self) -> None:
         through = min(self._delivered, self._stored)
@@ -154,32 +154,32 @@ class PublishQueue:
     def _send_held(self) -> None:
         if self._sent >= self._stored:
             self._send(self._held)
-            self._settle()
+            self._note_acknowledged()
 
     def _send(self, reports: Iterable[tuple[int, Report]]) -> bool:
         """False if some had to stay."""
         for seq, report in reports:
             if seq <= self._sent:
                 continue
-            if self._connection is None or len(self._flying) >= WINDOW:
+            if self._connection is None or len(self._in_flight) >= WINDOW:
                 return False
             if (payload := self._render(report)) is None:
                 self._skip(seq)
             elif (receipt := self._connection.publish(Message(self._topic, payload))) is None:
                 return False
             else:
-                self._flying.append((seq, receipt))
+                self._in_flight.append((seq, receipt))
                 self._sent = seq
         return True
 
     def _skip(self, seq: int) -> None:
         """It counts as delivered as soon as those before it are."""
-        self._flying.append((seq, 0))
+        self._in_flight.append((seq, 0))
         self._sent = seq
 
-    def _settle(self) -> None:
-        while self._connection and self._flying and self._flying[0][1] <= self._connection.acknowledged:
-            self._delivered = self._flying.popleft()[0]
+    def _note_acknowledged(self) -> None:
+        while self._connection and self._in_flight and self._in_flight[0][1] <= self._connection.acknowledged:
+            self._delivered = self._in_flight.popleft()[0]
         self._release_through(self._delivered)
 
     def _release_through(self, seq: int) -> None:

@@ -130,7 +130,7 @@ def parse(message: Message) -> tuple[str, Request | Refusal]:
 
 
 class RateLimit:
-    """Keeps a script that has run wild from taking the node's time, and from wearing out its card."""
+    """Keeps a runaway script from taking the node's time, and from wearing out its card."""
 
     def __init__(self) -> None:
         self._admitted_s: deque[float] = deque(maxlen=MAX_REQUESTS)

@@ -1,21 +1,12 @@
-"""The node: its parts put together, and the storage thread's loop. docs/architecture.md follows it through.
-
-| Thread | Owns | Waits for |
-|---|---|---|
-| capture | the source | the next frame |
-| frame (the caller of `run`) | the pipeline | its queue, and nothing else |
-| storage | the gallery, requests, the config, sync, fusion, the status | the card |
-| link, and paho's under it | the socket | the network |
-"""
+"""The node: its parts put together, and the storage thread's loop. docs/architecture.md lists the threads."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 from edgegait import native
 from edgegait.capture.source import Source, open_source
@@ -26,21 +17,17 @@ from edgegait.fusion.service import FusionService
 from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
-from edgegait.mqtt.link import Link
 from edgegait.mqtt.protocol import Topics
+from edgegait.mqtt.sync import GallerySync
 from edgegait.node.commands import Commands
-from edgegait.node.feed import Feed
-from edgegait.node.frames import FrameLoop
+from edgegait.node.frames import Feed, FrameLoop
 from edgegait.node.inbox import Inbox, Router
-from edgegait.node.publisher import KINDS, Publisher, open_link
+from edgegait.node.publisher import KINDS, Publisher
 from edgegait.node.rollout import Applier, Rollout
 from edgegait.node.status import Health, Retained
 from edgegait.node.systemd import Systemd
 from edgegait.pipeline.alerts import Cooldowns
 from edgegait.pipeline.pipeline import Pipeline
-
-if TYPE_CHECKING:
-    from edgegait.mqtt.sync import GallerySync
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +45,6 @@ class _Parts:
     frames: FrameLoop
     tasks: list[Task]  # the storage thread's round, in parts so that a card that fails one stops no other
     last_tasks: Sequence[Task] = ()
-    link: Link | None = None
     publisher: Publisher | None = None
 
 
@@ -113,52 +99,42 @@ class Node:
         index.refresh()
         pipeline = Pipeline(config, feed.name)
         if config.mqtt.broker is None:
-            tasks: list[Task] = [
-                index.poll,
-                partial(self._hand_over, index),
-                partial(self._expire, gallery, None),
-                gallery.maintain,
-            ]
-            return _Parts(FrameLoop(pipeline, index, inbox), tasks)
+            hand_over, expire = partial(self._hand_over, index), partial(self._expire, gallery, None)
+            return _Parts(
+                FrameLoop(pipeline, index, inbox), [index.poll, hand_over, expire, gallery.maintain]
+            )
 
-        topics, sync = Topics(config.mqtt.prefix, config.node.id), None
-        if config.fleet.key is not None:
-            from edgegait.mqtt.sync import GallerySync  # loads cryptography
-
-            sync = GallerySync(gallery, config.fleet, topics)
+        topics = Topics(config.mqtt.prefix, config.node.id)
+        sync = GallerySync(gallery, config.fleet, topics) if config.fleet.key else None
         fusion = FusionService(config) if config.fusion.enabled else None
-        link = open_link(config, Router(config, inbox, feed, fusion, sync), inbox)
-        publisher = Publisher(config, link, gallery.database, index, inbox, sync)
+        router = Router(config, inbox, fusion, sync)
+        publisher = Publisher(config, router, gallery.database, index, inbox, sync)
         frames = FrameLoop(pipeline, index, inbox, publisher, fusion)
         commands = Commands(gallery, index, rollout, inbox, frames, publisher)
-        health = Health(feed, frames, index, gallery, publisher, sync)
-        retained = Retained(link, topics, rollout, health, inbox)
-        tasks = [
-            *([lambda: sync.work(link.connection)] if sync else []),
+        retained = Retained(topics, rollout, Health(feed, frames, index, gallery, publisher, sync), inbox)
+        tasks: list[Task] = [
+            *([lambda: sync.work(publisher.connection)] if sync else []),
             index.poll,  # before any event leaves
             commands.work,
             partial(rollout.work, inbox, Applier(index, feed, frames)),
-            retained.announce,
+            lambda: retained.announce(publisher.connection),
             *(partial(publisher.pump, kind) for kind in KINDS),
             *([partial(_fuse, fusion, rollout, index, publisher, frames)] if fusion else []),
-            health.measure_fps,
             retained.publish_status,
             partial(self._expire, gallery, sync),
             gallery.maintain,
         ]
         last = [
             partial(commands.abort, "the node is stopping"),
-            *(partial(publisher.store, k) for k in KINDS),
+            *(partial(publisher.store, kind) for kind in KINDS),
         ]
-        return _Parts(frames, tasks, last, link, publisher)
+        return _Parts(frames, tasks, last, publisher)
 
     # The storage thread, from here on.
 
     def _run_storage(self, gallery: Gallery, parts: _Parts) -> None:
         try:
-            with ExitStack() as ending:
-                if parts.link is not None:
-                    ending.enter_context(parts.link)
+            with parts.publisher or nullcontext(), ExitStack() as ending:
                 ending.callback(self._do, parts.last_tasks)
                 self._do([gallery.scrub])
                 while not self._frames_ended.is_set():
@@ -190,7 +166,7 @@ class Node:
         if self._inbox.crashes:
             raise self._inbox.crashes.popleft().error
 
-    def _expire(self, gallery: Gallery, sync: "GallerySync | None") -> None:
+    def _expire(self, gallery: Gallery, sync: GallerySync | None) -> None:
         # An erasure spreads, so a node that may have missed a later expiry must not start one.
         if time.monotonic() >= self._expiry_due_s and (sync is None or sync.state in ("synced", "full")):
             self._expiry_due_s = time.monotonic() + EXPIRY_INTERVAL_S

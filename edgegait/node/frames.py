@@ -1,18 +1,23 @@
 """The capture thread, which waits for frames, and the frame thread, which runs the pipeline on them."""
 
+import math
 import queue
 import threading
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
 from typing import NamedTuple
 
-from edgegait.capture.frame import Frame
+from edgegait.capture.frame import Frame, State
+from edgegait.capture.source import Source
 from edgegait.clock import Moment
 from edgegait.config.load import Config
+from edgegait.config.stages import CameraSettings
 from edgegait.fusion.service import Fused, FusionService
 from edgegait.gait.finder import WalkFinder
 from edgegait.gallery.index import GalleryIndex
 from edgegait.node import still
-from edgegait.node.feed import Feed
 from edgegait.node.inbox import Crash, Inbox
 from edgegait.node.publisher import Publisher
 from edgegait.node.systemd import Systemd
@@ -20,16 +25,56 @@ from edgegait.pipeline.pipeline import Output, Pipeline
 from edgegait.vision.tamper import View
 
 
-@dataclass(frozen=True, slots=True)
-class Configure:
+class Feed:
+    """A `Source` that can be opened anew with other settings, while its frame numbers go on rising."""
+
+    def __init__(self, settings: CameraSettings, opener: Callable[[CameraSettings], Source]) -> None:
+        self.settings = settings
+        self._open = opener
+        self._source = opener(settings)
+        self._closed = False
+        self.name = self._source.name
+        # The capture thread writes these two, and any thread reads them.
+        self.count = 0
+        self.latest_s = -math.inf  # by the monotonic clock
+
+    @property
+    def state(self) -> State:
+        return self._source.state
+
+    def frames(self) -> Iterator[Frame]:
+        source, index = None, -1
+        while source is not self._source:
+            source, first = self._source, index + 1
+            with closing(source):
+                for frame in source.frames():
+                    self.count += 1
+                    index, self.latest_s = first + frame.index, time.monotonic()
+                    yield replace(frame, index=index) if first else frame
+
+    def change(self, settings: CameraSettings) -> None:
+        """For one thread. A camera is only opened once `frames` has let go of the one before."""
+        if settings != self.settings:
+            old, self._source = self._source, self._open(settings)
+            self.settings = settings
+            if old is not self._source:
+                old.close()
+            if self._closed:
+                self._source.close()
+
+    def close(self) -> None:
+        self._closed = True
+        self._source.close()
+
+
+class Configure(NamedTuple):
     """The arguments of `Pipeline.configure`."""
 
     config: Config
     finder: WalkFinder | None
 
 
-@dataclass(frozen=True, slots=True)
-class Enrolling:
+class Enrolling(NamedTuple):
     """An enrolment has begun or ended. While one runs, each walk that ends goes to `Inbox.walks`."""
 
     running: bool
@@ -43,8 +88,7 @@ class WantStill:
     """The next frame is to go to `Inbox.stills`."""
 
 
-@dataclass(frozen=True, slots=True)
-class _End:
+class _End(NamedTuple):
     error: BaseException | None  # what the source raised
 
 
@@ -80,7 +124,8 @@ class FrameLoop:
         self._publisher = publisher
         self._fusion = fusion
         self._queue: queue.SimpleQueue[Frame | Order | _End] = queue.SimpleQueue()
-        self._still_wanted = self._crashed = False
+        self._still_wanted = False
+        self._crashed = False  # under this config, and the storage thread has been told
         self.state = self._state()
 
     def send(self, order: Order) -> None:
@@ -118,15 +163,15 @@ class FrameLoop:
             self._queue.put(_End(None))
 
     def _next(self, timeout_s: float) -> Frame | Order | _End | None:
-        try:
+        with suppress(queue.Empty):
             return self._queue.get(timeout=timeout_s)
-        except queue.Empty:
-            return None
+        return None
 
     def _handle(self, message: Frame | Order | None, *, lost: bool) -> None:
         pipeline, snapshot, now = self._pipeline, self._index.latest, Moment.now()
         try:
             if isinstance(message, Frame):
+                self._inbox.latest_frame = message.index
                 self._deliver(pipeline.feed(message, snapshot, now))
                 if self._still_wanted:
                     self._still_wanted = False

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -19,11 +19,8 @@ from edgegait.mqtt import homeassistant
 from edgegait.mqtt.link import MAX_UNACKNOWLEDGED, Message
 from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Layer, Topics
 from edgegait.mqtt.requests import RateLimit, Refusal, Request, parse
-from edgegait.node.feed import Feed
+from edgegait.mqtt.sync import GallerySync
 from edgegait.node.still import Picture
-
-if TYPE_CHECKING:
-    from edgegait.mqtt.sync import GallerySync
 
 MAX_EVENTS, MAX_CONFIGS, MAX_WALKS = 10_000, 64, 8
 
@@ -49,8 +46,7 @@ class Job:
         return msgspec.json.encode(self.request)
 
 
-@dataclass(frozen=True, slots=True)
-class Crash:
+class Crash(NamedTuple):
     """What the pipeline raised, and under which config."""
 
     error: Exception
@@ -65,7 +61,8 @@ class Inbox:
         self.events: deque[Report] = deque(maxlen=MAX_EVENTS)  # only where there is no broker
         self.walks: deque[Sighting] = deque(maxlen=MAX_WALKS)  # that ended during an enrolment
         self.stills: deque[Picture] = deque(maxlen=1)
-        self.crashes: deque[Crash] = deque(maxlen=1)
+        self.crashes: deque[Crash] = deque()  # at most one for each config
+        self.latest_frame = -1  # its index
         # From paho's thread.
         self.jobs: deque[Job] = deque()  # `RateLimit` bounds it
         self.refusals: deque[tuple[str, Refusal]] = deque(maxlen=MAX_UNACKNOWLEDGED)  # by command
@@ -96,15 +93,9 @@ class Router:
     """Runs on paho's thread, and only queues. Fusion and the gallery's sync have queues of their own."""
 
     def __init__(
-        self,
-        config: Config,
-        inbox: Inbox,
-        feed: Feed,
-        fusion: FusionService | None,
-        sync: "GallerySync | None",
+        self, config: Config, inbox: Inbox, fusion: FusionService | None, sync: GallerySync | None
     ) -> None:
         self._inbox = inbox
-        self._feed = feed
         self._fusion = fusion
         self._sync = sync
         self._limit = RateLimit()
@@ -137,4 +128,4 @@ class Router:
         if isinstance(request, Refusal):
             self._inbox.refusals.append((command, request))
         else:
-            self._inbox.jobs.append(Job(command, request, self._feed.latest_index))
+            self._inbox.jobs.append(Job(command, request, self._inbox.latest_frame))

@@ -2,7 +2,6 @@
 
 import hmac
 import logging
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -11,34 +10,18 @@ from edgegait.config.load import Config
 from edgegait.events import CameraAlert, Report
 from edgegait.gallery.database import Database
 from edgegait.gallery.index import GalleryIndex
-from edgegait.gallery.outbox import LaneName, Outbox
+from edgegait.gallery.outbox import Kind, Outbox
 from edgegait.mqtt.link import MAX_UNACKNOWLEDGED, Connection, Link, Message
 from edgegait.mqtt.protocol import MAX_ALERT_AGE_S, OFFLINE, Response, Topics
 from edgegait.mqtt.publish_queue import PublishQueue
 from edgegait.mqtt.requests import Refusal
+from edgegait.mqtt.sync import GallerySync
 from edgegait.node.inbox import Inbox, Router
-
-if TYPE_CHECKING:
-    from edgegait.mqtt.sync import GallerySync
 
 log = logging.getLogger(__name__)
 
 MAX_STORED_ALERTS = 1000
-KINDS: tuple[LaneName, ...] = "alert", "event", "fused"  # a queue each, so no alert waits behind a backlog
-
-
-def open_link(config: Config, router: Router, inbox: Inbox) -> Link:
-    """A node's link, not yet started."""
-    will = Message(Topics(config.mqtt.prefix, config.node.id)["availability"], OFFLINE, retained=True)
-    return Link(
-        config.mqtt,
-        client_id(config),
-        router.topics,
-        on_message=router.route,
-        on_change=inbox.wake,
-        on_problem=log.warning,
-        will=will,
-    )
+KINDS: tuple[Kind, ...] = "alert", "event", "fused"  # a queue each, so no alert waits behind a backlog
 
 
 def client_id(config: Config) -> str:
@@ -53,23 +36,31 @@ def client_id(config: Config) -> str:
 
 
 class Publisher:
-    """`post` is for the frame thread, and the rest for the storage thread."""
+    """Connected within a `with`. `post` is for the frame thread, and the rest for the storage thread."""
 
     def __init__(
         self,
         config: Config,
-        link: Link,
+        router: Router,
         database: Database,
         index: GalleryIndex,
         inbox: Inbox,
-        sync: "GallerySync | None",
+        sync: GallerySync | None,
     ) -> None:
-        self._link = link
         self._index = index
         self._inbox = inbox
         self._sync = sync
         self._unknown_candidates = config.mqtt.unknown_candidates
         self._topics = Topics(config.mqtt.prefix, config.node.id)
+        self._link = Link(
+            config.mqtt,
+            client_id(config),
+            router.topics,
+            on_message=router.route,
+            on_change=inbox.wake,
+            on_problem=log.warning,
+            will=Message(self._topics["availability"], OFFLINE, retained=True),
+        )
         self._names = index.latest.names
         self._queues = {
             kind: PublishQueue(
@@ -81,10 +72,20 @@ class Publisher:
             for kind in KINDS
         }
 
+    def __enter__(self) -> None:
+        self._link.start()
+
+    def __exit__(self, *_: object) -> None:
+        self._link.close()
+
+    @property
+    def connection(self) -> Connection | None:
+        return self._link.connection
+
     @property
     def delivering(self) -> bool:
         """Whether waiting a little would get more to the broker."""
-        return self._link.connection is not None and not all(each.idle for each in self._queues.values())
+        return self.connection is not None and not all(each.idle for each in self._queues.values())
 
     @property
     def backlog(self) -> bool:
@@ -96,7 +97,7 @@ class Publisher:
         queues = self._queues["event"], self._queues["fused"]
         return sum(each.depth() for each in queues), sum(each.dropped for each in queues)
 
-    def post(self, kind: LaneName, report: Report) -> None:
+    def post(self, kind: Kind, report: Report) -> None:
         """Does no I/O. With nothing ahead of it, the report is with paho when this returns."""
         if report.result != "match" and not self._unknown_candidates:
             report = msgspec.structs.replace(report, candidates=())
@@ -104,20 +105,20 @@ class Publisher:
             self._queues[kind].post(report)
         self._inbox.wake()
 
-    def pump(self, kind: LaneName) -> None:
+    def pump(self, kind: Kind) -> None:
         """Send what can be sent, and store what cannot."""
         if (names := self._index.latest.names) is not self._names:
             self._names = names
             for queue in self._queues.values():
                 queue.keep_only(names)
-        self._queues[kind].pump(self._connection())
+        self._queues[kind].pump(self._caught_up())
 
-    def store(self, kind: LaneName) -> None:
+    def store(self, kind: Kind) -> None:
         self._queues[kind].store()
 
     def send(self, message: Message) -> None:
         """Now or never. It may hold names."""
-        if connection := self._connection():
+        if connection := self._caught_up():
             connection.publish(message)
 
     def reply(self, command: str, response: Response) -> None:
@@ -125,13 +126,12 @@ class Publisher:
 
     def refuse(self, command: str, refusal: Refusal) -> None:
         """The refusals of a flood must leave room on the link for alerts, and for replies to what was run."""
-        connection = self._link.connection
-        if connection is None or connection.unacknowledged < MAX_UNACKNOWLEDGED // 2:
+        if (connection := self.connection) is None or connection.unacknowledged < MAX_UNACKNOWLEDGED // 2:
             self.reply(command, Response("error", error=refusal.error, transaction=refusal.transaction))
 
-    def _connection(self) -> Connection | None:
-        """No name leaves until it is known whom the fleet has erased while the node was away."""
-        connection = self._link.connection
+    def _caught_up(self) -> Connection | None:
+        """The connection, once it is known whom the fleet has erased while the node was away."""
+        connection = self.connection
         return connection if self._sync is None or self._sync.has_caught_up(connection) else None
 
     def _event_payload(self, report: Report) -> bytes | None:

@@ -18,8 +18,7 @@ from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.notes import Note
 from edgegait.match import load_recogniser
 from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Desired, Layer, LayerHistory, Refused, Reported
-from edgegait.node.feed import Feed
-from edgegait.node.frames import CameraChanged, Configure, FrameLoop
+from edgegait.node.frames import CameraChanged, Configure, Feed, FrameLoop
 from edgegait.node.inbox import Inbox
 from edgegait.payload import MessageError, decode
 
@@ -82,11 +81,13 @@ class Rollout:
         self._local = local
         self._note = Note(database, "pushed config", _Saved())
         self._layers = Layer.of_node(local.node.id, local.node.groups)
-        self._waiting: dict[str, Desired] = {}  # a rejected version waits too: another layer may mend it
+        self._waiting: dict[str, Desired] = {}  # a rejected version waits too: another layer may fix it
         self._rejected: dict[str, Refused] = {}
         self._trial: _Trial | None = None
         self._saved = self._load()
-        self._blamed = next(iter(self._saved.failed), None)  # the layer that the latest change failed in
+        self._last_refused = next(
+            iter(self._saved.failed), None
+        )  # the layer that the latest change failed in
         if self._saved.trying:
             self._fail(self._saved.trying, "the node crashed or lost power during the trial")
         self._good = self.config = self._resume()
@@ -99,18 +100,19 @@ class Rollout:
     def work(self, inbox: Inbox, applier: Applier) -> None:
         before = self._saved, self._trial
         if inbox.crashes:
-            crash = inbox.crashes.popleft()
+            crash = inbox.crashes[0]  # it stays there if a failing card stops the rollback
             if self._trial is not None:
                 self._roll_back(applier, f"a frame could not be processed ({type(crash.error).__name__})")
             elif crash.config == self.config:  # otherwise it has been rolled back meanwhile
                 raise crash.error
-        news = {name for _ in range(len(inbox.configs)) if (name := self._read(*inbox.configs.popleft()))}
-        if news:
-            self._take(applier, news)
+            inbox.crashes.popleft()
+        changed = {name for _ in range(len(inbox.configs)) if (name := self._read(*inbox.configs.popleft()))}
+        if changed:
+            self._take(applier, changed)
         settled = applier.settle(self.config)
         if self._trial is not None:
             self._check_trial(applier, self._trial, settled=settled)
-        if news or before != (self._saved, self._trial):
+        if changed or before != (self._saved, self._trial):
             self.reported = self._report()
         self._save()
 
@@ -137,12 +139,12 @@ class Rollout:
             log.warning("the pushed config no longer fits the local one, and is set aside: %s", error)
             for name, layer in self.good.items():
                 self._reject(name, layer.version, str(error))
-                self._blamed = name
+                self._last_refused = name
             self._saved = replace(self._saved, good={})
             return self._local
 
     def _read(self, name: str, payload: bytes) -> str | None:
-        """The layer's name, if the message is news."""
+        """The layer's name, if the message is new to the node."""
         try:
             desired = decode(payload, Desired, MAX_DESIRED_BYTES)
         except MessageError as error:
@@ -160,7 +162,7 @@ class Rollout:
     def _running(self) -> Layers:
         return self.good if self._trial is None else self._trial.layers
 
-    def _take(self, applier: Applier, news: set[str]) -> None:
+    def _take(self, applier: Applier, changed: set[str]) -> None:
         layers = dict(self._running)
         taken: set[str] = set()
         # All together first, since a rule in one layer may need a zone in another.
@@ -177,7 +179,7 @@ class Rollout:
                 for name in offered:
                     del self._waiting[name]
                     self._rejected.pop(name, None)
-        self._blamed = min(news & self._rejected.keys(), default=None)
+        self._last_refused = min(changed & self._rejected.keys(), default=None)
         if taken:
             failed = {name: each for name, each in self._saved.failed.items() if name not in taken}
             self._saved = replace(self._saved, failed=failed)
@@ -200,7 +202,7 @@ class Rollout:
         self._trial = trial = _Trial(layers, time.monotonic(), 0.0)
         try:
             self._apply(applier, config)
-        except Exception as error:  # whatever a pushed value sets off, the node must outlive it
+        except Exception as error:  # no pushed value may end the node
             cause = error if isinstance(error, EdgegaitError) else type(error).__name__
             self._roll_back(applier, f"it could not be applied: {cause}")
             return
@@ -234,7 +236,7 @@ class Rollout:
     def _fail(self, versions: Mapping[str, int], cause: str) -> None:
         log.warning("a pushed config was rolled back: %s", cause)
         failed = {name: Refused(version, "rolled_back", cause) for name, version in versions.items()}
-        self._blamed = min(failed, default=None)
+        self._last_refused = min(failed, default=None)
         self._saved = replace(self._saved, trying={}, failed=self._saved.failed | failed)
 
     def _reject(self, name: str, version: int | None, error: str) -> None:
@@ -250,7 +252,7 @@ class Rollout:
 
     def _report(self) -> Reported:
         refused = self._saved.failed | self._rejected
-        blamed = refused.get(self._blamed or "")
+        blamed = refused.get(self._last_refused or "")
         return Reported(
             state="trial" if self._trial else blamed.state if blamed else "applied",
             versions={name: layer.version for name, layer in self._running.items()},

@@ -3,97 +3,81 @@
 import mmap
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from edgegait import __version__
 from edgegait.clock import clock_is_set
 from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.store import Gallery
 from edgegait.mqtt import homeassistant
-from edgegait.mqtt.link import Connection, Link, Message
+from edgegait.mqtt.link import Connection, Message
 from edgegait.mqtt.protocol import ONLINE, Status, Topics
-from edgegait.node.feed import Feed
-from edgegait.node.frames import FrameLoop
+from edgegait.mqtt.sync import GallerySync
+from edgegait.node.frames import Feed, FrameLoop
 from edgegait.node.inbox import Inbox
 from edgegait.node.publisher import Publisher
 from edgegait.node.rollout import Rollout
-
-if TYPE_CHECKING:
-    from edgegait.mqtt.sync import GallerySync
 
 _STATM = Path("/proc/self/statm")
 _THERMAL = Path("/sys/class/thermal/thermal_zone0/temp")  # the CPU's, on a Pi and on a Jetson
 _FPS_WINDOW_S = 2.0
 
 
+@dataclass
 class Health:
     """Reads the `Status` off the node's parts, on the storage thread."""
 
-    def __init__(
-        self,
-        feed: Feed,
-        frames: FrameLoop,
-        index: GalleryIndex,
-        gallery: Gallery,
-        publisher: Publisher,
-        sync: "GallerySync | None",
-    ) -> None:
-        self._feed = feed
-        self._frames = frames
-        self._index = index
-        self._gallery = gallery
-        self._database = gallery.database
-        self._publisher = publisher
-        self._sync = sync
-        self._fps = 0.0
-        self._window = time.monotonic(), 0  # its start, and the frames before it
+    feed: Feed
+    frames: FrameLoop
+    index: GalleryIndex
+    gallery: Gallery
+    publisher: Publisher
+    sync: GallerySync | None
+    _fps: float = 0.0
+    _window: tuple[float, int] = field(default_factory=lambda: (time.monotonic(), 0))  # its start and count
 
     def measure_fps(self) -> None:
-        now_s, count = time.monotonic(), self._feed.count
-        since_s, before = self._window
+        (since_s, before), now_s, count = self._window, time.monotonic(), self.feed.count
         if now_s - since_s >= _FPS_WINDOW_S:
             self._fps, self._window = (count - before) / (now_s - since_s), (now_s, count)
 
-    def summary(self) -> object:
-        """Cheap to ask for. It differs after any change that an operator would want to see at once."""
-        state = self._frames.state
-        return (
-            (self._feed.state, state.view, self._fps > 0),
-            (len(self._index.latest.names), state.enrolling, self._publisher.backlog),
-            self._sync and (self._sync.state, self._sync.epoch),
-            (self._database.failing, self._database.losses, self._gallery.damaged_copies),
+    def outline(self) -> Status:
+        """What an operator wants to see at once when it changes. Of a rate or count, only whether it is 0."""
+        state, database = self.frames.state, self.gallery.database
+        return Status(
+            version=__version__,
+            camera=self.feed.state,
+            fps=self._fps > 0,
+            memory_mib=None,
+            temperature_c=None,
+            people=len(set(self.index.latest.names.values())),
+            enrolling=state.enrolling,
+            outbox=self.publisher.backlog,
+            dropped=0,
+            view=state.view,
+            sharing=self.sync.state if self.sync else "off",
+            key_epoch=self.sync.epoch if self.sync else None,
+            gallery="failing" if database.failing else "ok",
+            damaged_copies=self.gallery.damaged_copies,
+            gallery_losses=database.losses,
         )
 
     def status(self) -> Status:
-        state, (waiting, dropped) = self._frames.state, self._publisher.count_events()
-        return Status(
-            version=__version__,
-            camera=self._feed.state,
-            fps=round(self._fps, 1),
-            memory_mib=memory_mib(),
-            temperature_c=temperature_c(),
-            people=len(set(self._index.latest.names.values())),
-            enrolling=state.enrolling,
-            outbox=waiting,
-            dropped=dropped,
-            view=state.view,
-            clock_set=clock_is_set(),
-            sharing=self._sync.state if self._sync else "off",
-            key_epoch=self._sync.epoch if self._sync else None,
-            gallery="failing" if self._database.failing else "ok",
-            damaged_copies=self._gallery.damaged_copies,
-            gallery_losses=self._database.losses,
+        waiting, dropped = self.publisher.count_events()
+        status = replace(self.outline(), fps=round(self._fps, 1), outbox=waiting, dropped=dropped)
+        return replace(
+            status, memory_mib=memory_mib(), temperature_c=temperature_c(), clock_set=clock_is_set()
         )
 
 
 class Retained:
     """Publishes each on a change, and on each connection: a broker that restarts may have lost them."""
 
-    def __init__(self, link: Link, topics: Topics, rollout: Rollout, health: Health, inbox: Inbox) -> None:
-        self._link = link
+    def __init__(self, topics: Topics, rollout: Rollout, health: Health, inbox: Inbox) -> None:
         self._topics = topics
         self._rollout = rollout
         self._health = health
@@ -102,10 +86,10 @@ class Retained:
         self._sent: dict[str, object] = {}  # what this connection's messages were made from
         self._status_s = 0.0
 
-    def announce(self) -> None:
+    def announce(self, connection: Connection | None) -> None:
         """All but the status. `online` comes last, so whoever sees it finds the config there."""
-        if not self._connected():
-            return
+        if connection is not self._connection:
+            self._connection, self._sent = connection, {}
         reported, discovery = self._rollout.reported, self._rollout.config.homeassistant.discovery
         if self._inbox.births:
             self._inbox.births.clear()
@@ -117,19 +101,13 @@ class Retained:
 
     def publish_status(self) -> None:
         """On a change, and otherwise at intervals."""
-        if self._link.connection is None or self._link.connection is not self._connection:
-            return
+        self._health.measure_fps()
         if time.monotonic() - self._status_s >= self._rollout.config.mqtt.status_interval_s:
             self._sent.pop("status", None)
-        self._send("status", self._health.summary(), self._status)
-
-    def _connected(self) -> bool:
-        if (connection := self._link.connection) is not self._connection:
-            self._connection, self._sent = connection, {}
-        return connection is not None
+        self._send("status", self._health.outline(), self._status)
 
     def _send(self, what: str, state: object, message: Callable[[], Message]) -> None:
-        if self._sent.get(what) != state and self._link.publish(message()):
+        if self._connection and self._sent.get(what) != state and self._connection.publish(message()):
             self._sent[what] = state
 
     def _status(self) -> Message:

@@ -170,7 +170,7 @@ class _Blank:
         self.state = "ended"
 
 
-class _Puppet(Node):
+class _ScriptedNode(Node):
     """A node that can be told to have decided on a walk."""
 
     def __init__(self, config, source):
@@ -198,7 +198,7 @@ def _serve(configs):
         with Gallery(path) as gallery, gallery.database.writing():
             pass
     nodes = [
-        _Puppet(load_config(each, [LEAN, f"gallery.path={path}"]), _Blank())
+        _ScriptedNode(load_config(each, [LEAN, f"gallery.path={path}"]), _Blank())
         for each, path in zip(configs, galleries, strict=True)
     ]
     for node in nodes:

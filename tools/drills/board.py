@@ -17,7 +17,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from drills import nursery
+from drills import forkserver
 from local_broker import PATIENCE_S, Mosquitto
 from local_operator import Operator
 
@@ -56,9 +56,9 @@ def enrol(path, name, samples=None, **label):
 
 
 @cache
-def _nursery():
+def _forkserver():
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    program = "import socket; from drills import nursery; nursery.serve(socket.socket(fileno=0))"
+    program = "import socket; from drills import forkserver; forkserver.serve(socket.socket(fileno=0))"
     with theirs:
         environment = os.environ | {"PYTHONPATH": SEARCH_PATH, "OPENBLAS_NUM_THREADS": "1"}
         parent = subprocess.Popen([sys.executable, "-c", program], stdin=theirs, env=environment)
@@ -67,12 +67,12 @@ def _nursery():
 
 
 def _order(order, *descriptors):
-    socket.send_fds(_nursery(), [pickle.dumps(order)], descriptors)
-    return pickle.loads(_nursery().recv(1024))
+    socket.send_fds(_forkserver(), [pickle.dumps(order)], descriptors)
+    return pickle.loads(_forkserver().recv(1024))
 
 
 class Process:
-    """A child of the nursery. `output` has both of its streams."""
+    """A child of the forkserver. `output` has both of its streams."""
 
     def __init__(self, function, *args, file_limit=UNLIMITED):
         self._channel, theirs = Pipe()
@@ -91,7 +91,7 @@ class Process:
 
     def walk(self, times=1):
         """The ids of the events."""
-        return self.call(nursery.walk, sighting(), times)
+        return self.call(forkserver.walk, sighting(), times)
 
     def signal(self, number):
         if self._status is None:  # until it has been waited for, the id cannot pass to another process
@@ -118,14 +118,19 @@ class Process:
 class Board:
     """One node. `node` is its latest daemon, and `operator` hears it."""
 
-    def __init__(self, yard, name, *settings):
-        self._yard, self.name = yard, name
-        self.path = yard.folder / name / "gallery.db"
+    def __init__(self, testbed, name, *settings):
+        self._testbed, self.name = testbed, name
+        self.path = testbed.folder / name / "gallery.db"
         self.path.parent.mkdir(exist_ok=True)
         self.file_limit = UNLIMITED
         self.settings = [
-            *(f"node.id={name}", f"gallery.path={self.path}", f"mqtt.broker={yard.broker.url}"),
-            *(f"camera.source={yard.scene}", "camera.loop=true", "vision.refiner=none", "fleet.trial_s=0.1"),
+            *(f"node.id={name}", f"gallery.path={self.path}", f"mqtt.broker={testbed.broker.url}"),
+            *(
+                f"camera.source={testbed.scene}",
+                "camera.loop=true",
+                "vision.refiner=none",
+                "fleet.trial_s=0.1",
+            ),
             *("alerts.camera=false", *settings),
         ]
         self.node = self.operator = None
@@ -136,11 +141,11 @@ class Board:
 
     def spawn(self, function, *args):
         child = Process(function, *args, file_limit=self.file_limit)
-        self._yard.children.append(child)
+        self._testbed.children.append(child)
         return child
 
     def command(self, *words):
-        return self.spawn(nursery.command, *(f"--set={each}" for each in self.settings), *words)
+        return self.spawn(forkserver.command, *(f"--set={each}" for each in self.settings), *words)
 
     def run(self, *words, status=0):
         """What a command prints."""
@@ -155,7 +160,7 @@ class Board:
     def listen(self):
         if self.operator is None:
             topics = [f"edgegait/node/{self.name}/#"]
-            client = self._yard.enter_context(Client(MqttSettings(self._yard.broker.url), topics))
+            client = self._testbed.enter_context(Client(MqttSettings(self._testbed.broker.url), topics))
             self.operator = Operator(client, self.name)
         return self
 
@@ -186,7 +191,7 @@ class Board:
         return b"".join(_bytes_of(file) for file in sorted(self.path.parent.iterdir()))
 
 
-class Yard(ExitStack):
+class Testbed(ExitStack):
     """A broker, and boards whose processes all end with the block."""
 
     def __init__(self, folder, *broker_lines):

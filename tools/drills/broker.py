@@ -11,8 +11,8 @@ from contextlib import closing, contextmanager, suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
-from drills import nursery
-from drills.board import KEY, WALKS, Yard, enrol
+from drills import forkserver
+from drills.board import KEY, WALKS, Testbed, enrol
 from local_broker import eventually
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
@@ -30,14 +30,14 @@ QUIET_BYTES = 5_000_000
 class Subscriber:
     """Has a persistent session, so the broker keeps for it what comes while it is away."""
 
-    def __init__(self, yard):
+    def __init__(self, testbed):
         self.events = []
         subscribed = threading.Event()
         self._client = client = Client(CallbackAPIVersion.VERSION2, "subscriber", clean_session=False)
         client.on_message = lambda _client, _data, message: self.events.append(json.loads(message.payload))
         client.on_subscribe = lambda *_: subscribed.set()
         client.reconnect_delay_set(0.1, 0.2)
-        client.connect("127.0.0.1", yard.broker.port)
+        client.connect("127.0.0.1", testbed.broker.port)
         client.subscribe("edgegait/node/+/event", 1)
         client.loop_start()
         eventually(subscribed.is_set)
@@ -85,10 +85,10 @@ class Throttle:
 @contextmanager
 def _watched(folder, *settings):
     """A board with one person, under a broker that persists as `fleet init` sets it up to."""
-    with Yard(folder, "persistence true", f"persistence_location {folder}/") as yard:
-        board = yard.board("gate", *settings)
+    with Testbed(folder, "persistence true", f"persistence_location {folder}/") as testbed:
+        board = testbed.board("gate", *settings)
         enrol(board.path, "Ada")
-        yield yard, board, yard.enter_context(closing(Subscriber(yard)))
+        yield testbed, board, testbed.enter_context(closing(Subscriber(testbed)))
 
 
 def _stored(board):
@@ -105,16 +105,16 @@ def _walk_until_stored(board, walks):
 
 def broker_down_for_a_day(folder, seed, quick):
     walks = 150 if quick else 5000
-    with _watched(folder) as (yard, board, subscriber):
+    with _watched(folder) as (testbed, board, subscriber):
         board.start()
         ids = board.node.walk()
         subscriber.expect(ids)
-        yard.shut_down_broker()
+        testbed.shut_down_broker()
         ids += _walk_until_stored(board, before := random.Random(seed).randrange(1, walks))
         board.node.kill()
         board.start()
         ids += _walk_until_stored(board, walks - before)
-        yard.start_broker()
+        testbed.start_broker()
         ids += board.node.walk()
         repeats = subscriber.expect(ids)
         assert {each["person"] for each in subscriber.events} == {"Ada"}
@@ -126,14 +126,14 @@ def broker_down_for_a_day(folder, seed, quick):
 
 def broker_restarted(folder, seed, quick):
     restarts, chance, ids = 3 if quick else 50, random.Random(seed), []
-    with _watched(folder) as (yard, board, subscriber):
+    with _watched(folder) as (testbed, board, subscriber):
         board.start()
         for _ in range(restarts):
             ids += board.node.walk(chance.randrange(1, 40))
             time.sleep(chance.random() * 0.01)
-            yard.shut_down_broker()
+            testbed.shut_down_broker()
             ids += board.node.walk(chance.randrange(1, 40))
-            yard.start_broker()
+            testbed.start_broker()
             if chance.random() < 0.7:  # otherwise the next restart meets a node that is still catching up
                 subscriber.expect(ids)
         repeats = subscriber.expect(ids)
@@ -142,15 +142,15 @@ def broker_restarted(folder, seed, quick):
 
 def broker_slow(folder, seed, quick):
     walks, rate, hang_s = (80, 100_000, 0) if quick else (500, 10_000, 15)
-    with _watched(folder, "mqtt.keepalive_s=5") as (yard, board, subscriber):
-        throttle = yard.enter_context(closing(Throttle(yard.broker.port, rate)))
+    with _watched(folder, "mqtt.keepalive_s=5") as (testbed, board, subscriber):
+        throttle = testbed.enter_context(closing(Throttle(testbed.broker.port, rate)))
         board.settings.append(f"mqtt.broker={throttle.url}")
         ids = board.boot().node.walk(walks)
         time.sleep(random.Random(seed).random() * 0.2)
-        yard.broker.signal(signal.SIGSTOP)
+        testbed.broker.signal(signal.SIGSTOP)
         ids += _walk_until_stored(board, walks)
         time.sleep(hang_s)
-        yard.broker.signal(signal.SIGCONT)
+        testbed.broker.signal(signal.SIGCONT)
         repeats = subscriber.expect(ids, patience_s=300)
     return (
         f"All {len(ids):,} events arrived in order at {rate // 1000} kB/s, and across a hang of over "
@@ -161,11 +161,11 @@ def broker_slow(folder, seed, quick):
 def outbox_full(folder, seed, quick):
     limit = 20 if quick else 1000
     excess = random.Random(seed).randrange(limit // 2, limit)
-    with _watched(folder, f"gallery.outbox_limit={limit}") as (yard, board, subscriber):
-        yard.shut_down_broker()
+    with _watched(folder, f"gallery.outbox_limit={limit}") as (testbed, board, subscriber):
+        testbed.shut_down_broker()
         board.start()
         ids = _walk_until_stored(board, limit + excess)
-        yard.start_broker()
+        testbed.start_broker()
         subscriber.expect(ids[excess:])
         board.listen().status(dropped=excess, outbox=0)
         assert board.node.output.count("the oldest are being dropped") == 1
@@ -178,12 +178,12 @@ def outbox_full(folder, seed, quick):
 def clock_jumps(folder, seed, quick):
     jumps, chance = 4 if quick else 100, random.Random(seed)
     rules = 'alerts.rules=[{name = "each"}, {name = "hourly", cooldown_s = 3600}]'
-    with Yard(folder) as yard:
-        board, answer = yard.board("gate", rules), folder / "synchronized"
+    with Testbed(folder) as testbed:
+        board, answer = testbed.board("gate", rules), folder / "synchronized"
         enrol(board.path, "Ada", expires=datetime.fromtimestamp(time.time() + DAY_S, timezone.utc))
         answer.touch()
         node, operator = board.boot().node, board.operator
-        node.call(nursery.hurry, 10_000)  # so that it looks for someone to erase all the time
+        node.call(forkserver.hurry, 10_000)  # so that it looks for someone to erase all the time
 
         def heard(leaf, id_):
             message = operator.next(leaf)
@@ -198,7 +198,7 @@ def clock_jumps(folder, seed, quick):
         assert heard("alert", first["id"])["rules"] == ["each", "hourly"]
         for number in range(jumps):
             offset_s = chance.uniform(0.1, 50) * YEAR_S * (-1) ** number
-            node.call(nursery.set_clock, offset_s, answer)
+            node.call(forkserver.set_clock, offset_s, answer)
             event = walk_until("unknown" if offset_s > 0 else "match")
             shown_s = datetime.fromisoformat(event["time"].replace("Z", "+00:00")).timestamp()
             assert abs(shown_s - offset_s - time.time()) < 60 and not event["clock_set"]
@@ -208,15 +208,15 @@ def clock_jumps(folder, seed, quick):
             time.sleep(0.1)
             assert board.people() == {"Ada": WALKS}, "a wrong clock erased someone"
 
-        yard.broker.signal(signal.SIGSTOP)
+        testbed.broker.signal(signal.SIGSTOP)
         waiting = []
         for offset_s in (-DAY_S, -YEAR_S, 0):
-            node.call(nursery.set_clock, offset_s, answer)
+            node.call(forkserver.set_clock, offset_s, answer)
             waiting += _walk_until_stored(board, 1)
-        yard.broker.signal(signal.SIGCONT)
+        testbed.broker.signal(signal.SIGCONT)
         assert [heard("event", id_)["clock_set"] for id_ in waiting] == [False, False, True]
 
-        node.call(nursery.set_clock, YEAR_S, answer)
+        node.call(forkserver.set_clock, YEAR_S, answer)
         os.utime(answer, (time.time() + YEAR_S,) * 2)
         eventually(lambda: board.people() == {})
     return (
@@ -236,15 +236,15 @@ def _written(process):
 def quiet_day(folder, seed, quick):
     walks, day_s = (10, 1) if quick else (QUIET_WALKS, 60)
     totals = []
-    with Yard(folder) as yard:
-        board = yard.board("gate", KEY)
+    with Testbed(folder) as testbed:
+        board = testbed.board("gate", KEY)
         enrol(board.path, "Ada")
         board.boot().status(sharing="synced")
         node = board.node
-        node.call(nursery.hurry, DAY_S / day_s)
+        node.call(forkserver.hurry, DAY_S / day_s)
         for present in (True, False):
             if not present:
-                yard.broker.stop()
+                testbed.broker.stop()
             before = _written(node)
             time.sleep(day_s)
             idle = _written(node) - before

@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from contextlib import closing
 
-from drills.board import KEY, SEARCH_PATH, UNLIMITED, WALKS, Yard, enrol
+from drills.board import KEY, SEARCH_PATH, UNLIMITED, WALKS, Testbed, enrol
 from local_broker import eventually
 
 from edgegait import native
@@ -69,8 +69,8 @@ class MountedCard:
 
 
 def _failing_card(folder, kind, read_only):
-    with Yard(folder) as yard:
-        board, peer = yard.board("gate", KEY), yard.board("peer", KEY)
+    with Testbed(folder) as testbed:
+        board, peer = testbed.board("gate", KEY), testbed.board("peer", KEY)
         card = kind(board)
         enrol(board.path, "Lovelace")
         board.boot(), peer.boot()
@@ -159,8 +159,8 @@ def _wipe_table(path, table):
 def gallery_damaged_in_a_fleet(folder, seed, quick):
     people, chance = 3 if quick else 100, random.Random(seed)
     everyone = {f"Walker-{number}.": WALKS for number in range(people)}
-    with Yard(folder) as yard:
-        board, peer = (yard.board(name, KEY, f"fleet.node_key={NODE_KEY}") for name in ("gate", "peer"))
+    with Testbed(folder) as testbed:
+        board, peer = (testbed.board(name, KEY, f"fleet.node_key={NODE_KEY}") for name in ("gate", "peer"))
         for name in ["Gone-before.", *everyone]:
             enrol(peer.path, name)
         keys = {
@@ -205,8 +205,8 @@ def gallery_damaged_in_a_fleet(folder, seed, quick):
 
 
 def gallery_damaged_alone(folder, seed, quick):
-    with Yard(folder) as yard:
-        board = yard.board("gate")
+    with Testbed(folder) as testbed:
+        board = testbed.board("gate")
         for name in ("Lovelace", "Babbage", "Hopper"):
             enrol(board.path, name)
         board.run("forget", "Hopper")
@@ -292,8 +292,8 @@ def gallery_damaged_at_random(folder, seed, quick):
 
 
 def file_not_ours(folder, seed, quick):
-    with Yard(folder) as yard:
-        board = yard.board("gate")
+    with Testbed(folder) as testbed:
+        board = testbed.board("gate")
         enrol(board.path, "Ada")
         with closing(sqlite3.connect(board.path)) as db:
             db.execute(f"PRAGMA user_version = {schema.VERSION + 1}")
@@ -338,8 +338,16 @@ def kernel_cache_damaged(folder, seed, quick):
     library, at = folder / good.name, chance.randrange(good.stat().st_size)
     library.write_bytes(good.read_bytes())
     _overwrite(library, at, bytes([good.read_bytes()[at] ^ 1]))
-    with Yard(folder) as yard:
-        words = [sys.executable, "-m", "edgegait", "--set=vision.refiner=none", "run", "--source", yard.scene]
+    with Testbed(folder) as testbed:
+        words = [
+            sys.executable,
+            "-m",
+            "edgegait",
+            "--set=vision.refiner=none",
+            "run",
+            "--source",
+            testbed.scene,
+        ]
         began_s = time.monotonic()
         done = subprocess.run(
             [*words, "--db", folder / "gallery.db"],
@@ -357,8 +365,8 @@ def kernel_cache_damaged(folder, seed, quick):
 
 def gallery_in_use(folder, seed, quick):
     rounds, chance = 3 if quick else 100, random.Random(seed)
-    with Yard(folder) as yard:
-        board = yard.board("gate").boot()
+    with Testbed(folder) as testbed:
+        board = testbed.board("gate").boot()
         alias = folder / "alias.db"
         alias.symlink_to(board.path)
         for path in (board.path, alias):

@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from itertools import count, cycle, islice
 
-from drills.board import KEY, WALKS, Yard, enrol, sample
+from drills.board import KEY, WALKS, Testbed, enrol, sample
 from local_broker import eventually
 
 from edgegait.gallery import recovery, replica
@@ -22,13 +22,13 @@ FIRST_SPAN_S = 0.03
 TOO_LATE, TOO_EARLY = 0.9**3, 1 / 0.9
 
 
-class Ordeal:
+class KillTest:
     """Each step begins a change, has `_kill` cut the board off, and says whether the change was answered."""
 
-    def __init__(self, yard, seed):
+    def __init__(self, testbed, seed):
         self._chance, self._numbers = random.Random(seed), count(1)
-        self._victim, self._peer = yard.board("victim", KEY).boot(), yard.board("peer", KEY).boot()
-        self._photo = yard.folder / "photo" / "gallery.db"
+        self._victim, self._peer = testbed.board("victim", KEY).boot(), testbed.board("peer", KEY).boot()
+        self._photo = testbed.folder / "photo" / "gallery.db"
         self._walks = Counter()  # what every gallery must come to hold
         self._erased = set()
         self._version = 0  # of the config, the latest that was reported as applied
@@ -174,18 +174,18 @@ def _traces(names, content):
 
 def killed_in_mid_change(folder, seed, quick):
     kills = 14 if quick else 1000
-    with Yard(folder) as yard:
-        ordeal = Ordeal(yard, seed)
+    with Testbed(folder) as testbed:
+        test = KillTest(testbed, seed)
         steps = [
-            *(ordeal.enrol_by_request, ordeal.forget_by_request, ordeal.enrol_by_another_process),
-            *(ordeal.forget_by_command, ordeal.take_in_an_enrolment, ordeal.take_in_an_erasure),
-            ordeal.take_a_config,
+            *(test.enrol_by_request, test.forget_by_request, test.enrol_by_another_process),
+            *(test.forget_by_command, test.take_in_an_enrolment, test.take_in_an_erasure),
+            test.take_a_config,
         ]
         for step in islice(cycle(steps), kills):
-            ordeal.go_through(step)
-        ordeal.settle()
-    unanswered, journals = ordeal.tally["unanswered"], ordeal.tally["journal"]
-    assert quick or (unanswered > kills / 2 and journals > kills / 20), f"the kills missed: {ordeal.tally}"
+            test.go_through(step)
+        test.settle()
+    unanswered, journals = test.tally["unanswered"], test.tally["journal"]
+    assert quick or (unanswered > kills / 2 and journals > kills / 20), f"the kills missed: {test.tally}"
     return (
         f"{kills:,} kills in enrolment, erasure, sharing and config push; {unanswered} came before the "
         f"change was done, and {journals} inside a write. Nothing answered was lost, and nobody was "

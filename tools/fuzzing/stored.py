@@ -143,7 +143,7 @@ def fleet_secrets(data, folder):
     list(credentials._broker_files(folder))
 
 
-def _estate():
+def _fleet_json():
     credentials = Credentials.create("new", MqttSettings("mqtts://localhost"), "homeassistant")
     credentials.add(["gate"])
     return [msgspec.json.encode(credentials)]
@@ -163,5 +163,5 @@ TARGETS = {
     ),
     "parameters": Target(parameters, _parameter_samples),
     "archive": Target(archive, _archive_end),
-    "secrets": Target(fleet_secrets, _estate, msgspec.json),
+    "secrets": Target(fleet_secrets, _fleet_json, msgspec.json),
 }

@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 import msgspec
 
-from edgegait.capture import address
 from edgegait.capture.gstreamer import own_pipeline
 from edgegait.cli import options
 from edgegait.clock import Moment
+from edgegait.config import address
 from edgegait.config.load import Config, from_tables, load_config
 from edgegait.config.pushed import reportable
 from edgegait.device import card

@@ -1,0 +1,71 @@
+"""The pipeline by itself, on rendered silhouettes and a time that the test gives."""
+
+from functools import cache
+
+from walking import crossing
+
+from edgegait.clock import Moment
+from edgegait.config.load import load_config
+from edgegait.gait.finder import WalkFinder
+from edgegait.gallery.index import Snapshot
+from edgegait.match import load_recogniser
+from edgegait.pipeline.pipeline import MAX_WAIT_S, Pipeline
+
+CONFIG = load_config(None, ['alerts.rules=[{name = "any", when = ["match", "unknown"]}]'])
+
+
+def at(uptime_s):
+    return Moment(0.0, "boot", uptime_s)
+
+
+@cache
+def frames(seed, take=0):
+    return list(crossing(seed, take=take).masks())
+
+
+@cache
+def snapshot():
+    recogniser = load_recogniser(CONFIG.match)
+    seen = (each for take in (1, 2) for each in Pipeline(CONFIG, masks=True).scan(frames(1, take)))
+    index = recogniser.index(("a", recogniser.template(each.walk)) for each in seen if each.ended)
+    return Snapshot(recogniser, index, {"a": "Ada"}, {})
+
+
+def fed(pipeline, some, now_s=0.0):
+    return [event for frame in some for event in pipeline.feed(frame, snapshot(), at(now_s)).events]
+
+
+def test_replayed_sightings_give_the_events_of_their_frames():
+    def essence(events):
+        return [(e.person, e.score, e.first_frame, e.last_frame, e.direction, e.rules) for e in events]
+
+    whole, halves = Pipeline(CONFIG, masks=True), Pipeline(CONFIG, masks=True)
+    events = fed(whole, frames(1)) + whole.finish(snapshot(), at(0)).events
+    assert [event.person for event in events] == ["a"]
+    assert essence(halves.decide(list(halves.scan(frames(1))), snapshot(), at(0)).events) == essence(events)
+
+
+def test_during_an_enrolment_only_a_match_alerts():
+    pipeline, alerted = Pipeline(CONFIG, masks=True), {}
+    for pipeline.enrolling in (True, False):
+        sightings = [each for seed in (1, 2) for each in pipeline.scan(frames(seed))]
+        output = pipeline.decide(sightings, snapshot(), at(0))
+        assert [event.result for event in output.events] == ["match", "unknown"]
+        alerted[pipeline.enrolling] = [alert.result for alert in output.alerts]
+    assert alerted == {True: ["match"], False: ["match", "unknown"]}
+
+
+def test_new_settings_wait_for_the_view_to_empty_but_not_for_ever():
+    pipeline, half = Pipeline(CONFIG, masks=True), len(frames(2)) * 2 // 3
+    assert fed(pipeline, frames(2)[:half]) == []
+    pipeline.configure(CONFIG, WalkFinder(CONFIG.vision, CONFIG.gait, masks=True), at(0))
+    assert fed(pipeline, frames(2)[half : half + 1], MAX_WAIT_S) == [] and pipeline.waiting
+    (event,) = pipeline.idle(snapshot(), at(MAX_WAIT_S + 1), lost=False).events
+    assert event.result == "unknown" and not pipeline.waiting
+
+
+def test_each_spell_of_a_lost_camera_alerts_once_and_after_the_cooldown():
+    pipeline, cooldown_s = Pipeline(CONFIG, masks=True), CONFIG.alerts.camera_cooldown_s
+    steps = [(0, True), (1, True), (2, False), (3, True), (cooldown_s, True), (3 * cooldown_s, True)]
+    alerted = [now_s for now_s, lost in steps if pipeline.idle(snapshot(), at(now_s), lost=lost).alerts]
+    assert alerted == [0, cooldown_s]
