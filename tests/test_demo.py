@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -30,6 +31,9 @@ def test_it_names_three_people_and_not_the_stranger_and_leaves_nothing(demo, tmp
     assert demo.returncode == 0, out + err
     assert re.findall(r"^  (.+?) +match +\1 ", out, re.MULTILINE) == list(script.PEOPLE)
     assert re.search("A stranger +unknown", out)
+    readme = (Path(__file__).parent.parent / "README.md").read_text(encoding="utf-8")
+    (shown,) = re.findall(r"^```text\n(.*?)^```", readme, re.MULTILINE | re.DOTALL)
+    assert re.sub(r"\d", "0", shown) in re.sub(r"\d", "0", out)  # scores vary with the parameters
     assert [line for line in err.splitlines() if "kernels" not in line] == []
     assert list(tmp_path.iterdir()) == []
 

@@ -77,9 +77,7 @@ def test_a_node_on_this_machine(shell, mosquitto, eventually):
     eventually(lambda: "gate/config" in heard(), ENROLMENT_S)
     shell.run(enrol)
     shell.run(push)
-    eventually(
-        lambda: re.search(r'gate/config .*"applied".*"all":1.*"threshold":0\.9\b', heard()), ENROLMENT_S
-    )
+    eventually(lambda: re.search(r'gate/config .*"applied".*"all":1.*"name":"anyone"', heard()), ENROLMENT_S)
     eventually(lambda: re.search(r'gate/alert .*"person":"Ada Lovelace"', heard()), ENROLMENT_S)
 
 
@@ -103,6 +101,6 @@ def test_a_fleet_of_boards(shell, stopped_mosquitto, eventually):
     eventually(lambda: re.search("gate.*online.*streaming", shell.run(status)), ENROLMENT_S)
     assert "Ada Lovelace" in shell.run(enrol)
     shell.run(write)
-    assert "match.threshold" in shell.run(push)
+    assert "alerts.rules" in shell.run(push)
     seen = shell.start(watch)
     eventually(lambda: re.search("gate +match +Ada Lovelace", seen()), ENROLMENT_S)

@@ -34,7 +34,7 @@ def name_of(number):
 
 
 class Inputs:
-    """Each size comes as a pair: the usual one, and ten times that."""
+    """Each size comes as a pair: the usual one, and ten times that. `videos` are real ones, by name."""
 
     def __init__(self, folder, videos, quick):
         self.videos, self.quick = videos, quick

@@ -31,7 +31,7 @@ despeckle_filter EedDl
 def run(inputs):
     assert find_program("motion"), "this part needs the `motion` daemon: apt install motion"
     seconds = 5 if inputs.quick else 20
-    films = [(video.stem, video, SMALL) for video in inputs.videos]
+    films = [(name, video, SMALL) for name, video in list(inputs.videos.items())[:1]]
     films += [("Nobody, rendered", inputs.nobody(), SMALL), ("A rendered walker", inputs.walk(), SMALL)]
     if not inputs.quick:
         films.append(("A rendered walker", inputs.walk(FULL_HD), FULL_HD))

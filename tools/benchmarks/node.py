@@ -2,44 +2,101 @@
 
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.inputs import SMALL, name_of
 from benchmarks.rig import Rig, listed, until
-from benchmarks.timing import peak_mib
+from benchmarks.timing import AnonymousPeak, Headline, peak_mib
 
+from edgegait.config.stages import CameraSettings
 from edgegait.mqtt.requests import Forget
 
-HEADINGS = "Node", "People", "Start", "Peak memory", "Added by the people", "Target"
+HEADINGS = "Node", "People", "Start", "Resident", "Anonymous", "Added by the people", "Target"
 LEAN = "vision.refiner=none"
-# With 100 people. TLS and sharing are allowed 9 MiB.
-TARGETS = {
-    (False, True): "75 MiB",
-    (False, False): "103 MiB",
-    (True, True): "84 MiB",
-    (True, False): "112 MiB",
+# Resident and anonymous MiB with 100 people, by sharing and by the lack of a refiner.
+BUDGETS = {
+    (False, True): (75, None),
+    (False, False): (103, None),
+    (True, True): (84, None),
+    (True, False): (112, 40),
 }
-LARGE_TARGET = "2 s, and 16 MiB added"
+LARGE_START_S, LARGE_ADDED_MIB = 2, 16
+
+
+class Run(NamedTuple):
+    """One node's figures. Memory is in MiB."""
+
+    filled: bool  # by the fleet, from an empty gallery
+    start_s: float
+    resident: float
+    resident_after_start: float
+    anonymous: float
 
 
 def run(inputs):
-    video = inputs.footage(inputs.videos[0], SMALL, 12) if inputs.videos else inputs.walk()
+    video = _video(inputs, SMALL)
     usual, large = inputs.people
-    for (sharing, lean), target in TARGETS.items():
+    shared = {}
+    for (sharing, lean), budgets in BUDGETS.items():
         name = ("TLS and sharing" if sharing else "Alone") + (", no refiner" if lean else "")
         for people in (usual,) if lean else (0, usual, large):
-            for how, start_s, mib, later_mib in _measure(
-                inputs, video, people, sharing, [LEAN] if lean else []
-            ):
-                if not people:
-                    empty_mib, empty_later_mib = mib, later_mib
-                # An empty node peaks as it starts, which would hide much of what the people add later.
-                added = (
-                    ""
-                    if lean or not people
-                    else f"{max(mib - empty_mib, later_mib - empty_later_mib):.1f} MiB"
+            runs = list(_measure(inputs, video, people, sharing, [LEAN] if lean else []))
+            if not people:
+                empty = runs[0]
+            if sharing and not lean:
+                shared[people] = _worst(runs)
+            for each in runs:
+                added = _added(each, empty) if people and not lean else None
+                yield (
+                    name + (", filled by the fleet" if each.filled else ""),
+                    *_cells(people, each, added),
+                    _budget(each, *budgets) if people == usual else _growth(each, added) if people else "",
                 )
-                goal = {usual: target, large: LARGE_TARGET}.get(people, "")
-                yield name + how, f"{people:,}", f"{start_s:.2f} s", f"{mib:.1f} MiB", added, goal
+    size = CameraSettings().width, CameraSettings().height
+    camera = _worst(_measure(inputs, _video(inputs, size), usual, True, []))
+    yield "TLS and sharing, {}x{}, the greater of both".format(*size), *_cells(usual, camera, None), ""
+    yield Headline(
+        "A node's peak memory",
+        f"{shared[usual].resident:.0f} MiB resident and {shared[usual].anonymous:.0f} anonymous, with TLS, "
+        f"{usual:,} shared people and 320x240 H.264 to decode; "
+        f"{camera.resident:.0f} and {camera.anonymous:.0f} at {size[0]}x{size[1]}. "
+        f"With {large:,} people, {shared[large].resident:.0f} and "
+        f"{shared[large].anonymous:.0f}, and a start in {shared[large].start_s:.1f} s",
+    )
+
+
+def _video(inputs, size):
+    return (
+        inputs.footage(next(iter(inputs.videos.values())), size, 12) if inputs.videos else inputs.walk(size)
+    )
+
+
+def _worst(runs):
+    return Run(*map(max, zip(*runs, strict=True)))
+
+
+def _cells(people, run, added):
+    memory = ("" if mib is None else f"{mib:.1f} MiB" for mib in (run.resident, run.anonymous, added))
+    return f"{people:,}", f"{run.start_s:.2f} s", *memory
+
+
+def _added(run, empty):
+    """An empty node peaks as it starts, which would hide much of what the people add later."""
+    return max(run.resident - empty.resident, run.resident_after_start - empty.resident_after_start)
+
+
+def _budget(run, resident, anonymous):
+    text = _target(f"{resident} MiB", run.resident <= resident)
+    return text + (f", {_target(f'{anonymous} anonymous', run.anonymous <= anonymous)}" if anonymous else "")
+
+
+def _growth(run, added):
+    start = _target(f"{LARGE_START_S} s", run.start_s <= LARGE_START_S)
+    return f"{start}, {_target(f'{LARGE_ADDED_MIB} MiB added', added <= LARGE_ADDED_MIB)}"
+
+
+def _target(text, met):
+    return text if met else f"{text} (missed)"
 
 
 def _measure(inputs, video, people, sharing, settings):
@@ -49,20 +106,16 @@ def _measure(inputs, video, people, sharing, settings):
         for name in ["gate", "hall"] if sharing and people else ["gate"]:
             began_s = time.monotonic()
             node = rig.run(name, video, *settings)
-            start_s = until(fleet, [name], lambda view: view.status.camera == "streaming", began_s)
-            start_mib = peak_mib(node.pid)
-            Path(f"/proc/{node.pid}/clear_refs").write_text("5")  # the peak starts again
-            until(fleet, [name], lambda view, people=people: view.status.people == people)
-            until(fleet, [name], lambda _, people=people: not sharing or listed(fleet) == people)
-            if people:  # a change builds the next index while the last one serves
-                fleet.result(name, Forget(name_of(people - 1)), dict)
-                people -= 1
-            time.sleep(3 if inputs.quick else 12)
-            later_mib = peak_mib(node.pid)
-            yield (
-                ", filled by the fleet" if name == "hall" else "",
-                start_s,
-                max(start_mib, later_mib),
-                later_mib,
-            )
+            with AnonymousPeak(node.pid) as anonymous:
+                start_s = until(fleet, [name], lambda view: view.status.camera == "streaming", began_s)
+                start_mib = peak_mib(node.pid)
+                Path(f"/proc/{node.pid}/clear_refs").write_text("5")  # the peak starts again
+                until(fleet, [name], lambda view, people=people: view.status.people == people)
+                until(fleet, [name], lambda _, people=people: not sharing or listed(fleet) == people)
+                if people:  # a change builds the next index while the last one serves
+                    fleet.result(name, Forget(name_of(people - 1)), dict)
+                    people -= 1
+                time.sleep(3 if inputs.quick else 12)
+                later_mib = peak_mib(node.pid)
+            yield Run(name == "hall", start_s, max(start_mib, later_mib), later_mib, anonymous.mib)
             node.kill()

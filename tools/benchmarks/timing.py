@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+SAMPLE_S = 0.005
 KERNEL = np.ones((3, 3), np.uint8)
 EDGEGAIT = sys.executable, "-m", "edgegait"
 SIZES = ("", "Usual size", "Ten times that", "Time grows", "Memory grows")
@@ -20,6 +22,13 @@ _, status, used = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ)
 print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
 sys.exit(status != 0)
 """
+
+
+class Headline(NamedTuple):
+    """A row of the README's figures, which a part yields after its own rows."""
+
+    label: str
+    text: str
 
 
 class Cost(NamedTuple):
@@ -52,15 +61,41 @@ def least_seconds(*jobs, rounds=5):
     times = np.empty((rounds, len(jobs)))
     for turn in times:
         for number, job in enumerate(jobs):
-            began = time.thread_time()
+            began = time.process_time()
             job()
-            turn[number] = time.thread_time() - began
+            turn[number] = time.process_time() - began
     return times.min(0)
 
 
 def peak_mib(pid):
     """The most that a process has had resident."""
     return int(status_of(Path(f"/proc/{pid}"))["VmHWM"].split()[0]) / 1024
+
+
+class AnonymousPeak(threading.Thread):
+    """A context manager. `mib` is the most memory that a process has held which no file backs.
+
+    The kernel keeps no peak of it, so it is sampled. A shared anonymous mapping counts as `RssShmem`.
+    """
+
+    def __init__(self, pid):
+        super().__init__()
+        self.mib, self._task, self._done = 0.0, Path(f"/proc/{pid}"), threading.Event()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self._done.set()
+        self.join()
+
+    def run(self):
+        while not self._done.wait(SAMPLE_S):
+            status = status_of(self._task)
+            self.mib = max(
+                self.mib, sum(int(status[key].split()[0]) for key in ("RssAnon", "RssShmem")) / 1024
+            )
 
 
 def status_of(task):

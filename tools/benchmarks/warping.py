@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from benchmarks.timing import least_seconds
+from benchmarks.timing import Headline, least_seconds
 from dtaidistance import dtw_ndim
 
 from edgegait.evaluate.rendered import rendered_examples
@@ -33,7 +33,8 @@ def run(inputs):
         lambda: dtw.distances(padded[0], padded[1:], BAND), lambda: peer(doubles, 1, BAND)
     )
     measured = f"{theirs / ours:.1f}x ({2000 / ours:,.0f} against {2000 / theirs:,.0f} pairs a second)"
-    yield f"DTW, {FRAMES} frames of {VALUES} values, band {BAND}, no pruning", measured, "8x"
+    yield f"DTW, {FRAMES} frames of {VALUES} values, band {BAND}, no pruning", measured, "16x"
+    dtw_ratio = theirs / ours
 
     count = 1000 if inputs.quick else 10_000
     templates = _population(rng, count + STRANGERS * WALKS_EACH, 4 if inputs.quick else 40)
@@ -60,6 +61,11 @@ def run(inputs):
     yield "The same, once, with the processor's caches cold", f"{theirs / cold:.0f}x", ""
     yield "The same, with the peer told beforehand how far off the fifth best is", f"{told / ours:.0f}x", ""
     yield "The same, with no signatures to prune by", f"{theirs / bare:.0f}x", ""
+    yield Headline(
+        "DTW",
+        f"{dtw_ratio:.0f} times the speed of dtaidistance's C code; "
+        f"{count:,} templates are searched in {1e3 * ours:.1f} ms",
+    )
 
 
 def _population(rng, count, people):
