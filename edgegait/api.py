@@ -24,7 +24,10 @@ from edgegait.pipeline.pipeline import Pipeline
 
 __all__ = ["EdgegaitError", "Engine", "Enrolled", "Event", "Images", "Person", "open_gallery"]
 
-NOBODY_SEEN = "no walker was seen: hold the camera still, and film one person from head to feet as they pass"
+NOBODY_SEEN = (
+    "no walker was seen: hold the camera still, and film one person from head to feet as they pass, "
+    "at 5 frames a second or more"
+)
 
 StrPath = str | os.PathLike[str]
 Recording = StrPath | Images

@@ -22,6 +22,10 @@ class Reason(str, Enum):
     TOO_SHORT = "too_short"
     CUT_OFF = "cut_off"
     SEVERAL_PEOPLE = "several_people"
+    LEGS_HIDDEN = "legs_hidden"
+    TOO_STEEP = "too_steep"
+    TOO_FEW_FRAMES = "too_few_frames"
+    NOT_UPRIGHT = "not_upright"
 
     @property
     def advice(self) -> str:
@@ -35,6 +39,10 @@ _ADVICE = {
     Reason.TOO_SHORT: "the walk is too short: take at least four steps in full view",
     Reason.CUT_OFF: "the walker is cut off by the picture's edge: keep head and feet in view",
     Reason.SEVERAL_PEOPLE: "more than one person is in view: walk alone",
+    Reason.LEGS_HIDDEN: "something hides the walker's legs: move the camera until it sees the feet",
+    Reason.TOO_STEEP: "the camera looks down too steeply: hang it lower, or aim it at a path further off",
+    Reason.TOO_FEW_FRAMES: "frames are too few to follow a step: the camera must give 5 a second or more",
+    Reason.NOT_UPRIGHT: "the walker is upside down or sideways: turn the picture with camera.rotation",
 }
 
 

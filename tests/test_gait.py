@@ -12,11 +12,12 @@ from edgegait import sim
 from edgegait.capture.frame import Frame
 from edgegait.config.stages import GaitSettings, VisionSettings
 from edgegait.events import Reason
-from edgegait.gait.finder import WalkFinder
+from edgegait.gait.finder import WalkFinder, scan
 from edgegait.gait.normalise import MARGIN, to_walk
 from edgegait.gait.walk import COLUMNS, ROWS
 
 CAMERA = sim.Camera()
+ABOVE_WALL = (np.arange(240) < 135)[:, None]
 
 
 def walker(seed, **options):
@@ -142,6 +143,34 @@ def test_each_unusable_walk_says_why():
     assert reasons(altered(frames, lambda image, _: image[:150])) == [Reason.CUT_OFF]
 
 
+@pytest.mark.parametrize("azimuth", [0, 90])
+def test_someone_behind_a_wall_gives_no_walk_at_any_step(azimuth):
+    frames = altered(
+        crossing(azimuth_deg=azimuth, elevation_deg=0).masks(), lambda image, _: image * ABOVE_WALL
+    )
+    assert [each.reason for each in scan(frames, VisionSettings(), GaitSettings(), masks=True)] == [
+        Reason.LEGS_HIDDEN
+    ]
+
+
+@pytest.mark.parametrize(("turns", "azimuth"), [(1, 0), (2, 0), (3, 0), (2, 45), (2, 90)])
+def test_a_picture_that_is_not_upright_gives_no_walk(turns, azimuth):
+    frames = altered(crossing(azimuth_deg=azimuth).masks(), lambda image, _: np.rot90(image, turns).copy())
+    assert reasons(frames) == [Reason.NOT_UPRIGHT]
+
+
+@pytest.mark.parametrize("azimuth", [0, 45])
+def test_a_high_camera_works_and_one_overhead_is_too_steep(azimuth):
+    assert reasons(crossing(azimuth_deg=azimuth, elevation_deg=35, fps=12).masks()) == [None]
+    overhead = crossing(azimuth_deg=azimuth, elevation_deg=72, distance_m=2, fps=12)
+    assert reasons(overhead.masks()) == [Reason.TOO_STEEP]
+
+
+@pytest.mark.parametrize("fps", [2.5, 4])
+def test_too_few_frames_are_named_as_the_cause(fps):
+    assert reasons(crossing(fps=fps).masks()) == [Reason.TOO_FEW_FRAMES]
+
+
 @pytest.mark.parametrize("shape", ["car", "statue"])
 def test_what_slides_is_no_walker(shape):
     picture = list(crossing().masks())[55].image
@@ -224,8 +253,9 @@ def test_a_stick_is_no_third_leg():
     assert reasons(altered(crossing().masks(), stick)) == [None]
 
 
-def test_a_tree_in_gusts_gives_no_event():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", [0, 3, 4])
+def test_a_tree_in_gusts_gives_no_event(seed):
+    rng = np.random.default_rng(seed)
     leaves = cv2.resize(rng.integers(20, 110, (30, 20, 3), np.uint8), (80, 120))
     rows, columns = np.nonzero(cv2.resize(rng.random((12, 8)), (80, 120)) > 0.4)
 

@@ -13,7 +13,7 @@ from node_rig import ADA, BOB, FPS, NAME, FakeCamera, Site, pictures
 from edgegait.capture.frame import Frame
 from edgegait.clock import Moment
 from edgegait.errors import GalleryError
-from edgegait.events import Report
+from edgegait.events import Reason, Report
 from edgegait.gallery.outbox import Outbox
 from edgegait.gallery.store import Gallery
 from edgegait.node.daemon import Node
@@ -48,6 +48,16 @@ def test_a_match_is_an_alert_and_a_stranger_is_only_an_event(site):
         assert (stranger["result"], stranger["person"], stranger["candidates"]) == ("unknown", None, [])
         assert not operator.has("alert")
     assert site.path.stat().st_mtime_ns == written
+
+
+def test_the_status_says_what_is_wrong_with_the_camera(site):
+    with site.online() as (camera, operator):
+        for _ in range(3):
+            camera.show([image[::-1].copy() for image in pictures(ADA)])
+            assert operator.next("event")["reason"] == "not_upright"
+        while (advice := operator.next("status")["advice"]) is None:
+            pass
+        assert advice == Reason.NOT_UPRIGHT.advice
 
 
 def test_an_unknown_has_candidates_if_the_config_asks(site):

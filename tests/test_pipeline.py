@@ -1,14 +1,17 @@
 """The pipeline by itself, on rendered silhouettes and a time that the test gives."""
 
+from dataclasses import replace
 from functools import cache
 
 from walking import crossing
 
 from edgegait.clock import Moment
 from edgegait.config.load import load_config
+from edgegait.events import Reason
 from edgegait.gait.finder import WalkFinder
 from edgegait.gallery.index import Snapshot
 from edgegait.match import load_recogniser
+from edgegait.pipeline.advice import CameraAdvice
 from edgegait.pipeline.pipeline import MAX_WAIT_S, Pipeline
 
 CONFIG = load_config(None, ['alerts.rules=[{name = "any", when = ["match", "unknown"]}]'])
@@ -69,3 +72,21 @@ def test_each_spell_of_a_lost_camera_alerts_once_and_after_the_cooldown():
     steps = [(0, True), (1, True), (2, False), (3, True), (cooldown_s, True), (3 * cooldown_s, True)]
     alerted = [now_s for now_s, lost in steps if pipeline.idle(snapshot(), at(now_s), lost=lost).alerts]
     assert alerted == [0, cooldown_s]
+
+
+def test_advice_stands_while_the_camera_spoils_most_walks():
+    def after(*reasons):
+        for reason in reasons:
+            advice.add_walk(reason)
+        return advice.text
+
+    advice = CameraAdvice()
+    assert after(None, Reason.TOO_STEEP, Reason.LEGS_HIDDEN, *[Reason.NOT_A_WALKER] * 20) is None
+    assert after(Reason.LEGS_HIDDEN) == Reason.LEGS_HIDDEN.advice
+    assert after(None, None) is None
+
+
+def test_a_camera_too_slow_for_any_track_gets_advice():
+    pipeline = Pipeline(CONFIG, masks=True)
+    fed(pipeline, [replace(frames(1)[0], time_s=float(second)) for second in range(12)])
+    assert pipeline.advice.text == Reason.TOO_FEW_FRAMES.advice

@@ -9,14 +9,17 @@ import numpy as np
 
 from edgegait.config.stages import GaitSettings
 from edgegait.events import Reason
+from edgegait.gait.framing import camera_fault
 from edgegait.gait.normalise import normalise
-from edgegait.gait.outline import Outlines
+from edgegait.gait.outline import Outlines, measure
 from edgegait.gait.steps import Rhythm, rhythm_of
 from edgegait.gait.trajectory import Trajectory, fit_trajectory
 from edgegait.gait.walk import COLUMNS, Recording, Walk
 from edgegait.types import F64, U8
+from edgegait.vision.silhouette import Silhouette
 
 MIN_FRAMES = 6
+MIN_FPS = 4.4  # a brisk walk has 2.2 steps a second, and each needs two frames
 MIN_SPAN_S = 0.6
 STEP_SLACK = 0.4  # the ends of a walk count though they stop short of a trough
 
@@ -44,6 +47,8 @@ def assess(
     recording: Recording, measures: Sequence[tuple[float, ...]], settings: GaitSettings
 ) -> Walk | Reason:
     """The walk in a recording whose silhouettes have these measures, or why there is none."""
+    if len(measures) > 2 and np.median(np.diff([each[0] for each in measures])) > 1 / MIN_FPS:
+        return Reason.TOO_FEW_FRAMES
     if _too_few(measures):
         return Reason.TOO_SHORT
     outlines = Outlines.of(measures)
@@ -57,8 +62,12 @@ def assess(
         & (np.abs(outlines.height / trajectory.height - 1) < HEIGHT_ERROR)
         & (np.abs(np.log(bulk / np.median(bulk[large]))) < math.log(AREA_RATIO))
     )
-    if kept.sum() < MIN_KEPT * large.sum() or _flickers_in_place(outlines, trajectory):
+    if _flickers_in_place(outlines, trajectory):
         return Reason.NOT_A_WALKER
+    if kept.sum() < MIN_KEPT * large.sum():
+        # From straight above, each step changes a walker's height.
+        steep = camera_fault(normalise(recording, outlines, trajectory, rhythm_of(outlines, trajectory)))
+        return steep if steep is Reason.TOO_STEEP else Reason.NOT_A_WALKER
     if not kept.all():
         measures = list(compress(measures, kept))
         if _too_few(measures):
@@ -68,13 +77,25 @@ def assess(
         trajectory = fit_trajectory(outlines, recording.frame_size)
 
     rhythm = rhythm_of(outlines, trajectory)
+    walk = normalise(recording, outlines, trajectory, rhythm)
+    if trajectory.speed >= MIN_SPEED and (fault := camera_fault(walk)):
+        return fault
     fault = _fault(outlines, trajectory, rhythm, settings)
     if not fault and rhythm.steps < settings.min_steps - STEP_SLACK:
         fault = Reason.TOO_SHORT
     if fault:
         return fault
-    walk = normalise(recording, outlines, trajectory, rhythm)
     return Reason.SEVERAL_PEOPLE if shows_two(walk.silhouettes) else walk
+
+
+def lies_on_its_side(recording: Recording, settings: GaitSettings) -> bool:
+    """Whether the masks show a walker once rows and columns are swapped, either way up."""
+    swapped = tuple(
+        Silhouette(each.frame, each.time_s, each.top, each.left, each.mask.T.copy())
+        for each in recording.silhouettes
+    )
+    found = assess(Recording(recording.frame_size[::-1], swapped), list(map(measure, swapped)), settings)
+    return isinstance(found, Walk) or found is Reason.NOT_UPRIGHT
 
 
 def _too_few(measures: Sequence[tuple[float, ...]]) -> bool:

@@ -9,7 +9,7 @@ from edgegait.config.stages import GaitSettings
 from edgegait.events import Reason
 from edgegait.gait.normalise import to_walk
 from edgegait.gait.outline import Outlines, measure
-from edgegait.gait.quality import MIN_FRAMES, assess
+from edgegait.gait.quality import MIN_FRAMES, assess, lies_on_its_side
 from edgegait.gait.trajectory import Smoother
 from edgegait.gait.view.optics import Optics
 from edgegait.gait.walk import Recording, Sighting, Walk
@@ -29,7 +29,8 @@ TURN_OUT, TURN_BACK = 0.5, 0.12  # in heights, across the picture
 TURN_GROWTH, TURN_SHRINK = 0.2, 0.1  # in log height, along the line of sight
 
 # What gave no walk is reported only if it lasted and went somewhere.
-NOTABLE_S = 0.5
+NOTABLE_S, APPROACH_S = 0.5, 2.0
+GUST_S, GUST_GROWTH = 1.5, 3  # a gust lights a tree up from a speck, so that the edges of its mask travel
 NOTABLE_TRAVEL = 0.35  # in heights
 DIRECTNESS = 0.5  # net over total distance of the feet; the mask of a tree or of a fidget jumps about
 FAR_TRAVEL = 1.2  # in its greatest height; a track that gets this far need not be direct
@@ -155,19 +156,30 @@ class Segment:
         elif outcome is Reason.TOO_SHORT and self._cropped > len(self._silhouettes):
             outcome = Reason.CUT_OFF
         if isinstance(outcome, Reason):
-            steady = self._seen > self.missed  # raindrops line up now and then
-            if self._swing is None and not (steady and self.notable and self._went_directly):
+            if self._swing is None and not self._worth_reporting(outcome):
                 return None
-            if not self._upright:
+            if 2 * self._upright < self._seen and lies_on_its_side(self._recording(), self._settings):
+                outcome = Reason.NOT_UPRIGHT
+            elif not self._upright and outcome is not Reason.TOO_STEEP:
                 outcome = Reason.NOT_A_WALKER
         return self._sighting(outcome, ended=True)
 
+    def _worth_reporting(self, reason: Reason) -> bool:
+        """Whether a track that never gave a walk was one thing on the move, and not rain or leaves."""
+        lasted_s = self.last.time_s - self.first.time_s
+        least = min((each.height for each in self._silhouettes), default=self.tallest)
+        if self._seen <= self.missed or (lasted_s < GUST_S and self.tallest > GUST_GROWTH * least):
+            return False
+        # Towards the camera, a mask that is cut off or inverted grows while its lowest row stays put.
+        if reason in (Reason.LEGS_HIDDEN, Reason.NOT_UPRIGHT) and lasted_s > APPROACH_S:
+            return True
+        return self.notable and self._went_directly
+
+    def _recording(self) -> Recording:
+        return Recording(self._frame_size, tuple(self._silhouettes), self._optics)
+
     def _assess(self) -> Walk | Reason:
-        return assess(
-            Recording(self._frame_size, tuple(self._silhouettes), self._optics),
-            self._measures,
-            self._settings,
-        )
+        return assess(self._recording(), self._measures, self._settings)
 
     def _sighting(self, outcome: Walk | Reason, ended: bool) -> Sighting:
         walk, reason = (None, outcome) if isinstance(outcome, Reason) else (outcome, None)

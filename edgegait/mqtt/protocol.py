@@ -79,6 +79,7 @@ class Status(msgspec.Struct, frozen=True):
     gallery: Literal["ok", "failing"] = "ok"  # `failing` from an error of the card until a write succeeds
     damaged_copies: int = 0  # of the gallery, which were set aside and still lie beside it
     gallery_losses: int = 0  # times that this run has found it damaged, emptied or replaced
+    advice: str | None = None  # for whoever hung the camera, while most walks fail because of how it hangs
 
 
 class Desired(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -102,6 +102,7 @@ class PipelineState(NamedTuple):
     waiting: bool
     enrolling: bool
     view: View
+    advice: str | None
 
 
 class FrameLoop:
@@ -222,4 +223,6 @@ class FrameLoop:
 
     def _state(self) -> PipelineState:
         pipeline = self._pipeline
-        return PipelineState(pipeline.config, pipeline.waiting, pipeline.enrolling, pipeline.view)
+        return PipelineState(
+            pipeline.config, pipeline.waiting, pipeline.enrolling, pipeline.view, pipeline.advice.text
+        )

@@ -18,6 +18,7 @@ from edgegait.gallery.index import Snapshot
 from edgegait.match.decision import named
 from edgegait.match.recogniser import Recogniser
 from edgegait.names import new_id
+from edgegait.pipeline.advice import CameraAdvice
 from edgegait.pipeline.alerts import Cooldowns, direction_of, rules_met, zones_on
 from edgegait.types import Point
 from edgegait.vision.tamper import Tamper, View
@@ -59,6 +60,7 @@ class Pipeline:
         self.source = source  # as events give it
         self.enrolling = False  # while this is set, only a match can meet an alert rule
         self.view: View = "ok"
+        self.advice = CameraAdvice()
         self._finder = WalkFinder(config.vision, config.gait, masks=masks)
         self._tamper = Tamper()
         self._busy = False  # something is in view
@@ -81,6 +83,7 @@ class Pipeline:
         ended = self._change_finder(now)
         self._busy = False  # stays so if the frame raises, so that a rollback need not wait
         self.view = self._tamper.check(frame)
+        self.advice.add_frame(frame.time_s)
         output = self.decide([*ended, *self._finder.feed(frame)], snapshot, now)
         self._busy = bool(self.watcher.tracks)
         output.alerts += self._camera_alerts(None if self.view == "ok" else self.view, now)
@@ -109,6 +112,8 @@ class Pipeline:
         """Name each walker as soon as that is sure. Any other walk gets its event when it ends."""
         output = Output()
         for sighting in sightings:
+            if sighting.ended:
+                self.advice.add_walk(sighting.reason)
             report = self._decided.pop(sighting.serial, None)
             ranking = self._rank(sighting.walk, snapshot) if self._needs_rank(sighting, report) else []
             if report is not None:
@@ -148,7 +153,7 @@ class Pipeline:
 
     def reset_view(self) -> None:
         """The picture was turned or cropped on purpose, so that is no reason for a camera alert."""
-        self._tamper, self.view = Tamper(), "ok"
+        self._tamper, self.view, self.advice = Tamper(), "ok", CameraAdvice()
 
     def _change_finder(self, now: Moment) -> list[Sighting]:
         if self._next is None or (self._busy and now.uptime_s <= self._next[1]):

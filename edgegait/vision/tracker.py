@@ -9,6 +9,8 @@ from edgegait.vision.silhouette import Silhouette
 
 HISTORY_S = 0.8  # longer than a step, so that the swing of the limbs averages out
 SETTLED_S = 0.35
+SLOW_FRAME_S = 0.24
+WALKING_PACE = 0.6  # heights a second
 TRAVEL = 0.4  # in heights
 GROWTH = 1.15  # of the height, for someone who walks along the line of sight
 STIR = 0.03  # in heights
@@ -50,6 +52,8 @@ class Track:
     def predict(self, time_s: float) -> None:
         ahead_s = time_s - self.seen_s
         self.expected = self.box.moved(round(self.velocity[0] * ahead_s), round(self.velocity[1] * ahead_s))
+        if len(self._history) == 1 and ahead_s > SLOW_FRAME_S:  # it may have gone either way, and far
+            self.expected = self.expected.padded(int(WALKING_PACE * self.box.height * ahead_s), 0)
         self.silhouette = None
 
     def swells_to(self, figure: Figure) -> bool:

@@ -45,6 +45,8 @@ def status(json: bool) -> None:
 def _troubles(view: NodeView) -> Iterator[str]:
     for layer, refused in view.config.refused.items() if view.config else ():
         yield f"{layer} {refused.version or ''} {refused.state}: {refused.error}"
+    if view.status and view.status.advice:
+        yield view.status.advice
     if view.status and view.status.gallery == "failing":
         yield "its gallery cannot be written: the card may be full or read-only"
     if view.status and view.status.damaged_copies:

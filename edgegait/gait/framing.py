@@ -1,0 +1,102 @@
+"""Tells from a walker's masks that the camera hangs where it cannot work.
+
+Such a camera makes everybody look alike, so its walks must get neither a name nor a place in the gallery.
+Lengths are in the heights of the mask, and rows are those of a normalised silhouette.
+"""
+
+import math
+
+import numpy as np
+
+from edgegait.events import Reason
+from edgegait.gait.normalise import MARGIN
+from edgegait.gait.walk import ROWS, Walk
+
+HEIGHT = ROWS - 2 * MARGIN
+WIDTH_UNIT = 1 / (16 * HEIGHT)  # of `Walk.widths`
+HEAD, SHOULDERS, HIPS = slice(4, 9), slice(14, 26), slice(30, 35)
+TOP, FEET, ANKLES = slice(2, 16), slice(52, ROWS), slice(55, 59)
+
+# Area over height squared. A whole body has 0.14 to 0.26, and a car far more.
+THIN_BULK, PERSON_BULK, MAX_BULK = 0.17, (0.12, 0.3), 0.5
+MAX_ASPECT = 0.7  # a body's usual width over its height
+MIN_SWING, MIN_REGULARITY = 0.04, 0.3
+
+# A whole body's step is under 0.57, and its feet spread further than that step.
+LONG_STEP, STEEP_STEP = 0.48, 0.6
+MIN_SPREAD = 0.85  # of the feet, in steps
+CUT_WIDTH = 0.11  # what an obstacle cuts off ends wider than this; a foot seen from above does not
+STEEP_LEAN = 0.3  # from above, verticals fan out, so a body tips over as it crosses
+STEEP_TOP_MOTION = -0.5  # see `_top_motion`; from above, the head wanders about the body
+GROWTH = 0.2  # in log height
+FIXED_BOTTOM = 0.05  # how far the mask's lowest row moves, as a share of that growth
+
+FRONTAL_SPEED = 0.25  # heights a second across the picture
+INVERTED_TOP_MOTION, INVERTED_SHAPE = 0.1, -0.5
+SURELY_INVERTED = 0.85  # top motion that no steep view gives
+
+
+def camera_fault(walk: Walk) -> Reason | None:
+    """`LEGS_HIDDEN`, `TOO_STEEP`, `NOT_UPRIGHT`, or None where the masks show none of them."""
+    bulk = np.median(walk.widths[:, 2].sum(1)) * WIDTH_UNIT / HEIGHT
+    upright = np.median([mask.width / mask.height for mask in walk.recording.silhouettes]) < MAX_ASPECT
+    inverted = upright and PERSON_BULK[0] < bulk < PERSON_BULK[1] and _inverted(walk)
+    if inverted and _top_motion(walk) > SURELY_INVERTED:
+        return Reason.NOT_UPRIGHT
+    if walk.rhythm.regularity > MIN_REGULARITY and THIN_BULK < bulk < MAX_BULK:
+        if walk.rhythm.swing > MIN_SWING and (fault := _shortened(walk)):
+            return fault
+        if upright and not inverted and _grows_upwards(walk):
+            return Reason.LEGS_HIDDEN
+    return Reason.NOT_UPRIGHT if inverted else None
+
+
+def _shortened(walk: Walk) -> Reason | None:
+    """A body that is cut off or foreshortened takes steps too long for its height and for its feet."""
+    top, height, masks = walk.trajectory.top, walk.trajectory.height, walk.recording.silhouettes
+    down = np.sum(np.diff(top + height / 2) / height[1:]) / (masks[-1].time_s - masks[0].time_s)
+    step = math.hypot(walk.trajectory.sideways, down) / walk.rhythm.cadence_hz
+    spread = np.percentile(walk.widths[:, :2, FEET].sum(1).max(1), 90) * WIDTH_UNIT
+    if step > STEEP_STEP and _lean_change(walk) > STEEP_LEAN:
+        return Reason.TOO_STEEP
+    if step > LONG_STEP and spread < MIN_SPREAD * step:
+        steep = _top_motion(walk) > STEEP_TOP_MOTION
+        if _ends_bluntly(walk) and not steep:
+            return Reason.LEGS_HIDDEN
+        if steep or step > STEEP_STEP:
+            return Reason.TOO_STEEP
+    return None
+
+
+def _grows_upwards(walk: Walk) -> bool:
+    """Someone who comes nearer behind a wall does, while a whole body's feet move down the picture."""
+    top, height = walk.trajectory.top[[0, -1]], walk.trajectory.height[[0, -1]]
+    grown = np.ptp(np.log(height)) > GROWTH
+    return bool(grown and np.ptp(top + height) < FIXED_BOTTOM * np.ptp(height) and _ends_bluntly(walk))
+
+
+def _ends_bluntly(walk: Walk) -> bool:
+    return bool(np.median(walk.widths[:, 2, ANKLES].mean(1)) * WIDTH_UNIT > CUT_WIDTH)
+
+
+def _inverted(walk: Walk) -> bool:
+    """From the side the legs move most. From the front, a narrow head sits on broad shoulders too."""
+    if abs(walk.trajectory.sideways) > FRONTAL_SPEED:
+        return _top_motion(walk) > INVERTED_TOP_MOTION
+    widths = np.median(walk.widths[:, :2].sum(1), axis=0) + 1
+    upright, flipped = (each[SHOULDERS].mean() ** 2 / each[HEAD].mean() for each in (widths, widths[::-1]))
+    return math.log(upright / flipped) - _top_motion(walk) / 2 < INVERTED_SHAPE
+
+
+def _lean_change(walk: Walk) -> float:
+    """How much the slope from the hips to the head differs between the walk's first and last thirds."""
+    middles = (walk.widths[:, 1] - walk.widths[:, 0]) / 32  # in cells, of each row
+    leans = (middles[:, HEAD].mean(1) - middles[:, HIPS].mean(1)) / (HIPS.start - HEAD.start)
+    first, _, last = map(np.median, np.array_split(leans, 3))
+    return float(abs(last - first))
+
+
+def _top_motion(walk: Walk) -> float:
+    """The log of how much more the top quarter of the silhouette changes than the bottom quarter."""
+    top, bottom = (rows[:, TOP].std(0).sum() + 1 for rows in (walk.silhouettes, walk.silhouettes[:, ::-1]))
+    return math.log(top / bottom)

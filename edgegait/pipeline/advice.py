@@ -1,0 +1,36 @@
+"""Sums up the latest walks as one line of advice for whoever hung the camera."""
+
+from collections import Counter, deque
+from itertools import pairwise
+
+from edgegait.events import Reason
+
+CAMERA_FAULTS = (Reason.LEGS_HIDDEN, Reason.TOO_STEEP, Reason.TOO_FEW_FRAMES, Reason.NOT_UPRIGHT)
+WALKS, MIN_FAILED = 10, 3
+FRAMES, TRACKLESS_INTERVAL_S = 10, 0.45  # frames further apart give no tracks, and so no walks to count
+
+
+class CameraAdvice:
+    """Counts usable walks and those that the camera spoilt. Others say nothing of how it hangs."""
+
+    def __init__(self) -> None:
+        self._walks: deque[Reason | None] = deque(maxlen=WALKS)
+        self._times_s: deque[float] = deque(maxlen=FRAMES)
+
+    def add_frame(self, time_s: float) -> None:
+        self._times_s.append(time_s)
+
+    def add_walk(self, reason: Reason | None) -> None:
+        if reason is None or reason in CAMERA_FAULTS:
+            self._walks.append(reason)
+
+    @property
+    def text(self) -> str | None:
+        """The advice for the commonest fault, while most walks fail."""
+        times_s = self._times_s
+        if len(times_s) == FRAMES and all(b - a > TRACKLESS_INTERVAL_S for a, b in pairwise(times_s)):
+            return Reason.TOO_FEW_FRAMES.advice
+        faults = [reason for reason in self._walks if reason]
+        if len(faults) < MIN_FAILED or 2 * len(faults) <= len(self._walks):
+            return None
+        return Counter(faults).most_common(1)[0][0].advice
