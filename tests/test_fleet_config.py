@@ -3,6 +3,7 @@
 import json
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import islice
 
@@ -11,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from node_rig import ADA, BLANK, KEY, NAME, PATIENCE_S, FakeCamera, Site, cli, pictures, retained
 
+from edgegait.capture.frame import Frame
 from edgegait.config.load import SETTINGS, Config
 from edgegait.config.node import MqttSettings
 from edgegait.config.pushed import is_pushable, overlay
@@ -18,7 +20,9 @@ from edgegait.errors import ConfigError
 from edgegait.gait.finder import WalkFinder
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
+from edgegait.node.daemon import Node
 from edgegait.node.frames import Feed
+from edgegait.sim import write_video
 
 QUICK = "fleet.trial_s=0.5", "vision.refiner=none"
 LONG = "fleet.trial_s=600"
@@ -211,6 +215,20 @@ def test_a_camera_is_opened_anew_and_its_frame_numbers_go_on():
     numbers += [frame.index for frame in islice(frames, 2)]
     feed.close()
     assert (opened, numbers, list(frames)) == ([settings.fps, 10], [0, 1, 2, 3], [])
+
+
+def test_a_pushed_rotation_reaches_the_frames(site, tmp_path):
+    write_video(video := tmp_path / "empty.avi", (Frame(index, index / 25, BLANK) for index in range(25)))
+    node = Node(site.config(f"camera.source={video}", "camera.loop=true", "privacy.snapshots=always"))
+    with site.operator() as operator, ThreadPoolExecutor(1) as pool, ExitStack() as ending:
+        running = pool.submit(node.run)
+        ending.callback(node.stop)
+        operator.online()
+        assert operator.ask("snapshot")["data"]["width"] == BLANK.shape[1]
+        operator.push("all", 1, {"camera": {"rotation": 90}})
+        operator.config("applied", all=1)
+        assert operator.ask("snapshot")["data"]["width"] == BLANK.shape[0]
+    running.result()
 
 
 @pytest.fixture
