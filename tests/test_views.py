@@ -17,15 +17,14 @@ from edgegait.cli import edgegait
 from edgegait.config.stages import GaitSettings, MatchSettings, VisionSettings
 from edgegait.errors import ConfigError
 from edgegait.events import Unfit
+from edgegait.gait.camera.lens import calibrated_optics, homography_of
 from edgegait.gait.finder import WalkFinder
 from edgegait.gait.outline import Outlines, measure
 from edgegait.gait.view.geometry import fit_view, glance
 from edgegait.gait.view.head import track_head
-from edgegait.gait.view.lens import Lens, calibrated_optics
 from edgegait.gait.view.optics import GIVEN_DOUBT, Optics, focal_of
 from edgegait.gait.view.straight import sideways_segment, straight_segments, straightest
 from edgegait.gait.view.synthesis import Plane, side_view
-from edgegait.gallery import codec
 from edgegait.match.methods.sequence import nearness
 from edgegait.match.methods.synthesis import Synthesis
 
@@ -128,25 +127,6 @@ def test_a_walk_is_split_at_its_bend():
     assert straightest(walk, walk.rhythm.steps + 1) is Unfit.TOO_SHORT
 
 
-def test_a_lens_is_learned_from_passing_walks_and_stored_with_them():
-    finder = finder_with()
-    seen = [
-        walk
-        for seed in range(5)
-        for walk in found(crossing(seed, azimuth_deg=60, fov_deg=32, distance_m=8, fps=12.5).masks(), finder)
-    ]
-    assert seen[0].recording.optics == Optics()
-    assert finder.lens.optics.fov_deg == pytest.approx(32, abs=3)
-    assert codec.decode(codec.encode(seen[-1].recording)).optics == seen[-1].recording.optics != Optics()
-
-
-def test_the_config_overrides_the_cameras_model_and_that_what_is_learned():
-    frames = [replace(frame, fov_deg=62.2) for frame in crossing(azimuth_deg=45, fps=12.5).masks()]
-    for gait, expected in (({}, 62.2), ({"fov_deg": 40}, 40)):
-        (walk,) = found(frames, finder := finder_with(**gait))
-        assert walk.recording.optics.fov_deg == finder.lens.optics.fov_deg == pytest.approx(expected)
-
-
 def test_a_walk_of_known_azimuth_gives_the_lens():
     walk = walk_of(2, azimuth_deg=40, fov_deg=66, distance_m=4.5)
     assert calibrated_optics(walk, 40).fov_deg == pytest.approx(66, abs=2)
@@ -213,7 +193,7 @@ def test_a_treadmill_shows_neither_a_lens_nor_an_azimuth(cli):
 )
 def test_point_pairs_that_fix_no_view_are_refused(seen, cause):
     with pytest.raises(ConfigError, match=cause):
-        Lens(GaitSettings(homography=tuple(zip(seen, [(0, 0), (1, 0), (1, 1), (0, 1)], strict=False))))
+        homography_of(tuple(zip(seen, [(0, 0), (1, 0), (1, 1), (0, 1)], strict=False)))
 
 
 def test_height_tells_two_alike_walkers_apart_across_views_of_one_camera():

@@ -7,7 +7,7 @@ from statistics import geometric_mean
 
 import click
 import cv2
-from msgspec import structs
+import numpy as np
 
 from edgegait.capture.frame import Clip, Frame
 from edgegait.capture.source import open_clip
@@ -18,8 +18,15 @@ from edgegait.config.load import Config
 from edgegait.errors import EdgegaitError
 from edgegait.evaluate.inspection import inspect, warping
 from edgegait.evaluate.turning import as_mp4, turned
-from edgegait.gait.finder import scan
-from edgegait.gait.view.lens import TELLING_DEG, TELLING_STEPS, Lens, calibrated_optics, is_telling
+from edgegait.gait.camera.lens import (
+    FOCAL_SHAPE,
+    TELLING_DEG,
+    TELLING_STEPS,
+    calibrated_optics,
+    focal_vote,
+    is_telling,
+    with_learned_focal,
+)
 from edgegait.gait.view.optics import Optics
 from edgegait.gait.walk import Walk
 from edgegait.gallery.index import GalleryIndex
@@ -109,13 +116,13 @@ def lens(paths: tuple[str, ...], azimuth: float | None, masks: bool) -> None:
     """Find the field of view of the camera that took each PATH, from walks that come nearer or go away."""
     config = options.config()
     clips = [open_clip(path, config.camera) for path in paths]
-    fit, focals, count = Lens(structs.replace(config.gait, fov_deg=None)), [], 0
+    votes, focals, count = np.zeros(FOCAL_SHAPE), [], 0
     with output.reading(clips) as frames:
         walks = (walk for clip in clips for walk in _usable_walks(clip, frames(clip), config, masks=masks))
         for walk in filter(is_telling, walks):
             count += 1
             if azimuth is None:
-                fit.learn(walk)
+                votes += focal_vote(walk)
             else:
                 focals.append(calibrated_optics(walk, azimuth).focal)
     if not count:
@@ -123,7 +130,7 @@ def lens(paths: tuple[str, ...], azimuth: float | None, masks: bool) -> None:
             f"no walk shows the lens: it takes {TELLING_STEPS:.0f} steps in a straight line, "
             f"at least {TELLING_DEG:.0f} degrees from a side view"
         )
-    optics = Optics(geometric_mean(focals)) if focals else fit.optics
+    optics = Optics(geometric_mean(focals)) if focals else with_learned_focal(Optics(), votes)
     within = "" if focals else f", the focal length is known to about {100 * math.expm1(optics.doubt):.0f}%"
     print(f"# From {counted(count, 'walk')}{within}.\n[gait]\nfov_deg = {optics.fov_deg:.1f}")
 
@@ -159,7 +166,7 @@ def inspect_(path: str, out: Path, masks: bool) -> None:
 def _usable_walks(clip: Clip, frames: Iterable[Frame], config: Config, *, masks: bool) -> Iterator[Walk]:
     """Each whole walk in a clip's frames, as it ends. There must be one."""
     found, reason = False, None
-    for each in scan(frames, config.vision, config.gait, masks=masks):
+    for each in Pipeline(config, masks=masks).scan(frames):
         reason = reason or each.reason
         if each.ended and each.walk:
             found = True

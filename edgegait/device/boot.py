@@ -21,7 +21,7 @@ from edgegait.config.pushed import BUILT_IN_MODELS
 from edgegait.device import card
 from edgegait.device.board import Board
 from edgegait.errors import ConfigError, EdgegaitError
-from edgegait.gait.view.lens import homography_of
+from edgegait.gait.camera.lens import homography_of
 from edgegait.match.parameters import load_parameters
 from edgegait.mqtt.broker import broker_from
 

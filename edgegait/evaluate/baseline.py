@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from edgegait.events import CANDIDATES, Candidate
+from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.walk import COLUMNS, ROWS, Walk
 from edgegait.types import F32
 
@@ -57,7 +58,7 @@ class _Nearest:
         self._people = [person for person, _ in templates]
         self._points = np.array([np.frombuffer(template, np.float32) for _, template in templates])
 
-    def rank(self, template: bytes) -> list[Candidate]:
+    def rank(self, template: bytes, camera: CameraModel | None = None) -> list[Candidate]:
         if not self._people:
             return []
         distances = np.sqrt(np.mean((self._points - np.frombuffer(template, np.float32)) ** 2, axis=1))

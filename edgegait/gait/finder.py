@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from edgegait.capture.frame import Frame
 from edgegait.config.stages import GaitSettings, VisionSettings
+from edgegait.gait.camera.lens import homography_of
+from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.segment import Segment
-from edgegait.gait.view.lens import Lens
+from edgegait.gait.view.optics import GIVEN_DOUBT, Optics, focal_of
 from edgegait.gait.walk import Sighting
 from edgegait.vision.silhouette import Silhouette
 from edgegait.vision.tracker import Track
@@ -20,19 +22,20 @@ class WalkFinder:
 
     def __init__(self, vision: VisionSettings, gait: GaitSettings, *, masks: bool = False) -> None:
         self.watcher = Watcher(vision, masks)
-        self.lens = Lens(gait)
+        self._homography = homography_of(gait.homography)
         self._settings = gait
         self._segments: dict[Track, Segment] = {}
         self._time_s = -float("inf")
 
-    def feed(self, frame: Frame) -> list[Sighting]:
+    def feed(self, frame: Frame, camera: CameraModel | None = None) -> list[Sighting]:
+        """A walk that begins in this frame carries what the `camera` has learned so far."""
         if 0 <= frame.time_s - self._time_s < MIN_INTERVAL_S:
             return []
-        self._time_s, self.lens.reported_deg = frame.time_s, frame.fov_deg
+        self._time_s = frame.time_s
         tracks = self.watcher.feed(frame)
         sightings = [self._end(track) for track in list(self._segments) if track not in tracks]
         for track in tracks:
-            sightings.append(self._extend(track))
+            sightings.append(self._extend(track, frame, camera))
         if len(self._segments) > 1:
             self._note_company()
         return [sighting for sighting in sightings if sighting]
@@ -43,32 +46,32 @@ class WalkFinder:
         self._time_s = -float("inf")
         return [sighting for sighting in map(self._end, list(self._segments)) if sighting]
 
-    def _extend(self, track: Track) -> Sighting | None:
+    def _extend(self, track: Track, frame: Frame, camera: CameraModel | None) -> Sighting | None:
         segment = self._segments.get(track)
         if not track.silhouette:
             if segment and not track.hidden:
                 segment.missed += 1
             return None
         if not segment:
-            self._segments[track] = self._begin(track.silhouette)
+            self._segments[track] = self._begin(track.silhouette, frame, camera)
             return None
         segment.add(track.silhouette)
         if after := segment.cut():
             ending = self._end(track)
-            self._segments[track] = self._begin(after[0])
+            self._segments[track] = self._begin(after[0], frame, camera)
             for silhouette in after[1:]:
                 self._segments[track].add(silhouette)
             return ending
         return None if track.several else segment.progress()
 
-    def _begin(self, first: Silhouette) -> Segment:
-        return Segment(first, self.watcher.size, self._settings, self.lens.optics)
+    def _begin(self, first: Silhouette, frame: Frame, camera: CameraModel | None) -> Segment:
+        optics = Optics(homography=self._homography)
+        if fov_deg := self._settings.fov_deg or frame.fov_deg:
+            optics = Optics(focal_of(fov_deg), GIVEN_DOUBT, self._homography)
+        return Segment(first, self.watcher.size, self._settings, camera.optics(optics) if camera else optics)
 
     def _end(self, track: Track) -> Sighting | None:
-        sighting = self._segments.pop(track).end(track.several, track.merged)
-        if sighting and sighting.walk:
-            self.lens.learn(sighting.walk)
-        return sighting
+        return self._segments.pop(track).end(track.several, track.merged)
 
     def _note_company(self) -> None:
         people = [segment for segment in self._segments.values() if segment.like_a_person]

@@ -1,4 +1,4 @@
-"""Stands a walker upright and levels their floor, from what one walk shows of the camera.
+"""Stands a walker upright and levels their floor, from what the walk and earlier ones show of the camera.
 
 A rolled camera leans everyone, one that looks down leans them outwards at the picture's sides, and on a
 diagonal the nearer foot is lower. Angles are small, so they are tangents here. They are those of the walker
@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from edgegait.gait.normalise import LEFTWARDS, MARGIN
+from edgegait.gait.view.optics import Hang
 from edgegait.gait.walk import COLUMNS, ROWS, Walk
 from edgegait.native import kernels
 from edgegait.types import F32, F64
@@ -25,9 +26,13 @@ LEAST_ROWS = 40
 
 USUAL_LEAN, LEAN_SPREAD = 0.015, 0.035  # of people, seen from the side
 LEVEL_ERROR = 0.008  # of a path's slope
-HORIZON, HORIZON_SPREAD = 0.2, 0.25  # above the picture's middle, in its longer sides
 FRONTAL_STEP = 0.03  # in heights; a path that goes no further across than this shows no slope
 ROLLS = np.array([(0.8, 0.02), (0.2, 0.12)])  # (share, spread): most cameras hang level, and a few far off
+UNKNOWN = Hang(
+    roll=0, roll_doubt=0.05, keystone=0, keystone_doubt=0.4, horizon=0.2, horizon_doubt=0.25, floor=0
+)
+KEYSTONE_RIDGE = 0.03  # in squared heights; a path with this variance counts as much as `UNKNOWN` does
+UNMOVED = 0.9  # the chance that a camera still has the roll that was learned
 
 _ACROSS = np.arange(COLUMNS, dtype=np.float32) - (COLUMNS - 1) / 2
 _FROM_CHEST = np.array([[1, 0, (COLUMNS - 1) / 2], [0, 1, CHEST], [0, 0, 1]])
@@ -43,67 +48,113 @@ class Slant:
     floor: float  # the slope of the feet's path, less the roll
 
 
+@dataclass(frozen=True, slots=True)
+class Cues:
+    """What one walk shows of its camera, with no prior."""
+
+    facing: int  # -1 if it was mirrored
+    size: float  # the walker's height, in the picture's longer side
+    place: float  # of the walk's middle, in heights from the picture's
+    across: F64  # as in `Slant`
+    sideways: float  # from 0 for a frontal walk to 1
+    lean: float
+    keystone: float  # the lean's gain for each height across, times `reach`
+    reach: float  # from 0 for a path too short to show that, to 1
+    head: float  # the slope of the head's path
+    growth: float  # of the log height, for each height across
+    headroom: float  # how far the head is above the picture's middle, in heights
+
+    def level(self, horizon: float) -> float:
+        """The slope that the path would have at the horizon, which is the roll on a level floor."""
+        return self.head + self.growth * (self.headroom - horizon / self.size)
+
+    def level_variance(self, horizon_doubt: float) -> float:
+        return (
+            LEVEL_ERROR**2 + (self.growth * horizon_doubt / self.size) ** 2 + 0.3 * (1 - self.sideways) ** 2
+        )
+
+
 def slope(x: F64, y: F64, least_spread: float = 0.0) -> float:
     """By least squares, and near 0 where `x` spreads less than `least_spread`."""
     x = x - x.mean()
     return float(x @ y / (x @ x + len(x) * least_spread**2 + 1e-12))
 
 
-def slant_of(walk: Walk) -> Slant:
-    """The roll shows in the body's lean, and in the slope that the path has at the horizon."""
+def cues_of(walk: Walk) -> Cues:
     trajectory, angles = walk.trajectory, 2 * np.pi * walk.rhythm.phases
-    (width, rows), height = walk.recording.frame_size, trajectory.height.mean()
-    places = (-1 if trajectory.sideways < LEFTWARDS else 1) * (trajectory.centre - width / 2) / height
+    (width, rows), height = walk.recording.frame_size, float(trajectory.height.mean())
+    facing, aspect = -1 if trajectory.sideways < LEFTWARDS else 1, walk.recording.optics.pixel_aspect
+    places = facing * aspect * (trajectory.centre - width / 2) / height
     across = places - places.mean()
 
     upper, legs = (_middle(walk.silhouettes[:, part].sum(1, np.float32)) for part in (UPPER_BODY, LEGS))
     terms = np.column_stack([np.ones_like(across), across, np.cos(angles), np.sin(angles)])
-    ridge = len(terms) * np.diag([0, 0.03, 0.01, 0.01])
-    lean, keystone = np.linalg.solve(terms.T @ terms + ridge, terms.T @ (upper - legs) / UPPER_TO_LEGS)[:2]
-    off_centre = keystone * places.mean()
+    ridge = len(terms) * np.diag([0, KEYSTONE_RIDGE, 0.01, 0.01])
+    leans = aspect * terms.T @ (upper - legs) / UPPER_TO_LEGS
+    lean, keystone = np.linalg.solve(terms.T @ terms + ridge, leans)[:2].tolist()
 
-    least = FRONTAL_STEP * max(walk.rhythm.steps, 1)
-    sideways = across.var() / (across.var() + least**2)
-    head = slope(across, trajectory.top / height, least)
-    growth = slope(across, np.log(trajectory.height), least)
-    side = max(width, rows)
-    level = head + growth * (rows / 2 - HORIZON * side - trajectory.top.mean()) / height
-
-    rolls = np.array([lean - off_centre - USUAL_LEAN * sideways, level])
-    variances = np.array(
-        [
-            LEAN_SPREAD**2 + (off_centre / 2) ** 2,
-            LEVEL_ERROR**2 + (growth * HORIZON_SPREAD * side / height) ** 2 + 0.3 * (1 - sideways) ** 2,
-        ]
+    least, variance = FRONTAL_STEP * max(walk.rhythm.steps, 1), float(across.var())
+    return Cues(
+        facing=facing,
+        size=height / max(width, rows),
+        place=float(places.mean()),
+        across=across,
+        sideways=variance / (variance + least**2),
+        lean=lean,
+        keystone=keystone,
+        reach=variance / (variance + KEYSTONE_RIDGE),
+        head=slope(across, trajectory.top / height, least),
+        growth=slope(across, np.log(trajectory.height), least),
+        headroom=float(rows / 2 - trajectory.top.mean()) / height,
     )
-    variance = 1 / (1 / variances).sum()
-    roll = _likeliest_roll(float(variance * (rolls / variances).sum()), variance) + off_centre
-    return Slant(across, float(roll), float(keystone), float(head + growth - roll))
+
+
+def slant_of(walk: Walk) -> Slant:
+    """The roll shows in the body's lean, and in the slope that the path has at the horizon."""
+    cues, learned = cues_of(walk), walk.recording.optics.hang
+    hang = learned or UNKNOWN
+    prior_weight = (1 - cues.reach) * (UNKNOWN.keystone_doubt / hang.keystone_doubt) ** 2
+    keystone = (cues.keystone + prior_weight * hang.keystone * cues.size) / (cues.reach + prior_weight)
+    off_centre = keystone * cues.place
+    off_centre_error = off_centre / 2 * min(hang.keystone_doubt / UNKNOWN.keystone_doubt, 1)
+
+    lean = cues.lean - off_centre - USUAL_LEAN * cues.sideways
+    rolls = np.array([lean, cues.level(hang.horizon) - cues.facing * hang.floor])
+    variances = np.array([LEAN_SPREAD**2 + off_centre_error**2, cues.level_variance(hang.horizon_doubt)])
+    variance = float(1 / (1 / variances).sum())
+    seen = variance * float((rolls / variances).sum())
+    roll = cues.facing * likeliest_roll(cues.facing * seen, variance, learned) + off_centre
+    return Slant(cues.across, roll, keystone, cues.head + cues.growth - roll)
 
 
 def rectify(walk: Walk, slant: Slant) -> Walk:
-    """The walk as a level camera would show it, with its crown, soles and middle in their usual cells."""
+    """The walk as a level camera would show it, in square cells, with crown, soles and middle in place."""
     cosine = (1 + slant.roll**2) ** -0.5
     sine, perspective = cosine * slant.roll, slant.floor / (BOTTOM - CHEST)
     tilt = np.array([[cosine, -sine, 0], [sine, cosine, 0], [-perspective, 0, 1]])
+    to_cells = _FROM_CHEST @ np.diag([1 / walk.recording.optics.pixel_aspect, 1, 1])
     roomy = _placed(0, TOP - SLACK, BOTTOM + SLACK)
-    mean = _warped(walk.silhouettes.mean(0, np.float32) / 255, _FROM_CHEST @ tilt @ roomy)
+    mean = _warped(walk.silhouettes.mean(0, np.float32) / 255, to_cells @ tilt @ roomy)
 
     leans = np.tile(np.eye(3), (len(slant.across), 1, 1))
     leans[:, 0, 1] = -slant.keystone * slant.across
     frames = np.empty_like(walk.silhouettes)
-    for number, warp in enumerate(_FROM_CHEST @ leans @ tilt @ _placed(*_extent(mean))):
+    for number, warp in enumerate(to_cells @ leans @ tilt @ _placed(*_extent(mean))):
         frames[number] = _warped(walk.silhouettes[number], warp)
     widths = np.empty_like(walk.widths)
     kernels.trace_widths(frames, widths)
     return replace(walk, silhouettes=frames, widths=widths)
 
 
-def _likeliest_roll(seen: float, variance: float) -> float:
-    shares, spreads = ROLLS.T
+def likeliest_roll(seen: float, variance: float, learned: Hang | None = None) -> float:
+    """The posterior mean under a mixture of normal priors."""
+    priors = np.insert(ROLLS, 1, 0, axis=1)
+    if learned:
+        priors = np.vstack([priors * [1 - UNMOVED, 1, 1], (UNMOVED, learned.roll, learned.roll_doubt)])
+    shares, means, spreads = priors.T
     totals = spreads**2 + variance
-    logs = np.log(shares) - (seen**2 / totals + np.log(totals)) / 2
-    return float(seen * np.average(spreads**2 / totals, weights=np.exp(logs - logs.max())))
+    logs = np.log(shares) - ((seen - means) ** 2 / totals + np.log(totals)) / 2
+    return float(np.average(means + (seen - means) * spreads**2 / totals, weights=np.exp(logs - logs.max())))
 
 
 def _extent(roomy: F32) -> tuple[float, float, float]:

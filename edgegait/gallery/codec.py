@@ -2,12 +2,14 @@
 
 import math
 import zlib
+from dataclasses import astuple
 from typing import Annotated
 
 import msgspec
 import numpy as np
 from msgspec import Meta
 
+from edgegait.config.stages import MAX_PIXEL_ASPECT
 from edgegait.errors import GalleryError
 from edgegait.gait.view.optics import Optics
 from edgegait.gait.walk import Recording
@@ -17,6 +19,7 @@ _VERSION = b"\x01"
 # Far above any walk that a node keeps. They bound what a small damaged record can cost to read.
 _MAX_INFLATED_BYTES = 32 * 2**20
 _MAX_MASKS, _MAX_MASK_PIXELS = 4096, 2**22
+_MAX_TANGENT = 1e4
 
 _Place = Annotated[int, Meta(ge=-(2**15), le=2**15)]
 _Side = Annotated[int, Meta(ge=1, le=2**15)]
@@ -43,6 +46,15 @@ class _Stored(msgspec.Struct, array_like=True):
             raise ValueError("its optics are no camera's")
         if not math.isfinite(focal + doubt + sum(homography)):
             raise ValueError("its optics are not finite")
+        if not 1 / MAX_PIXEL_ASPECT <= self.optics.pixel_aspect <= MAX_PIXEL_ASPECT:
+            raise ValueError("its pixels are no camera's")
+        if not 0 <= self.optics.placement < 2**63:
+            raise ValueError("its camera's placement is no id")
+        if (hang := self.optics.hang) and not (
+            all(abs(each) < _MAX_TANGENT for each in astuple(hang))
+            and min(hang.roll_doubt, hang.keystone_doubt, hang.horizon_doubt) > 1 / _MAX_TANGENT
+        ):
+            raise ValueError("no camera hangs as its did")
 
 
 def encode(recording: Recording) -> bytes:

@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 
 from edgegait.clock import Moment
 from edgegait.events import Candidate, Event, FusedEvent, NamedCandidate, Report
+from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.normalise import to_walk
 from edgegait.gait.walk import Recording, Walk
 from edgegait.gallery import codec
@@ -57,8 +58,8 @@ class _Among:
     whole: Index
     people: Container[str]
 
-    def rank(self, template: bytes) -> list[Candidate]:
-        return [each for each in self.whole.rank(template) if each.person in self.people]
+    def rank(self, template: bytes, camera: CameraModel | None = None) -> list[Candidate]:
+        return [each for each in self.whole.rank(template, camera) if each.person in self.people]
 
 
 class GalleryIndex:

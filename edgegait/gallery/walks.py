@@ -11,6 +11,7 @@ from edgegait.gallery.database import Database
 log = logging.getLogger(__name__)
 
 _TEMPLATE_BATCH = 16  # two batches are in memory at once, and a fused template can be 37 kB
+_OPTICS_BYTES = 300  # by which two records of one walk may differ
 _WITH_OWNERS = """walks JOIN enrolments ON enrolments.id = walks.enrolment
     JOIN people ON people.id = enrolments.person"""
 
@@ -50,11 +51,21 @@ def recordings_of(database: Database, name: str) -> list[Recording]:
 
 
 def owners(database: Database, recording: bytes) -> set[str]:
-    """The names under which this very walk is stored."""
+    """The names under which this very walk is stored, whatever its camera had learned by then."""
     with database.reading() as db:
         # SQLite knows a blob's length without reading it.
-        query = f"SELECT name FROM {_WITH_OWNERS} WHERE length(recording) = ? AND recording = ?"
-        return {name for (name,) in db.execute(query, [len(recording), recording])}
+        query = f"SELECT walks.id, name FROM {_WITH_OWNERS} WHERE abs(length(recording) - ?) <= ?"
+        candidates = db.execute(query, [len(recording), _OPTICS_BYTES]).fetchall()
+    masks = _masks(codec.decode(recording))
+    return {
+        name
+        for walk, name in candidates
+        if (stored := _recording(database, walk)) and _masks(stored) == masks
+    }
+
+
+def _masks(recording: Recording) -> list[tuple[int, int, bytes]]:
+    return [(each.left, each.top, each.bits.tobytes()) for each in recording.silhouettes]
 
 
 def _cached_after(database: Database, seq: int, key: str) -> list[tuple[int, str, str, bytes | None]]:

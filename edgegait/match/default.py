@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from edgegait.events import CANDIDATES, Candidate
+from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.walk import Walk
 from edgegait.match.columns import columns
 from edgegait.match.features import describe
@@ -60,7 +61,7 @@ class DefaultIndex:
         self._scale = parameters.scale
         self._likeness = self._scale.likeness(among_enrolled(enrolled, self._owners), len(self._people))
 
-    def rank(self, template: bytes) -> list[Candidate]:
+    def rank(self, template: bytes, camera: CameraModel | None = None) -> list[Candidate]:
         if not self._people:
             return []
         nearest, distances = self._searcher.nearest(np.frombuffer(template, TEMPLATE)[0], CANDIDATES)

@@ -4,14 +4,18 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from edgegait.events import Candidate
+from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.walk import Walk
 
 
 class Index(Protocol):
     """Enrolled templates, ready to search. It never changes: a changed gallery gets a new one."""
 
-    def rank(self, template: bytes) -> list[Candidate]:
-        """The `CANDIDATES` likeliest people for a walk's template, best first."""
+    def rank(self, template: bytes, camera: CameraModel | None = None) -> list[Candidate]:
+        """The `CANDIDATES` likeliest people for a walk's template, best first.
+
+        The `camera` is the one that saw the walk. It has not learned from that walk yet.
+        """
 
 
 class Recogniser(Protocol):

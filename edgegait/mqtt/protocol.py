@@ -60,6 +60,16 @@ class Layer:
         return self in self.of_node(node, groups)
 
 
+class LearnedCamera(msgspec.Struct, frozen=True):
+    """What a node has learned of its camera since that was last moved."""
+
+    since: str
+    walks: int
+    roll_deg: float | None  # of the picture, clockwise; null before the first walk
+    tilt_deg: float | None  # downwards
+    pixel_aspect: float  # other than 1 where the stream is squeezed and does not say so
+
+
 class Status(msgspec.Struct, frozen=True):
     """A node's health."""
 
@@ -80,6 +90,7 @@ class Status(msgspec.Struct, frozen=True):
     damaged_copies: int = 0  # of the gallery, which were set aside and still lie beside it
     gallery_losses: int = 0  # times that this run has found it damaged, emptied or replaced
     advice: str | None = None  # for whoever hung the camera, while most walks fail because of how it hangs
+    learned: LearnedCamera | None = None  # null before the first frame
 
 
 class Desired(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

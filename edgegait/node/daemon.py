@@ -10,10 +10,12 @@ from functools import partial
 
 from edgegait import native
 from edgegait.capture.source import Source, open_source
+from edgegait.clock import Moment
 from edgegait.config.load import Config
 from edgegait.errors import GalleryError
 from edgegait.events import Event
 from edgegait.fusion.service import FusionService
+from edgegait.gallery.cameras import CameraNote
 from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
@@ -97,12 +99,14 @@ class Node:
         feed.change(config.camera)
         index = GalleryIndex(gallery, load_recogniser(config.match))
         index.refresh()
-        pipeline = Pipeline(config, feed.name)
+        camera = CameraNote(gallery.database, config.node.id)
+        pipeline = Pipeline(config, feed.name, camera=camera.load())
         if config.mqtt.broker is None:
             hand_over, expire = partial(self._hand_over, index), partial(self._expire, gallery, None)
-            return _Parts(
-                FrameLoop(pipeline, index, inbox), [index.poll, hand_over, expire, gallery.maintain]
-            )
+            frames = FrameLoop(pipeline, index, inbox)
+            keep = partial(_keep, camera, frames)
+            local: list[Task] = [index.poll, hand_over, keep, expire, gallery.maintain]
+            return _Parts(frames, local, [partial(keep, at_once=True)])
 
         topics = Topics(config.mqtt.prefix, config.node.id)
         sync = GallerySync(gallery, config.fleet, topics) if config.fleet.key else None
@@ -111,10 +115,13 @@ class Node:
         publisher = Publisher(config, router, gallery.database, index, inbox, sync)
         frames = FrameLoop(pipeline, index, inbox, publisher, fusion)
         commands = Commands(gallery, index, rollout, inbox, frames, publisher)
-        retained = Retained(topics, rollout, Health(feed, frames, index, gallery, publisher, sync), inbox)
+        retained = Retained(
+            topics, rollout, Health(feed, frames, index, gallery, publisher, sync, camera), inbox
+        )
         tasks: list[Task] = [
             *([lambda: sync.work(publisher.connection)] if sync else []),
             index.poll,  # before any event leaves
+            partial(_keep, camera, frames),  # before an enrolled walk refers to its placement
             commands.work,
             partial(rollout.work, inbox, Applier(index, feed, frames)),
             lambda: retained.announce(publisher.connection),
@@ -127,6 +134,7 @@ class Node:
         last = [
             partial(commands.abort, "the node is stopping"),
             *(partial(publisher.store, kind) for kind in KINDS),
+            partial(_keep, camera, frames, at_once=True),
         ]
         return _Parts(frames, tasks, last, publisher)
 
@@ -171,6 +179,10 @@ class Node:
         if time.monotonic() >= self._expiry_due_s and (sync is None or sync.state in ("synced", "full")):
             self._expiry_due_s = time.monotonic() + EXPIRY_INTERVAL_S
             gallery.expire(self._local.gallery.expiry_grace_days * DAY_S)
+
+
+def _keep(camera: CameraNote, frames: FrameLoop, *, at_once: bool = False) -> None:
+    camera.keep(frames.state.learned, Moment.now(), at_once=at_once or frames.state.enrolling)
 
 
 def _fuse(

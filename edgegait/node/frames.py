@@ -15,6 +15,7 @@ from edgegait.clock import Moment
 from edgegait.config.load import Config
 from edgegait.config.stages import CameraSettings
 from edgegait.fusion.service import Fused, FusionService
+from edgegait.gait.camera.model import Learned
 from edgegait.gait.finder import WalkFinder
 from edgegait.gallery.index import GalleryIndex
 from edgegait.node import still
@@ -103,6 +104,7 @@ class PipelineState(NamedTuple):
     enrolling: bool
     view: View
     advice: str | None
+    learned: Learned
 
 
 class FrameLoop:
@@ -149,6 +151,7 @@ class FrameLoop:
         if message.error is not None:
             raise message.error
         self._deliver(self._pipeline.finish(self._index.latest, Moment.now()))
+        self.state = self._state()
 
     def _capture(self, feed: Feed, systemd: Systemd, proceed: "queue.SimpleQueue[bool]") -> None:
         """One frame at a time, since a source reuses the memory. So a stuck pipeline starves the watchdog."""
@@ -224,5 +227,10 @@ class FrameLoop:
     def _state(self) -> PipelineState:
         pipeline = self._pipeline
         return PipelineState(
-            pipeline.config, pipeline.waiting, pipeline.enrolling, pipeline.view, pipeline.advice.text
+            pipeline.config,
+            pipeline.waiting,
+            pipeline.enrolling,
+            pipeline.view,
+            pipeline.advice.text,
+            pipeline.camera.learned,
         )

@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from edgegait import __version__
 from edgegait.clock import clock_is_set
+from edgegait.gallery.cameras import CameraNote
 from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.store import Gallery
 from edgegait.mqtt import homeassistant
 from edgegait.mqtt.link import Connection, Message
-from edgegait.mqtt.protocol import ONLINE, Status, Topics
+from edgegait.mqtt.protocol import ONLINE, LearnedCamera, Status, Topics
 from edgegait.mqtt.sync import GallerySync
 from edgegait.node.frames import Feed, FrameLoop
 from edgegait.node.inbox import Inbox
@@ -37,6 +38,7 @@ class Health:
     gallery: Gallery
     publisher: Publisher
     sync: GallerySync | None
+    camera: CameraNote
     _fps: float = 0.0
     _window: tuple[float, int] = field(default_factory=lambda: (time.monotonic(), 0))  # its start and count
 
@@ -69,9 +71,22 @@ class Health:
 
     def status(self) -> Status:
         waiting, dropped = self.publisher.count_events()
-        status = replace(self.outline(), fps=round(self._fps, 1), outbox=waiting, dropped=dropped)
+        status = replace(
+            self.outline(), fps=round(self._fps, 1), outbox=waiting, dropped=dropped, learned=self._learned()
+        )
         return replace(
             status, memory_mib=memory_mib(), temperature_c=temperature_c(), clock_set=clock_is_set()
+        )
+
+    def _learned(self) -> LearnedCamera | None:
+        learned = self.frames.state.learned
+        if not self.camera.since:
+            return None
+        hang = learned.hang
+        roll_deg = round(hang.roll_deg, 1) if hang else None
+        tilt_deg = round(hang.tilt_deg(learned.focal), 1) if hang else None
+        return LearnedCamera(
+            self.camera.since, learned.walks, roll_deg, tilt_deg, round(learned.pixel_aspect, 3)
         )
 
 

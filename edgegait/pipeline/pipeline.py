@@ -1,5 +1,6 @@
 """Frames in, events and alerts out. A node, the Python API and every evaluation run this one class."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ from edgegait.clock import Moment
 from edgegait.config.load import Config
 from edgegait.config.stages import INVARIANT
 from edgegait.events import Candidate, Fault, Report
+from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.finder import WalkFinder
 from edgegait.gait.quality import MIN_SPEED
 from edgegait.gait.view.geometry import glance
@@ -52,16 +54,20 @@ class Pipeline:
 
     The caller gives the time, and the `Snapshot` of who is enrolled. `feed` is the whole path. Its halves
     are `scan`, from frames to sightings, and `decide`, from sightings to events. With `masks`, the frames
-    are silhouettes already.
+    are silhouettes already. The `camera` learns from each walk once that has been ranked.
     """
 
-    def __init__(self, config: Config, source: str = "", *, masks: bool = False) -> None:
+    def __init__(
+        self, config: Config, source: str = "", *, masks: bool = False, camera: CameraModel | None = None
+    ) -> None:
         self.config = config
+        self.camera = camera or CameraModel()
         self.source = source  # as events give it
         self.enrolling = False  # while this is set, only a match can meet an alert rule
         self.view: View = "ok"
         self.advice = CameraAdvice()
         self._finder = WalkFinder(config.vision, config.gait, masks=masks)
+        self._masks = masks
         self._tamper = Tamper()
         self._busy = False  # something is in view
         self._next: tuple[WalkFinder, float] | None = None  # waits for an empty view, until this uptime
@@ -82,9 +88,8 @@ class Pipeline:
     def feed(self, frame: Frame, snapshot: Snapshot, now: Moment) -> Output:
         ended = self._change_finder(now)
         self._busy = False  # stays so if the frame raises, so that a rollback need not wait
-        self.view = self._tamper.check(frame)
         self.advice.add_frame(frame.time_s)
-        output = self.decide([*ended, *self._finder.feed(frame)], snapshot, now)
+        output = self.decide(self._learning([*ended, *self._find(frame)]), snapshot, now)
         self._busy = bool(self.watcher.tracks)
         output.alerts += self._camera_alerts(None if self.view == "ok" else self.view, now)
         return output
@@ -92,7 +97,7 @@ class Pipeline:
     def idle(self, snapshot: Snapshot, now: Moment, *, lost: bool) -> Output:
         """Call while no frame comes. The walks at a `lost` camera end now, and not whenever it returns."""
         ended = self._end_scene() if lost else []
-        output = self.decide([*ended, *self._change_finder(now)], snapshot, now)
+        output = self.decide(self._learning([*ended, *self._change_finder(now)]), snapshot, now)
         output.alerts += self._camera_alerts(
             "lost" if lost else None if self.view == "ok" else self.view, now
         )
@@ -100,13 +105,13 @@ class Pipeline:
 
     def finish(self, snapshot: Snapshot, now: Moment) -> Output:
         """End the walks in view. The next frame begins a new scene."""
-        return self.decide(self._end_scene(), snapshot, now)
+        return self.decide(self._learning(self._end_scene()), snapshot, now)
 
     def scan(self, frames: Iterable[Frame]) -> Iterator[Sighting]:
-        """The sightings of one whole scene."""
+        """The sightings of one whole scene. The camera learns from each when the next is asked for."""
         for frame in frames:
-            yield from self._finder.feed(frame)
-        yield from self._end_scene()
+            yield from self._learning(self._find(frame))
+        yield from self._learning(self._end_scene())
 
     def decide(self, sightings: Iterable[Sighting], snapshot: Snapshot, now: Moment) -> Output:
         """Name each walker as soon as that is sure. Any other walk gets its event when it ends."""
@@ -149,11 +154,30 @@ class Pipeline:
         """
         if finder is not None or config.camera != self.config.camera:
             self._next = finder or (self._next[0] if self._next else self._finder), now.uptime_s + MAX_WAIT_S
+        if config.camera.source != self.config.camera.source:
+            self.camera.start_again()
         self.config = config
 
     def reset_view(self) -> None:
         """The picture was turned or cropped on purpose, so that is no reason for a camera alert."""
         self._tamper, self.view, self.advice = Tamper(), "ok", CameraAdvice()
+
+    def _find(self, frame: Frame) -> list[Sighting]:
+        self.camera.look((frame.image.shape[1], frame.image.shape[0]), self.config.camera)
+        if not self._masks:
+            before, self.view = self.view, self._tamper.check(frame)
+            # At the spell's end too, since someone may have been aiming the camera all through it.
+            if self.view != before and "moved" in (before, self.view):
+                self.camera.start_again()
+            elif self.view == "covered":
+                self.camera.pause()
+        return self._finder.feed(frame, self.camera)
+
+    def _learning(self, sightings: list[Sighting]) -> Iterator[Sighting]:
+        for sighting in sightings:
+            yield sighting
+            if sighting.ended and sighting.walk:
+                self.camera.learn(sighting.walk, enrolling=self.enrolling)
 
     def _change_finder(self, now: Moment) -> list[Sighting]:
         if self._next is None or (self._busy and now.uptime_s <= self._next[1]):
@@ -166,6 +190,7 @@ class Pipeline:
 
     def _end_scene(self) -> list[Sighting]:
         self._busy = False
+        self.camera.pause()
         return self._finder.finish()
 
     def _needs_rank(self, sighting: Sighting, report: Report | None) -> bool:
@@ -177,7 +202,16 @@ class Pipeline:
         return early and report is None and bool(sighting.walk and sighting.walk.rhythm.steps >= EARLY_STEPS)
 
     def _rank(self, walk: Walk | None, snapshot: Snapshot) -> list[Candidate]:
-        return [] if walk is None else snapshot.index.rank(snapshot.recogniser.template(walk))
+        if walk is None:
+            return []
+        walks, optics = [walk], walk.recording.optics
+        if optics.pixel_aspect != 1:  # someone may have been enrolled here before that was learned
+            recording = dataclasses.replace(
+                walk.recording, optics=dataclasses.replace(optics, pixel_aspect=1.0)
+            )
+            walks.append(dataclasses.replace(walk, recording=recording))
+        rankings = [snapshot.index.rank(snapshot.recogniser.template(each), self.camera) for each in walks]
+        return max(rankings, key=lambda ranking: ranking[0].score if ranking else 0.0)
 
     def _new_report(
         self, sighting: Sighting, person: str | None, ranking: Sequence[Candidate], now: Moment

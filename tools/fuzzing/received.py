@@ -9,7 +9,7 @@ from edgegait.clock import Moment
 from edgegait.config.load import load_config
 from edgegait.errors import ConfigError
 from edgegait.fusion.service import FusionService
-from edgegait.gait.view.lens import Lens
+from edgegait.gait.camera.lens import homography_of
 from edgegait.gallery.index import Snapshot
 from edgegait.gallery.store import Gallery
 from edgegait.mqtt import requests
@@ -37,7 +37,9 @@ def request(data, folder):
 def desired(data, folder):
     """It is applied or refused, and either outlives a restart."""
     local = load_config(None, ["node.id=gate", "mqtt.broker=mqtt://localhost"])
-    applier = SimpleNamespace(settle=bool, frame_s=time.monotonic(), apply=lambda _, new: Lens(new.gait))
+    applier = SimpleNamespace(
+        settle=bool, frame_s=time.monotonic(), apply=lambda _, new: homography_of(new.gait.homography)
+    )
     with Gallery(folder / "gallery.db") as gallery:
         rollout, inbox = Rollout(local, gallery.database), Inbox()
         inbox.configs.append(("all", data))

@@ -10,6 +10,7 @@ import numpy as np
 from edgegait.config.stages import MatchSettings
 from edgegait.errors import ModelError
 from edgegait.events import CANDIDATES, Candidate
+from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.walk import Walk
 from edgegait.match.columns import Fields, columns
 from edgegait.match.methods import sequence
@@ -97,7 +98,7 @@ class CalibratedIndex:
             templates, recogniser.layout, recogniser.measure.probe_only
         )
 
-    def rank(self, template: bytes) -> list[Candidate]:
+    def rank(self, template: bytes, camera: CameraModel | None = None) -> list[Candidate]:
         if not self.people:
             return []
         probe = self._recogniser.fields(template)

@@ -14,6 +14,7 @@ import numpy as np
 
 from edgegait.config.stages import MatchSettings, Rule, Transform
 from edgegait.events import CANDIDATES, Candidate
+from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.walk import Walk
 from edgegait.match.decision import named
 from edgegait.match.recogniser import Index, Recogniser
@@ -115,9 +116,9 @@ class FusedIndex:
     thresholds: Sequence[float]
     settings: MatchSettings
 
-    def rank(self, template: bytes) -> list[Candidate]:
+    def rank(self, template: bytes, camera: CameraModel | None = None) -> list[Candidate]:
         sources = zip(self.indexes, _parts(template), self.thresholds, strict=True)
-        opinions = [Opinion(index.rank(part), threshold) for index, part, threshold in sources]
+        opinions = [Opinion(index.rank(part, camera), threshold) for index, part, threshold in sources]
         reason = next((each.fallback for one in opinions for each in one.candidates if each.fallback), None)
         return [replace(each, fallback=reason) for each in fuse(opinions, self.settings)]
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from edgegait.config.stages import MatchSettings
 from edgegait.events import CANDIDATES, Candidate, Unfit
+from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.walk import Walk
 from edgegait.match.columns import Fields
 from edgegait.match.methods.calibrated import QUALITIES, Calibration, evidence, quality
@@ -135,8 +136,8 @@ class InvariantIndex:
         self._fallback = recogniser.fallback.index(split(*each) for each in templates)
         self._owners, self._enrolled = np.array(owners, np.int32), fields_of(records, recogniser.layout)
 
-    def rank(self, template: bytes) -> list[Candidate]:
-        recogniser, plain = self._recogniser, self._fallback.rank(template[self._size :])
+    def rank(self, template: bytes, camera: CameraModel | None = None) -> list[Candidate]:
+        recogniser, plain = self._recogniser, self._fallback.rank(template[self._size :], camera)
         if not plain:
             return []
         unfit = _OUTCOMES[template[self._outcome]]

@@ -1,0 +1,1 @@
+"""What a fixed camera learns of itself from those who pass."""
