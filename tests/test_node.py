@@ -47,7 +47,7 @@ def test_a_match_is_an_alert_and_a_stranger_is_only_an_event(site):
         stranger = operator.next("event")
         assert (stranger["result"], stranger["person"], stranger["candidates"]) == ("unknown", None, [])
         assert not operator.has("alert")
-    assert site.path.stat().st_mtime_ns == written
+        assert site.path.stat().st_mtime_ns == written
 
 
 def test_the_status_says_what_is_wrong_with_the_camera(site):
