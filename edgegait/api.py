@@ -1,11 +1,9 @@
 """Enrol and identify from Python. The commands `enroll` and `identify` are this, with printing."""
 
 import os
-from collections import Counter
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from msgspec import UNSET
@@ -15,33 +13,19 @@ from edgegait.capture.images import Images
 from edgegait.capture.source import open_clip
 from edgegait.clock import Moment
 from edgegait.config.load import Config, load_config
-from edgegait.errors import EdgegaitError, EnrolmentError
-from edgegait.events import Event, Reason
+from edgegait.errors import EdgegaitError
+from edgegait.events import Event
 from edgegait.gallery.index import GalleryIndex
-from edgegait.gallery.store import Expiry, Gallery, Person, Sample, Tags
-from edgegait.match import load_recogniser
+from edgegait.gallery.store import Expiry, Gallery, Person, Tags
+from edgegait.match import default_of, load_recogniser
+from edgegait.pipeline.enrolment import Enrolled, Enrolment
 from edgegait.pipeline.pipeline import Pipeline
 
 __all__ = ["EdgegaitError", "Engine", "Enrolled", "Event", "Images", "Person", "open_gallery"]
 
-NOBODY_SEEN = (
-    "no walker was seen: hold the camera still, and film one person from head to feet as they pass, "
-    "at 5 frames a second or more"
-)
-
 StrPath = str | os.PathLike[str]
 Recording = StrPath | Images
 Reading = Callable[[Sequence[Clip]], AbstractContextManager[Callable[[Clip], Iterator[Frame]]]]
-
-
-@dataclass(frozen=True)
-class Enrolled:
-    """What `Engine.enroll` stored, and what it did not."""
-
-    person: Person  # as they are now, earlier enrolments included
-    enrolment: str  # this one's id
-    walks: int  # in this one
-    remarks: tuple[str, ...]  # a line for each cause of walks being left out, with what to change
 
 
 def open_gallery(
@@ -82,36 +66,29 @@ class Engine:
         masks: bool = False,
         tags: Tags | str = UNSET,
         expires: Expiry = UNSET,
+        anyway: bool = False,
     ) -> Enrolled:
-        """Store every usable walk as this person's, all together or not at all.
+        """Store the walks of each recording's main walker as this person's, all together or not at all.
 
-        A walk with someone else in view is left out, since it could be theirs.
+        It refuses someone who is enrolled under another name, unless `anyway` says that they are not.
         """
         tags = (tags,) if isinstance(tags, str) else tags  # or each letter would become a tag
-        self._gallery.with_repair(lambda: self._gallery.check_enrolment(person, tags, expires))
+        gallery, config = self._gallery, self._config
+        enrolment = Enrolment(person, default_of(self._index.recogniser, config.match), anyway=anyway)
+        gallery.with_repair(lambda: enrolment.check(gallery, tags, expires))
         clips = list({_identity(clip): clip for clip in self._open(recordings)}.values())
-        samples: list[Sample] = []
-        remarks = []
-        faults: Counter[str] = Counter()
         with self._reading(clips) as frames:
             for clip in clips:
-                left_out: Counter[str] = Counter()
-                before = len(samples)
-                for sighting in Pipeline(self._config, masks=masks).scan(frames(clip)):
-                    if sighting.ended and sighting.walk and sighting.alone:
-                        samples.append(self._index.sample(sighting.walk, camera=clip.name))
-                    elif sighting.ended:
-                        left_out[(sighting.reason or Reason.SEVERAL_PEOPLE).advice] += 1
-                faults += left_out
-                remarks += [f"{clip.name}: {count} left out, as {why}" for why, count in left_out.items()]
-                if not left_out and len(samples) == before:
-                    remarks.append(f"{clip.name}: {NOBODY_SEEN}")
-        if not samples:
-            causes = "; ".join(why for why, _ in faults.most_common()) or NOBODY_SEEN
-            raise EnrolmentError(f"nothing was enrolled, as {causes}")
-        enrol = partial(self._gallery.enrol, person, samples, tags=tags, expires=expires)
-        enrolled = self._gallery.with_repair(enrol)
-        return Enrolled(enrolled, enrolled.enrolments[-1].id, len(samples), tuple(remarks))
+                enrolment.add_recording(clip.name, Pipeline(config, masks=masks).scan(frames(clip)))
+
+        def undo(id_: str) -> str:
+            name = ["--", enrolment.name] if enrolment.name.startswith("-") else [enrolment.name]
+            words = ["edgegait", "forget", "--db", str(gallery.database.path), "--enrolment", id_, *name]
+            return f"undo this with: {shlex.join(words)}"
+
+        return gallery.with_repair(
+            lambda: enrolment.store(gallery, self._index.refresh(), undo, tags, expires)
+        )
 
     def identify(self, *recordings: Recording, masks: bool = False) -> Iterator[Event]:
         """One event for each walk, as soon as it is decided. Nothing is stored about the walkers."""

@@ -1,6 +1,7 @@
 """The Python interface. test_cli.py covers what it shares with the commands."""
 
 import json
+import shlex
 from types import SimpleNamespace
 
 import msgspec
@@ -68,6 +69,21 @@ def test_an_enrolment_says_what_it_stored_and_left_out(engine):
     assert (enrolled.walks, enrolled.person.walks, enrolled.person.tags) == (1, 3, ("staff",))
     assert [remark.partition(":")[0] for remark in enrolled.remarks] == ["empty"]
     assert engine.people() == [enrolled.person]
+
+
+def test_the_command_refuses_a_second_name_and_gives_an_undo_that_works(engine, tmp_path):
+    db = "--db", tmp_path / "gallery.db"
+    for seed in (ADA, BOB):
+        write_video(tmp_path / f"{seed}.mkv", (Frame(0, 0, image) for image in pictures(seed, 1)))
+    with pytest.raises(EdgegaitError, match="as 'Ada'"):
+        engine.enroll("Eve", Images(pictures(ADA, 1)))
+    assert "as 'Ada'" in cli("enroll", "Eve", tmp_path / f"{ADA}.mkv", *db, code=1)
+    cli("enroll", *db, "--anyway", "--", "-Eve's", tmp_path / f"{ADA}.mkv")
+
+    said = cli("enroll", *db, "--", "-Eve's", tmp_path / f"{BOB}.mkv")
+    assert [person.walks for person in engine.people()] == [2, 2]
+    cli(*shlex.split(said.partition("undo this with: edgegait ")[2].splitlines()[0]))
+    assert [(person.name, person.walks) for person in engine.people()] == [("-Eve's", 1), ("Ada", 2)]
 
 
 def test_someone_forgotten_during_a_recording_is_named_no_more(engine, tmp_path):

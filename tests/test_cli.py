@@ -200,7 +200,9 @@ def test_every_path_is_checked_before_the_first_is_read(cli, clips):
 @pytest.mark.usefixtures("enrolled")
 def test_one_enrolment_can_be_undone_or_the_person_forgotten(cli, clips, tmp_path):
     cli("enroll", ADA, clips / "ada2", "--masks")
-    mistake = re.search(r"enrolment (\w+)", cli("enroll", ADA, clips / "bob2", "--masks").stdout)[1]
+    mistake = re.search(r"enrolment (\w+)", cli("enroll", ADA, clips / "bob2", "--masks", "--anyway").stdout)[
+        1
+    ]
     assert cli("people").stdout == f"{ADA}: 4 walks\n{BOB}: 2 walks\n"
     assert mistake in cli("people", "--enrolments").stdout
     assert "no enrolment" in cli("forget", ADA, "--enrolment", "", code=1).stderr

@@ -246,7 +246,7 @@ def test_inspect_warps_onto_every_walk_of_a_person_whom_two_nodes_enrolled(cli, 
 
     cli("enroll", "Ada", casia_c / "001/fn02", "--masks", "--db", "one.db")
     for name in "AB":
-        cli("enroll", name, casia_c / "001/fn00", "--masks", "--db", "two.db")
+        cli("enroll", name, casia_c / "001/fn00", "--masks", "--db", "two.db", "--anyway")
     with Gallery("two.db") as gallery:
         later = max(gallery.people(), key=lambda person: person.id).name
         cli("enroll", later, casia_c / "001/fn02", "--masks", "--db", "two.db")

@@ -178,7 +178,10 @@ def test_the_operator_s_commands(sites, shared, fleet, eventually):
         assert "give --node" in fleet("enroll", "Ada", code=1)
         pool = stack.enter_context(ThreadPoolExecutor(1))
         pool.submit(lambda: operator.next("response/enroll") and camera.show(pictures(ADA)))
-        assert "Enrolled 1 walk for Ada" in fleet("enroll", "Ada", "--node", "a", "--walks", 1, "--tags", "X")
+        said = fleet("enroll", "Ada", "--node", "a", "--walks", 1, "--tags", "X")
+        assert "Enrolled 1 walk for Ada" in said and "no walk to the" in said
+        assert "--anyway" in fleet("enroll", "ada", "--node", "a", code=1)
+        assert "time ran out" in fleet("enroll", "ada", "--node", "a", "--timeout", 1, "--anyway", code=1)
         eventually(b.people)
         fleet("label", "Ada", "--expires", "2999-01-01")
         fleet("rename", "Ada", "Countess")

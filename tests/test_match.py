@@ -15,7 +15,6 @@ from edgegait.events import Reason
 from edgegait.gait.walk import Sighting
 from edgegait.gallery.index import Snapshot
 from edgegait.match import load_recogniser
-from edgegait.match.agreement import agreeing
 from edgegait.match.features import describe
 from edgegait.match.parameters import load_parameters
 from edgegait.match.score import probabilities
@@ -126,13 +125,6 @@ def test_a_larger_gallery_and_nearer_runners_up_ask_more_of_a_match():
     assert crowded < clear - 2
 
 
-@pytest.mark.parametrize("place", range(4))
-def test_a_passer_by_does_not_agree_with_an_enrolment(recogniser, place):
-    templates = [recogniser.template(walk_of(5, take=n, direction=(-1) ** n, fps=12)) for n in range(3)]
-    templates.insert(place, recogniser.template(walk_of(20 + place, fps=12)))
-    assert agreeing(recogniser, templates) == [n for n in range(4) if n != place]
-
-
 def test_parameters_survive_their_file_and_a_wrong_file_is_named(tmp_path):
     shipped, path = load_parameters("builtin"), tmp_path / "site.npz"
     with pytest.raises(ModelError, match="cannot read"):
@@ -165,15 +157,6 @@ def test_the_fewer_are_enrolled_the_less_their_differences_are_trusted():
     asked = [scale.likeness(apart, people) for people in (5, 8, 12, 30)]
     assert asked == sorted(set(asked), reverse=True)
     assert scale.likeness(apart + 1, 4) == scale.likeness(np.empty(0), 1) > 0.1
-
-
-def test_there_and_back_before_a_tilted_camera_is_one_enrolment(recogniser):
-    def tilted(take):
-        scene = crossing(5, take=take, direction=(-1) ** take, fps=12)
-        (walk,) = walks(replace(scene, camera=replace(scene.camera, roll_deg=2)).masks(), masks=True)
-        return recogniser.template(walk)
-
-    assert agreeing(recogniser, [tilted(take) for take in range(4)]) == [0, 1, 2, 3]
 
 
 def test_the_order_of_enrolment_changes_no_score(recogniser, enrolled, strangers):

@@ -4,13 +4,15 @@ import sqlite3
 import subprocess
 from contextlib import closing
 from itertools import islice
+from types import SimpleNamespace
 
 import pytest
-from node_rig import ADA, BOB, GREY, NAME, Site, pictures
+from node_rig import ADA, BOB, GREY, NAME, Site, cli, pictures
 
+from edgegait.config.load import Config
 from edgegait.events import Reason
 from edgegait.gallery.store import Gallery
-from edgegait.node import daemon
+from edgegait.node import commands, daemon
 from edgegait.sim import Camera, Person, Scene, crossing, walk_across
 
 
@@ -71,8 +73,73 @@ def test_an_enrolment_of_one_walk_does_not_take_an_enrolled_passer_by(site):
         assert operator.next("response/enroll")["data"]["walks"] == 1
         operator.ask("enroll", person="Bob's twin", walks=1)
         stage.show(pictures(BOB, 1) * 2)
-        assert [operator.next("response/enroll")["status"] for _ in range(2)] == ["progress", "ok"]
-    assert site.people() == {"Bob": 2, NAME: 1, "Bob's twin": 2}
+        assert operator.next("response/enroll")["data"]["problem"] == "someone_else"
+        assert "enrolled already, as 'Bob'" in operator.next("response/enroll")["error"]
+        assert "'Bob' is enrolled already" in operator.ask("enroll", person="bob")["error"]
+        operator.ask("enroll", person="Bob's twin", walks=1, anyway=True)
+        stage.show(pictures(BOB, 1))
+        assert operator.next("response/enroll")["status"] == "ok"
+    assert site.people() == {"Bob": 2, NAME: 1, "Bob's twin": 1}
+
+
+def test_a_stranger_s_walks_under_a_known_name_come_with_the_way_to_undo_them(site):
+    site.enrol(NAME, ADA)
+    with site.online() as (stage, operator):
+        operator.ask("enroll", person=NAME, walks=2)
+        stage.show(pictures(BOB, 1) + pictures(BOB, 2))
+        _, done = (operator.next("response/enroll")["data"] for _ in range(2))
+        assert "unlike the others" in done["remarks"][-1] and done["enrolment"] in done["remarks"][-1]
+
+
+def test_only_a_passer_by_sets_off_a_rule_for_unknown(site):
+    rules = "alerts.rules=[{name = 'stranger', when = ['unknown'], cooldown_s = 0}]"
+    with site.online(rules) as (stage, operator):
+        operator.ask("enroll", person=NAME, walks=3)
+        for seed, take in [(ADA, 0), (BOB, 0), (ADA, 1), (ADA, 2)]:
+            stage.show(pictures(seed, take))
+            reply = operator.next("response/enroll")
+        assert reply["status"] == "ok"
+        stage.show(pictures(BOB, 1))
+        events = [operator.next("event") for _ in range(5)]
+        assert [operator.next("alert")["id"] for _ in range(2)] == [events[1]["id"], events[4]["id"]]
+
+
+def run_out_of_time(stage, operator, monkeypatch):
+    """Two good walks of three, and then the deadline."""
+    operator.ask("enroll", person=NAME, walks=3)
+    stage.show(pictures(ADA, 1) + pictures(ADA, 2))
+    assert [operator.next("response/enroll")["data"]["walks"] for _ in range(2)] == [1, 2]
+    later_s = commands.time.monotonic() + Config().enroll.timeout_s
+    monkeypatch.setattr(commands, "time", SimpleNamespace(monotonic=lambda: later_s))
+    assert "2 of 3 walks; ask again" in operator.next("response/enroll")["error"]
+
+
+def test_the_same_request_goes_on_where_the_time_ran_out(site, monkeypatch):
+    with site.online() as (stage, operator):
+        run_out_of_time(stage, operator, monkeypatch)
+        assert site.people() == {} and b"O'Neil" not in site.on_disk()
+        assert operator.ask("enroll", person="Bob", walks=3, timeout_s=1e-20)["data"]["walks"] == 0
+        operator.next("response/enroll")
+        assert operator.ask("enroll", person=NAME, walks=3)["data"]["walks"] == 2
+        stage.show(pictures(ADA))
+        assert operator.next("response/enroll")["status"] == "ok"
+    assert site.people() == {NAME: 3}
+
+
+@pytest.mark.parametrize("ending", ["cancel", "forget", "forget elsewhere", "wait"])
+def test_held_walks_are_dropped(site, monkeypatch, ending):
+    if ending == "forget elsewhere":
+        site.enrol(NAME, ADA, [0])
+    with site.online() as (stage, operator):
+        run_out_of_time(stage, operator, monkeypatch)
+        if ending == "wait":
+            monkeypatch.setattr(commands, "HOLD_S", 0)
+        elif ending == "forget elsewhere":
+            cli("forget", NAME, "--db", site.path)
+        else:
+            assert operator.ask(ending, **({"person": NAME} if ending == "forget" else {}))["status"] == "ok"
+        operator.ask("people")
+        assert operator.ask("enroll", person=NAME, walks=3)["data"]["walks"] == 0
 
 
 def test_an_enrolment_says_what_was_wrong_with_a_walk(site):

@@ -57,6 +57,7 @@ tags = click.option("--tags", metavar="A,B", callback=_read_tags, help="All of t
 expires = click.option(
     "--expires", metavar="WHEN", callback=_read_expiry, help="A local date or time, or `never`."
 )
+anyway = click.option("--anyway", is_flag=True, help="The walks are PERSON's, whoever they look like.")
 
 
 def require_label(tags: Tags, expires: Expiry) -> None:

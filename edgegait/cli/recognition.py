@@ -17,14 +17,18 @@ from edgegait.gallery.store import Expiry, Tags
 @options.fps
 @options.tags
 @options.expires
-def enroll(person: str, paths: tuple[str, ...], masks: bool, tags: Tags, expires: Expiry) -> None:
-    """Store every usable walk in the PATHs, videos or folders of images, as PERSON's.
+@options.anyway
+def enroll(
+    person: str, paths: tuple[str, ...], masks: bool, tags: Tags, expires: Expiry, anyway: bool
+) -> None:
+    """Store the walks in the PATHs, videos or folders of images, as PERSON's.
 
     The walks are stored together or not at all, and add to any that PERSON has. A walk with someone else
-    in view is left out, since it could be theirs.
+    in view is left out, as is one that is unlike the rest of its PATH. Someone who is enrolled under another
+    name is refused.
     """
     with Engine(options.config(), output.reading) as engine:
-        enrolled = engine.enroll(person, *paths, masks=masks, tags=tags, expires=expires)
+        enrolled = engine.enroll(person, *paths, masks=masks, tags=tags, expires=expires, anyway=anyway)
     for remark in enrolled.remarks:
         note(remark)
     print(

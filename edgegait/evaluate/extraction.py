@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import groupby
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from edgegait.errors import SourceError
 from edgegait.evaluate.entry import Entry
 from edgegait.gait.normalise import to_walk
 from edgegait.gait.walk import Recording, Sighting, Walk
+from edgegait.match.default import DefaultRecogniser
+from edgegait.pipeline.enrolment import Enrolment
 from edgegait.pipeline.pipeline import Pipeline
 
 # A normalised walk is several times the size of its recording, too much to keep for a large data set.
@@ -31,14 +34,15 @@ class Passage:
     entry: Entry
     seen: tuple[tuple[Sighting, Recording | None], ...]  # each sighting, with a recording for its walk
 
-    def sightings(self) -> Iterator[Sighting]:
-        """As `Pipeline.decide` takes them."""
+    def sightings(self, *, ended: bool = False) -> Iterator[Sighting]:
+        """As `Pipeline.decide` takes them. With `ended`, only each walk's last."""
         for sighting, recording in self.seen:
-            normalised = _walk_of if sighting.ended else _part_of
-            yield replace(sighting, walk=normalised(recording) if recording else None)
+            if sighting.ended or not ended:
+                normalised = _walk_of if sighting.ended else _part_of
+                yield replace(sighting, walk=normalised(recording) if recording else None)
 
     def walks(self, *, alone: bool = False) -> list[Walk]:
-        """The usable walks, longest first. With `alone`, those that `edgegait enroll` would take."""
+        """The usable walks, longest first. With `alone`, those with nobody else in view."""
         ended = [
             (sighting.first_frame - sighting.last_frame, recording)
             for sighting, recording in self.seen
@@ -64,6 +68,17 @@ def extract(entry: Entry, config: Config, *, masks: bool = False) -> list[Passag
 def labelled_walks(passages: Iterable[Passage]) -> Iterator[tuple[Entry, Walk]]:
     """Every walk that is surely its entry's person's."""
     return ((passage.entry, walk) for passage in passages for walk in passage.walks(alone=True))
+
+
+def enrolled_walks(
+    passages: Iterable[Passage], recogniser: DefaultRecogniser
+) -> Iterator[tuple[Entry, Walk]]:
+    """The walks that `edgegait enroll --anyway` would store from each recording."""
+    for entry, own in groupby(passages, lambda passage: passage.entry):
+        ended = {each.serial: each for passage in own for each in passage.sightings(ended=True)}
+        enrolment = Enrolment("anyone", recogniser)
+        enrolment.add_recording(str(entry.path), ended.values())
+        yield from ((entry, walk) for serial in enrolment.serials if (walk := ended[serial].walk))
 
 
 def _two_toned(clip: Clip) -> bool:

@@ -10,10 +10,11 @@ from edgegait.clock import Moment
 from edgegait.config.load import Config
 from edgegait.config.stages import MatchSettings
 from edgegait.evaluate.entry import Entry
-from edgegait.evaluate.extraction import Passage
+from edgegait.evaluate.extraction import Passage, enrolled_walks
 from edgegait.evaluate.protocol import Split
 from edgegait.gait.walk import Recording, Walk
 from edgegait.gallery.index import Snapshot
+from edgegait.match import default_of
 from edgegait.match.recogniser import Index, Recogniser
 from edgegait.pipeline.pipeline import Pipeline
 
@@ -58,9 +59,8 @@ def outcomes(
     offered = [passage for passage in passages if split.enrols(passage.entry)]
     people = {passage.entry.person for passage in offered}
     gallery = [
-        (passage.entry.person, recogniser.template(walk))
-        for passage in offered
-        for walk in passage.walks(alone=True)
+        (entry.person, recogniser.template(walk))
+        for entry, walk in enrolled_walks(offered, default_of(recogniser, settings))
     ]
     everyone, own = recogniser.index(gallery), defaultdict(list)
     for pair in gallery:

@@ -21,6 +21,13 @@ def load_default(settings: MatchSettings) -> Recogniser:
     return _shipped(MatchSettings(parameters=settings.parameters))
 
 
+def default_of(recogniser: Recogniser, settings: MatchSettings) -> DefaultRecogniser:
+    """The recogniser itself if it is the default one, or else that with the settings' parameters."""
+    if isinstance(recogniser, DefaultRecogniser):
+        return recogniser
+    return DefaultRecogniser(load_parameters(settings.parameters))
+
+
 def assemble(settings: MatchSettings, single: Callable[[MatchSettings], Recogniser]) -> Recogniser:
     """The same, where `single` makes the recogniser of one method."""
     if len(settings.methods) == 1:

@@ -155,7 +155,7 @@ class Progress(msgspec.Struct, frozen=True):
     wanted: int
     remaining_s: float
     problem: str | None  # why the latest walk did not count
-    advice: str | None
+    advice: str | None  # what to do next
 
 
 class Enrolled(msgspec.Struct, frozen=True):
@@ -165,6 +165,7 @@ class Enrolled(msgspec.Struct, frozen=True):
     enrolment: str  # what `undo` takes
     walks: int
     total_walks: int
+    remarks: tuple[str, ...] = ()  # doubts about what was stored, and what it lacks
 
 
 class Erased(msgspec.Struct, frozen=True):

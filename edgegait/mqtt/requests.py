@@ -33,10 +33,11 @@ class Enroll(Request, frozen=True):
     timeout_s: Annotated[float, Meta(gt=0, le=MAX_TIMEOUT_S)] | None = None
     tags: tuple[str, ...] | UnsetType = UNSET
     expires: Expiry = UNSET
+    anyway: bool | UnsetType = UNSET  # the walks are this person's, whoever they look like
 
 
 class Cancel(Request, frozen=True):
-    """End the enrolment that is running, and store nothing."""
+    """End the enrolment that is running, drop any walks that are held, and store nothing."""
 
 
 class Forget(Request, frozen=True):

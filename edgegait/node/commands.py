@@ -4,17 +4,17 @@ import logging
 import time
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 
 from edgegait.errors import EdgegaitError, EnrolmentError, GalleryError, SourceError
-from edgegait.gait.walk import Sighting
+from edgegait.events import Report
 from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.ledger import Ledger, Outcome
 from edgegait.gallery.store import Gallery
-from edgegait.match import load_default
-from edgegait.mqtt.protocol import Enrolled, Erased, Response, Roll
+from edgegait.match import default_of
+from edgegait.mqtt.protocol import Enrolled, Erased, Progress, Response, Roll
 from edgegait.mqtt.requests import (
     Cancel,
     Enroll,
@@ -29,28 +29,42 @@ from edgegait.mqtt.requests import (
 )
 from edgegait.names import clean_name
 from edgegait.node import still
-from edgegait.node.frames import Enrolling, FrameLoop, WantStill
+from edgegait.node.frames import Enrolling, FrameLoop, PasserBy, WantStill
 from edgegait.node.inbox import Inbox, Job
 from edgegait.node.publisher import Publisher
 from edgegait.node.rollout import Rollout
-from edgegait.pipeline.enrolment import LiveEnrolment
+from edgegait.pipeline.enrolment import BEGAN_EARLY, Advice, Enrolment
+from edgegait.pipeline.pipeline import Update
 
 log = logging.getLogger(__name__)
 
 SNAPSHOT_TIMEOUT_S = 5.0
 MAX_WAITING_SNAPSHOTS = 8
+HOLD_S = 600.0  # for which the walks of an enrolment that ran out of time wait in memory
 ORPHANED = "the person was forgotten or renamed"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Running:
     job: Job
     request: Enroll
-    enrolment: LiveEnrolment
+    enrolment: Enrolment
     adds_to: str | None  # the id of the person who had the name when it began
+    deadline_s: float
+    advice: Advice | None = None  # after the latest walk
+    unalerted: dict[int, Report] = field(
+        default_factory=dict
+    )  # by serial: unknown walkers, who may be theirs
 
     def is_orphaned(self, names: Mapping[str, str]) -> bool:
         return self.adds_to is not None and names.get(self.adds_to) != self.enrolment.name
+
+    def progress(self) -> Progress:
+        enrolment, remaining_s = self.enrolment, round(max(self.deadline_s - time.monotonic(), 0.0), 1)
+        problem, advice = self.advice or (None, None)
+        return Progress(
+            enrolment.name, len(enrolment.serials), enrolment.wanted, remaining_s, problem, advice
+        )
 
 
 class Commands:
@@ -73,6 +87,7 @@ class Commands:
         self._publisher = publisher
         self._ledger = Ledger(gallery.database)
         self._running: _Running | None = None  # set only by `_set_running`
+        self._held: dict[str, _Running] = {}  # by name: those that ran out of time
         self._snapshots: deque[tuple[Job, float]] = deque()  # each with its deadline
 
     def work(self) -> None:
@@ -97,26 +112,49 @@ class Commands:
         except EdgegaitError as error:
             self._reply(job, Response("error", error=str(error)))
 
-    def _offer(self, sighting: Sighting) -> None:
+    def _offer(self, update: Update) -> None:
         """Show a walk that has ended to the enrolment, if one is running."""
         if (running := self._running) is None:
             return
+        sighting, enrolment, camera = update.sighting, running.enrolment, self._rollout.config.node.id
         try:
-            running.enrolment.offer(sighting, self._index.latest)
-            if running.enrolment.complete:
+            if sighting.first_frame <= running.job.frame:
+                running.advice = BEGAN_EARLY
+            else:
+                if update.report is not None and update.report.result == "unknown" and sighting.alone:
+                    running.unalerted[sighting.serial] = update.report
+                running.advice = enrolment.add_pass(sighting, camera, self._gallery, self._index.latest)
+            if len(enrolment.serials) > 1:  # of two walks that disagree, either may be the passer-by's
+                self._alert_passers_by(running)
+            if enrolment.complete:
                 self._gallery.with_repair(lambda: self._store(running))
             else:
-                self._reply(running.job, Response("progress", running.enrolment.progress()))
+                self._reply(running.job, Response("progress", running.progress()))
         except EdgegaitError as error:
             self.abort(str(error))
 
+    def _alert_passers_by(self, running: _Running) -> None:
+        for serial in sorted(running.unalerted.keys() & running.enrolment.passers_by):
+            self._frames.send(PasserBy(running.unalerted.pop(serial)))
+
     def _check_enrolment(self) -> None:
-        if (running := self._running) is None:
+        now_s, running = time.monotonic(), self._running
+        self._held = {
+            name: held
+            for name, held in self._held.items()
+            if now_s < held.deadline_s + HOLD_S and not held.is_orphaned(self._index.latest.names)
+        }
+        if running is None:
             return
-        if not running.enrolment.remaining_s:
-            progress = running.enrolment.progress()
-            advice = f"; {progress.advice}" if progress.advice else ""
-            self.abort(f"the time ran out with {progress.walks} of {progress.wanted} walks{advice}")
+        if now_s >= running.deadline_s:
+            progress = running.progress()
+            causes = [f"the time ran out with {progress.walks} of {progress.wanted} walks"]
+            if progress.problem and progress.advice:
+                causes.append(progress.advice)
+            if progress.walks:
+                self._held[progress.person] = running
+                causes.append(f"ask again within {HOLD_S / 60:.0f} minutes to go on from there")
+            self.abort("; ".join(causes))
         elif running.is_orphaned(self._index.refresh().names):
             self.abort(ORPHANED)
 
@@ -128,6 +166,8 @@ class Commands:
 
     def _set_running(self, running: _Running | None) -> None:
         """The pipeline hears of it before the reply goes out, so before any walk that follows the reply."""
+        if self._running is not None:
+            self._alert_passers_by(self._running)
         self._running = running
         self._frames.send(Enrolling(running is not None))
 
@@ -167,13 +207,15 @@ class Commands:
         """Returns the reply's data."""
         match request:
             case Cancel():
-                if self._running is None:
+                if self._running is None and not self._held:
                     raise EnrolmentError("no enrolment is running")
+                self._held.clear()
                 self.abort("it was cancelled")
             case Forget(person=name):
                 if self._running is not None and self._running.enrolment.name == clean_name(name):
                     self.abort(ORPHANED)
-                return Erased(self._gallery.forget(name, missing_ok=request.missing_ok).walks)
+                held = self._held.pop(clean_name(name), None) is not None
+                return Erased(self._gallery.forget(name, missing_ok=request.missing_ok or held).walks)
             case Undo(person=name, enrolment=enrolment):
                 return Erased(self._gallery.undo(name, enrolment).walks)
             case Rename(person=name, to=to):
@@ -183,33 +225,35 @@ class Commands:
         return {}
 
     def _begin(self, job: Job, request: Enroll) -> None:
-        name = clean_name(request.person)
+        config, anyway = self._rollout.config, request.anyway is True
+        recogniser = default_of(self._index.recogniser, config.match)
+        enrolment = Enrolment(
+            request.person, recogniser, wanted=request.walks or config.enroll.walks, anyway=anyway
+        )
         if self._running is not None:
             raise EnrolmentError("another enrolment is running: wait for it, or cancel it")
-        self._gallery.check_enrolment(name, request.tags, request.expires)
-        config = self._rollout.config
-        enrolment = LiveEnrolment(
-            # The other methods' thresholds are so strict that one person's walks seldom agree.
-            self._index.recogniser if config.match.methods == ("default",) else load_default(config.match),
-            name,
-            wanted=request.walks or config.enroll.walks,
-            timeout_s=request.timeout_s or config.enroll.timeout_s,
-            camera=config.node.id,
-            after_frame=job.frame,
-        )
-        known = (person for person, label in self._gallery.names().items() if label == name)
-        self._set_running(_Running(job, request, enrolment, next(known, None)))
-        self._reply(job, Response("progress", enrolment.progress()))
+        enrolment.check(self._gallery, request.tags, request.expires)
+        names = self._gallery.names()
+        held = self._held.pop(enrolment.name, None)
+        if held is not None and held.enrolment.wanted == enrolment.wanted and not held.is_orphaned(names):
+            enrolment = held.enrolment
+            enrolment.anyway = anyway
+        adds_to = next((person for person, name in names.items() if name == enrolment.name), None)
+        deadline_s = time.monotonic() + (request.timeout_s or config.enroll.timeout_s)
+        self._set_running(running := _Running(job, request, enrolment, adds_to, deadline_s))
+        self._reply(job, Response("progress", running.progress()))
 
     def _store(self, running: _Running) -> None:
+        def undo(id_: str) -> str:
+            return f'undo this with the request `undo` and "enrolment": "{id_}"'
+
+        request, snapshot = running.request, self._index.refresh()
         # One transaction, so that an erasure by another process cannot fall between the two writes.
         with self._gallery.database.writing():
             if running.is_orphaned(self._gallery.names()):
                 raise EnrolmentError(ORPHANED)
-            request, samples = running.request, running.enrolment.samples
-            person = self._gallery.enrol(request.person, samples, tags=request.tags, expires=request.expires)
-            added = person.enrolments[-1]
-            data = Enrolled(person.name, added.id, added.walks, person.walks)
+            done = running.enrolment.store(self._gallery, snapshot, undo, request.tags, request.expires)
+            data = Enrolled(done.person.name, done.enrolment, done.walks, done.person.walks, done.remarks)
             self._record(running.job, Outcome(True, msgspec.json.encode(data)))
         self._set_running(None)
         self._confirm(running.job, data)
@@ -220,7 +264,7 @@ class Commands:
             and self._running.job.fields == job.fields
             and self._running.job.key == key
         ):
-            return Response("progress", self._running.enrolment.progress())
+            return Response("progress", self._running.progress())
         same = self._ledger.began_with(key, job.fields)
         if same is None and isinstance(job.request, Forget):
             same = not self._gallery.people(job.request.person)  # what it asks for holds, or does not

@@ -14,6 +14,7 @@ from edgegait.capture.source import Source
 from edgegait.clock import Moment
 from edgegait.config.load import Config
 from edgegait.config.stages import CameraSettings
+from edgegait.events import Report
 from edgegait.fusion.service import Fused, FusionService
 from edgegait.gait.camera.model import Learned
 from edgegait.gait.finder import WalkFinder
@@ -81,6 +82,12 @@ class Enrolling(NamedTuple):
     running: bool
 
 
+class PasserBy(NamedTuple):
+    """A walk that an enrolment kept from the alert rules has proved to be someone else's."""
+
+    report: Report
+
+
 class CameraChanged:
     """The camera was opened with other settings."""
 
@@ -93,7 +100,7 @@ class _End(NamedTuple):
     error: BaseException | None  # what the source raised
 
 
-Order = Configure | Enrolling | CameraChanged | WantStill | Fused
+Order = Configure | Enrolling | PasserBy | CameraChanged | WantStill | Fused
 
 
 class PipelineState(NamedTuple):
@@ -198,6 +205,8 @@ class FrameLoop:
                 self._crashed = False
             case Enrolling(running):
                 self._pipeline.enrolling = running
+            case PasserBy(report):
+                self._deliver(self._pipeline.alert_late(report, self._index.latest, now))
             case CameraChanged():
                 self._pipeline.reset_view()
             case WantStill():
@@ -222,7 +231,7 @@ class FrameLoop:
             if self._fusion is not None:
                 self._fusion.see(update)
             if update.sighting.ended and self._pipeline.enrolling:
-                self._inbox.put(self._inbox.walks, update.sighting)
+                self._inbox.put(self._inbox.walks, update)
 
     def _state(self) -> PipelineState:
         pipeline = self._pipeline

@@ -14,13 +14,13 @@ import msgspec
 from edgegait.config.load import Config
 from edgegait.events import Report
 from edgegait.fusion.service import FusionService
-from edgegait.gait.walk import Sighting
 from edgegait.mqtt import homeassistant
 from edgegait.mqtt.link import MAX_UNACKNOWLEDGED, Message
 from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Layer, Topics
 from edgegait.mqtt.requests import RateLimit, Refusal, Request, parse
 from edgegait.mqtt.sync import GallerySync
 from edgegait.node.still import Picture
+from edgegait.pipeline.pipeline import Update
 
 MAX_EVENTS, MAX_CONFIGS, MAX_WALKS = 10_000, 64, 8
 
@@ -59,7 +59,7 @@ class Inbox:
     def __init__(self) -> None:
         # From the frame thread.
         self.events: deque[Report] = deque(maxlen=MAX_EVENTS)  # only where there is no broker
-        self.walks: deque[Sighting] = deque(maxlen=MAX_WALKS)  # that ended during an enrolment
+        self.walks: deque[Update] = deque(maxlen=MAX_WALKS)  # that ended during an enrolment
         self.stills: deque[Picture] = deque(maxlen=1)
         self.crashes: deque[Crash] = deque()  # at most one for each config
         self.latest_frame = -1  # its index

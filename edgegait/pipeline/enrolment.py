@@ -1,90 +1,306 @@
-"""One enrolment in front of the camera: which walks count, and why the others do not."""
+"""One enrolment, from recordings or in front of a camera: which walks are the person's, and why not the rest.
 
-import time
+It has no thread, clock or socket. Walks are held in memory until `store` writes them all at once.
+"""
 
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import UNSET
+
+from edgegait.errors import EnrolmentError
 from edgegait.events import Reason
+from edgegait.gait.normalise import to_walk
+from edgegait.gait.quality import MIN_SPEED
 from edgegait.gait.walk import Sighting, Walk
+from edgegait.gallery import codec
 from edgegait.gallery.index import Snapshot, sample_of
-from edgegait.gallery.store import Sample
-from edgegait.match.agreement import agreeing
-from edgegait.match.recogniser import Recogniser
-from edgegait.mqtt.protocol import Progress
+from edgegait.gallery.store import Expiry, Gallery, Person, Sample, Tags
+from edgegait.match import agreement
+from edgegait.match.agreement import ALIKE, LIVE, RECORDED, SAME_PERSON
+from edgegait.match.default import DefaultRecogniser
+from edgegait.names import clean_name, namesake
+from edgegait.types import F64
 
-MAX_DISAGREEING = 8  # kept, because the first walkers may turn out to be the passers-by
-BEGAN_EARLY = "began_early", "the walk began before the request: walk again"
-DISAGREES = "disagrees", "the walk does not look like the others: the same person must walk again, alone"
-SOMEONE_ELSE = "someone_else", "the walk looks like someone else's: walk again to confirm it"
+MAX_SPARE_WALKS = 8  # held although they do not count, since the first walkers may have been passers-by
+COMPARED_WALKS = 8  # of a recording that are compared with the gallery; a long one takes no longer
+
+NOBODY_SEEN = (
+    "no walker was seen: hold the camera still, and film one person from head to feet as they pass, "
+    "at 5 frames a second or more"
+)
+UNLIKE_THE_REST = (
+    "it is unlike the rest of the recording, and may be someone else's: if not, enrol it as a clip of its own"
+)
+NO_MAJORITY = "different people seem to walk in it, equally often: cut the recording so that it shows one"
+ANYWAY = 'ask again with --anyway ("anyway": true)'
+_WAYS = ("to the right", "towards the camera", "to the left", "away from the camera")
 
 
-class LiveEnrolment:
-    """Collects walks in memory until enough of them look like one person. It stores nothing."""
+@dataclass(frozen=True)
+class Enrolled:
+    """What an enrolment stored, and what it did not."""
+
+    person: Person  # as they are now, earlier enrolments included
+    enrolment: str  # this one's id
+    walks: int  # in this one
+    remarks: tuple[str, ...]  # a line for each cause of walks being left out, and each doubt about the rest
+
+
+class Advice(NamedTuple):
+    """What to tell someone who has just walked past the camera."""
+
+    problem: str | None  # why the walk did not count, if it did not
+    text: str
+
+
+BEGAN_EARLY = Advice("began_early", "the walk began before the request: walk again")
+
+
+@dataclass(frozen=True, slots=True)
+class _Held:
+    serial: int
+    sample: Sample
+    heading: float | None  # radians from the picture's right, towards the camera; None on a treadmill
+
+    def way(self, turned: float = 0.0) -> str:
+        if self.heading is None:
+            return "on the spot"
+        return _WAYS[round((self.heading + turned) / (math.pi / 2)) % len(_WAYS)]
+
+
+class _Likeness(NamedTuple):
+    """How some new walks compare with a gallery."""
+
+    unlike_own: bool  # the name is enrolled, and they do not resemble its walks
+    rival: str | None  # someone else whom they resemble more
+    sure: bool  # that they are the rival's
+
+
+class Enrolment:
+    """Give it `add_recording` or `add_pass`, then `store`. `anyway` says not to go by who is enrolled.
+
+    It judges with the default recogniser under any `match.method`, and `match.threshold` plays no part.
+    """
 
     def __init__(
-        self,
-        recogniser: Recogniser,
-        name: str,
-        *,
-        wanted: int,
-        timeout_s: float,
-        camera: str,
-        after_frame: int,
+        self, name: str, recogniser: DefaultRecogniser, *, wanted: int = 1, anyway: bool = False
     ) -> None:
-        self.name = name
-        self.samples: list[Sample] = []  # those that agree
-        self._recogniser = recogniser  # kept through a change of method, so that the walks compare
-        self._wanted = wanted
-        self._deadline_s = time.monotonic() + timeout_s
-        self._camera = camera
-        self._after_frame = after_frame
-        self._seen: list[Sample] = []
-        self._problem: tuple[str, str] | None = None
+        self.name = clean_name(name)
+        self.anyway = anyway
+        self.wanted = wanted  # passes, in front of a camera
+        self.passers_by: set[int] = set()  # the serials of passes that contradict those that count
+        self._recogniser = recogniser
+        self._recordings: list[list[_Held]] = []  # the walks that count in each
+        self._passes: list[_Held] = []  # in order of time
+        self._counted: list[_Held] = []  # of the passes
+        self._doubted = False  # the gallery speaks against a lone pass
+        self._faults: Counter[str] = Counter()
+        self._remarks: list[str] = []
+
+    @property
+    def serials(self) -> list[int]:
+        """Those of the sightings that `store` would keep."""
+        return [walk.serial for scene in self._scenes for walk in scene]
 
     @property
     def complete(self) -> bool:
-        return len(self.samples) >= self._wanted
+        """Whether enough passes count."""
+        return len(self._counted) >= self.wanted
+
+    def check(self, gallery: Gallery, tags: Tags = UNSET, expires: Expiry = UNSET) -> None:
+        """Refuse what no walks could mend, before anyone has walked for nothing."""
+        gallery.check_enrolment(self.name, tags, expires)
+        names = set(gallery.names().values())
+        if not self.anyway and self.name not in names and (other := namesake(self.name, names)):
+            raise EnrolmentError(
+                f"{other!r} is enrolled already: spell the name that way to add to their walks, "
+                f"or if this is someone else, {ANYWAY}"
+            )
+
+    def add_recording(self, source: str, sightings: Iterable[Sighting]) -> None:
+        """Take the walks of whoever walks most in it. Recordings may differ in view and outfit."""
+        walks: list[_Held] = []
+        faults: Counter[str] = Counter()
+        for sighting in sightings:
+            if sighting.ended and sighting.walk and sighting.alone:
+                walks.append(self._hold(sighting.serial, sighting.walk, source))
+            elif sighting.ended:
+                faults[_reason(sighting).advice] += 1
+        if walks:
+            kept = self._main_walker(source, walks)
+            faults[UNLIKE_THE_REST if kept else NO_MAJORITY] += len(walks) - len(kept)
+            self._recordings.append(kept)
+        elif not faults:
+            self._remarks.append(f"{source}: {NOBODY_SEEN}")
+        self._faults += faults
+        self._remarks += [f"{source}: {count} left out, as {why}" for why, count in faults.items() if count]
+
+    def add_pass(self, sighting: Sighting, camera: str, gallery: Gallery, snapshot: Snapshot) -> Advice:
+        """Take a walk that has ended in front of a camera. It counts once it agrees with most others."""
+        if sighting.walk is None or not sighting.alone:
+            return Advice(_reason(sighting).value, _reason(sighting).advice)
+        passes = self._passes = [*self._passes, self._hold(sighting.serial, sighting.walk, camera)]
+        ratios, headings, latest = self._ratios(passes), _headings(passes), len(passes) - 1
+        groups = agreement.walkers(ratios, headings, LIVE)
+        own = next(group for group in groups if latest in group)
+        likeness = self._likeness([passes[place] for place in own], gallery, snapshot)
+        counted = groups[0]
+        if self.wanted == 1:  # a lone pass has no others to agree with, so the gallery must not doubt it
+            doubted = len(own) == 1 and (likeness.unlike_own or likeness.rival is not None)
+            counted = () if doubted else own
+        self._counted = [passes[place] for place in counted]
+
+        spare = [place for place in range(len(passes)) if place not in counted]
+        self.passers_by = {
+            passes[place].serial
+            for place in spare
+            if counted and agreement.contradicts(ratios, headings, place, counted, LIVE)
+        }
+        if len(spare) > MAX_SPARE_WALKS:
+            self._passes = [walk for walk in passes if walk is not passes[spare[0]]]
+
+        if likeness.rival and (likeness.sure or not counted):
+            return Advice(
+                "someone_else",
+                f"the walk looks like {likeness.rival!r}, who is enrolled: "
+                + (f"if it is not, cancel, and {ANYWAY}" if likeness.sure else "walk again to confirm it"),
+            )
+        if not counted:
+            return Advice("someone_else", "the walk is unlike their stored ones: walk again to confirm it")
+        if latest in counted:
+            return Advice(None, f"{self.wanted - len(counted)} more to go: keep walking there and back")
+        if agreement.same_way(headings)[latest, counted].any():
+            return Advice(
+                "disagrees", "the walk is unlike the others: the same person must walk again, alone"
+            )
+        way, other = passes[latest].way(), self._counted[0].way()
+        if len(own) == 1:
+            return Advice("unconfirmed", f"a second walk {way} must confirm this one: walk there and back")
+        return Advice("unconfirmed", f"the walks {way} do not yet match those {other}: walk there and back")
+
+    def doubts(self, gallery: Gallery, snapshot: Snapshot) -> list[str]:
+        """What the gallery says against the walks that count. It raises if some are surely another's."""
+        return [doubt for scene in self._scenes if (doubt := self._doubt(scene, gallery, snapshot))]
+
+    def store(
+        self,
+        gallery: Gallery,
+        snapshot: Snapshot,
+        undo: Callable[[str], str],
+        tags: Tags = UNSET,
+        expires: Expiry = UNSET,
+    ) -> Enrolled:
+        """Store the walks that count, or refuse them all. `undo` words how to undo an enrolment's id."""
+        if not self._scenes:
+            causes = "; ".join(why for why, _ in self._faults.most_common()) or NOBODY_SEEN
+            raise EnrolmentError(f"nothing was enrolled, as {causes}")
+        doubts = self.doubts(gallery, snapshot)
+        self.check(gallery, tags, expires)
+        samples = [walk.sample for scene in self._scenes for walk in scene]
+        person = gallery.enrol(self.name, samples, tags=tags, expires=expires)
+        added = person.enrolments[-1].id
+        remarks = [*self._remarks, *self._missing_way(), *(f"{doubt}, {undo(added)}" for doubt in doubts)]
+        return Enrolled(person, added, len(samples), tuple(remarks))
 
     @property
-    def remaining_s(self) -> float:
-        return max(self._deadline_s - time.monotonic(), 0.0)
+    def _scenes(self) -> list[list[_Held]]:
+        return [scene for scene in (*self._recordings, self._counted) if scene]
 
-    def progress(self) -> Progress:
-        problem, advice = self._problem or (None, None)
-        return Progress(
-            self.name, len(self.samples), self._wanted, round(self.remaining_s, 1), problem, advice
-        )
+    def _hold(self, serial: int, walk: Walk, camera: str) -> _Held:
+        path = walk.trajectory
+        heading = math.atan2(path.approach, path.sideways) if path.speed >= MIN_SPEED else None
+        return _Held(serial, sample_of(walk, self._recogniser, camera), heading)
 
-    def offer(self, sighting: Sighting, snapshot: Snapshot) -> None:
-        """Consider a walk that has ended."""
-        if sighting.first_frame <= self._after_frame:
-            self._problem = BEGAN_EARLY
-        elif sighting.walk is None or not sighting.alone:
-            reason = sighting.reason or Reason.SEVERAL_PEOPLE
-            self._problem = reason.value, reason.advice
-        elif self._wanted == 1:
-            self._take_one(sighting.walk, snapshot)
-        else:
-            before = len(self.samples)
-            self._add(sample_of(sighting.walk, self._recogniser, self._camera))
-            self._problem = None if len(self.samples) > before else DISAGREES
+    def _ratios(self, walks: Sequence[_Held], more: Sequence[bytes] = ()) -> F64:
+        return self._recogniser.log_ratios([*(walk.sample.template for walk in walks), *more])
 
-    def _take_one(self, walk: Walk, snapshot: Snapshot) -> None:
-        """It has no others to agree with, so it needs a second where the gallery speaks against it."""
-        sample = sample_of(walk, self._recogniser, self._camera)
-        best = snapshot.index.rank(snapshot.recogniser.template(walk))[:1]
-        named = [
-            snapshot.names.get(each.person) for each in best if each.score >= snapshot.recogniser.threshold
-        ]
-        if named == [self.name] or not (named or self.name in snapshot.names.values()):
-            self.samples = [sample]
-            return
-        self._add(sample)
-        if len(self.samples) < 2:
-            self.samples, self._problem = [], SOMEONE_ELSE
+    def _main_walker(self, source: str, walks: Sequence[_Held]) -> list[_Held]:
+        headings = _headings(walks)
+        groups = agreement.walkers(self._ratios(walks), headings, RECORDED)
+        largest = [group for group in groups if len(group) == len(groups[0])]
+        places = sorted(place for group in largest for place in group)
+        if len(largest) > 1:
+            walker = np.array([next(n for n, group in enumerate(largest) if at in group) for at in places])
+            if (agreement.same_way([headings[at] for at in places]) & (walker[:, None] != walker)).any():
+                return []
+            # As often one way as the other is what one person does, and some cameras make the two unlike.
+            self._remarks.append(
+                f"{source}: the walks there and back are unlike each other, and all were kept: "
+                "check that it shows one person, and that the camera is level"
+            )
+        return [walks[place] for place in places]
 
-    def _add(self, sample: Sample) -> None:
-        self._seen.append(sample)
-        chosen = agreeing(self._recogniser, [each.template for each in self._seen])
-        self.samples = [self._seen[position] for position in sorted(chosen)]
-        others = [position for position in range(len(self._seen)) if position not in chosen]
-        if len(others) > MAX_DISAGREEING:
-            del self._seen[others[0]]
+    def _doubt(self, walks: Sequence[_Held], gallery: Gallery, snapshot: Snapshot) -> str | None:
+        source, likeness = walks[0].sample.camera, self._likeness(walks, gallery, snapshot)
+        if likeness.sure:
+            raise EnrolmentError(
+                f"{source}: the walker is enrolled already, as {likeness.rival!r}: "
+                f"use that name, or if this is someone else, {ANYWAY}"
+            )
+        if likeness.unlike_own:
+            more = f", and like those of {likeness.rival!r}" if likeness.rival else ""
+            return (
+                f"{source}: these walks are unlike the others of {self.name!r}{more}: if they are not theirs"
+            )
+        if likeness.rival:
+            return f"{source}: these walks are like those of {likeness.rival!r}: if that is who walked"
+        return None
+
+    def _likeness(self, walks: Sequence[_Held], gallery: Gallery, snapshot: Snapshot) -> _Likeness:
+        if self.anyway:
+            return _Likeness(False, None, False)
+        some = walks[:: math.ceil(len(walks) / COMPARED_WALKS)]
+
+        def resemblance(name: str) -> float | None:
+            stored = [self._recogniser.template(to_walk(each)) for each in gallery.recordings_of(name)]
+            return (
+                agreement.resemblance(self._ratios(some, stored)[: len(some), len(some) :])
+                if stored
+                else None
+            )
+
+        own = resemblance(self.name)
+        unlike_own = own is not None and own < ALIKE
+        # The very same walk needs no score, which might be low at a camera that the model cannot judge.
+        for owners in (gallery.owners(walk.sample) for walk in walks):
+            if owners and self.name not in owners:
+                return _Likeness(unlike_own, min(owners), True)
+        likeliest = {name for walk in some for name in _likeliest(walk.sample, snapshot)} - {self.name}
+        rivals = [(ratio, name) for name in likeliest if (ratio := resemblance(name)) is not None]
+        if rivals:
+            ratio, rival = max(rivals)
+            # They must beat the claimed person as well as chance.
+            ratio -= max(math.log(len(snapshot.names)), own or 0.0)
+            if ratio >= ALIKE:
+                return _Likeness(unlike_own, rival, ratio >= SAME_PERSON)
+        return _Likeness(unlike_own, None, False)
+
+    def _missing_way(self) -> list[str]:
+        """A remark if the passes that count all go one way."""
+        walks = self._counted
+        if not walks or walks[0].heading is None or not agreement.same_way(_headings(walks)).all():
+            return []
+        missing = walks[0].way(math.pi)
+        return [f"this enrolment has no walk {missing}: enrol again that way, to be known both ways"]
+
+
+def _reason(sighting: Sighting) -> Reason:
+    return sighting.reason or Reason.SEVERAL_PEOPLE
+
+
+def _headings(walks: Iterable[_Held]) -> list[float]:
+    return [walk.heading or 0.0 for walk in walks]
+
+
+def _likeliest(sample: Sample, snapshot: Snapshot) -> list[str]:
+    """The names that the gallery's index puts first. Two, since one may be the claimed person."""
+    recogniser, template = snapshot.recogniser, sample.template
+    if recogniser.key != sample.key:
+        template = recogniser.template(to_walk(codec.decode(sample.recording)))
+    ranked = snapshot.index.rank(template)[:2]
+    return [snapshot.names[each.person] for each in ranked if each.person in snapshot.names]

@@ -137,15 +137,13 @@ class Pipeline:
 
     def apply_rules(self, report: Report, path: Sequence[Point], snapshot: Snapshot) -> Report:
         """The report with the path's zones and direction, and with any further rules that it now meets."""
-        settings, person = self.config.alerts, report.person or ""
-        report = replace(report, zones=zones_on(path, settings.zones), direction=direction_of(path))
-        if self.enrolling and report.result != "match":
-            return report
-        unmet = [rule for rule in settings.rules if rule.name not in report.rules]
-        met = rules_met(
-            unmet, report, snapshot.names.get(person), snapshot.tags.get(person, ()), self._cooldowns
-        )
-        return replace(report, rules=report.rules + met)
+        report = replace(report, zones=zones_on(path, self.config.alerts.zones), direction=direction_of(path))
+        return report if self.enrolling and report.result != "match" else self._with_rules(report, snapshot)
+
+    def alert_late(self, report: Report, snapshot: Snapshot, now: Moment) -> Output:
+        """Put an event that `enrolling` kept from the rules through them, as the walker was someone else."""
+        report = self._with_rules(replace(report, moment=now), snapshot)
+        return Output(alerts=[report] if report.rules else [])
 
     def configure(self, config: Config, finder: WalkFinder | None, now: Moment) -> None:
         """Change to a config. If its `vision` or `gait` differs, give a finder: making one reads a file.
@@ -178,6 +176,14 @@ class Pipeline:
             yield sighting
             if sighting.ended and sighting.walk:
                 self.camera.learn(sighting.walk, enrolling=self.enrolling)
+
+    def _with_rules(self, report: Report, snapshot: Snapshot) -> Report:
+        unmet = [rule for rule in self.config.alerts.rules if rule.name not in report.rules]
+        person = report.person or ""
+        met = rules_met(
+            unmet, report, snapshot.names.get(person), snapshot.tags.get(person, ()), self._cooldowns
+        )
+        return replace(report, rules=report.rules + met)
 
     def _change_finder(self, now: Moment) -> list[Sighting]:
         if self._next is None or (self._busy and now.uptime_s <= self._next[1]):

@@ -86,7 +86,7 @@ def _failing_card(folder, kind, read_only):
 
         assert cause in operator.ask("forget", person="Lovelace")["error"]
         assert cause in board.run("rename", "Lovelace", "Countess", status=1)
-        assert operator.ask("enroll", person="Bob", walks=WALKS)["status"] == "progress"
+        assert operator.ask("enroll", person="Bob", walks=WALKS, anyway=True)["status"] == "progress"
         named = board.node.walk(WALKS)
         assert cause in operator.next("response/enroll", lambda it: it["status"] != "progress")["error"]
         assert [(it["id"], it["person"]) for it in map(operator.next, ["alert"] * WALKS)] == [

@@ -54,7 +54,7 @@ class KillTest:
 
     def enrol_by_request(self):
         name, operator = self._name_to_enrol(), self._victim.operator
-        reply = operator.ask("enroll", person=name, walks=WALKS, transaction=next(self._numbers))
+        reply = operator.ask("enroll", person=name, walks=WALKS, anyway=True, transaction=next(self._numbers))
         assert reply["status"] == "progress", reply
         self._victim.node.walk(WALKS)
         self._kill()

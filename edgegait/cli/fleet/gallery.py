@@ -30,11 +30,18 @@ from edgegait.names import clean_name, folded
 @click.option("--timeout", type=click.FloatRange(1, MAX_TIMEOUT_S), metavar="S", help="Seconds allowed.")
 @options.tags
 @options.expires
+@options.anyway
 def enroll(
-    person: str, node: str | None, walks: int | None, timeout: float | None, tags: Tags, expires: Expiry
+    person: str,
+    node: str | None,
+    walks: int | None,
+    timeout: float | None,
+    tags: Tags,
+    expires: Expiry,
+    anyway: bool,
 ) -> None:
     """Enrol PERSON as they walk past a node. Ctrl-C cancels, and stores nothing."""
-    request = requests.Enroll(clean_name(person), walks, timeout, tags, expires)
+    request = requests.Enroll(clean_name(person), walks, timeout, tags, expires, anyway or msgspec.UNSET)
     with Fleet(options.config().mqtt) as fleet:
         if node is None and len(fleet.online()) != 1:
             raise FleetError(f"give --node: {counted(len(fleet.online()), 'node')} online")
@@ -49,6 +56,8 @@ def enroll(
                 fleet.result(node, requests.Cancel(), object)
             raise
     done = data_of(node, response, Enrolled)
+    for remark in done.remarks:
+        note(remark)
     print(
         printable(
             f"Enrolled {counted(done.walks, 'walk')} for {done.person}, who now has {done.total_walks}."
