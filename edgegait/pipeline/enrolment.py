@@ -237,9 +237,9 @@ class Enrolment:
 
     def _doubt(self, walks: Sequence[_Held], gallery: Gallery, snapshot: Snapshot) -> str | None:
         source, likeness = walks[0].sample.camera, self._likeness(walks, gallery, snapshot)
-        if likeness.sure:
+        if rival := likeness.rival if likeness.sure else self._owner(walks, gallery):
             raise EnrolmentError(
-                f"{source}: the walker is enrolled already, as {likeness.rival!r}: "
+                f"{source}: the walker is enrolled already, as {rival!r}: "
                 f"use that name, or if this is someone else, {ANYWAY}"
             )
         if likeness.unlike_own:
@@ -250,6 +250,11 @@ class Enrolment:
         if likeness.rival:
             return f"{source}: these walks are like those of {likeness.rival!r}: if that is who walked"
         return None
+
+    def _owner(self, walks: Sequence[_Held], gallery: Gallery) -> str | None:
+        """Someone else who has one of these very walks. Its score may be low, at a camera that is odd."""
+        found = (gallery.owners(walk.sample) for walk in walks if not self.anyway)
+        return next((min(owners) for owners in found if owners and self.name not in owners), None)
 
     def _likeness(self, walks: Sequence[_Held], gallery: Gallery, snapshot: Snapshot) -> _Likeness:
         if self.anyway:
@@ -266,10 +271,6 @@ class Enrolment:
 
         own = resemblance(self.name)
         unlike_own = own is not None and own < ALIKE
-        # The very same walk needs no score, which might be low at a camera that the model cannot judge.
-        for owners in (gallery.owners(walk.sample) for walk in walks):
-            if owners and self.name not in owners:
-                return _Likeness(unlike_own, min(owners), True)
         likeliest = {name for walk in some for name in _likeliest(walk.sample, snapshot)} - {self.name}
         rivals = [(ratio, name) for name in likeliest if (ratio := resemblance(name)) is not None]
         if rivals:
