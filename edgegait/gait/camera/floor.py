@@ -27,21 +27,21 @@ STATURE = np.dtype(
 Statures = NDArray[np.void]
 
 # The powers of x and of y in each term, and the spread of its coefficient among cameras.
-X_POWERS, Y_POWERS, SPREADS = np.array(
-    [
-        (0, 0, 10.0),
-        (1, 0, 0.3),
-        (0, 1, 5.0),
-        (2, 0, 0.5),
-        (1, 1, 1.0),
-        (0, 2, 8.0),
-        (2, 1, 3.0),
-        (1, 2, 2.0),
-        (0, 3, 12.0),
-        (4, 0, 1.0),
-    ]
-).T
-PRIOR = prior(0.0, SPREADS)
+TERMS = {
+    (0, 0): 10.0,
+    (1, 0): 0.3,
+    (0, 1): 5.0,
+    (2, 0): 0.5,
+    (1, 1): 1.0,
+    (0, 2): 8.0,
+    (2, 1): 3.0,
+    (1, 2): 2.0,
+    (0, 3): 12.0,
+    (4, 0): 1.0,
+}
+X_POWERS, Y_POWERS = np.array(list(TERMS)).T
+DEGREE = max(map(max, TERMS))
+PRIOR = prior(0.0, np.array(list(TERMS.values())))
 SHAPE = (2, *PRIOR.shape)  # the sums along paths, and between them
 # A walker grows by about this share of the distance by which their feet come down the picture.
 USUAL_GROWTH, GROWTH_SPREAD = 0.6, 0.4
@@ -100,5 +100,6 @@ def log_ratios(found: Fit, probe: Statures, enrolled: Statures, unsure: float) -
 
 def _rows(statures: Statures) -> F64:
     """(..., PARTS, terms + 1)"""
-    x, y, log_heights = (statures[name][..., None].astype(np.float64) for name in ("x", "y", "log_height"))
-    return np.concatenate([x**X_POWERS * y**Y_POWERS, log_heights], axis=-1)
+    x, y = (np.vander(statures[name].ravel(), DEGREE + 1, increasing=True) for name in "xy")
+    rows = np.column_stack([x[:, X_POWERS] * y[:, Y_POWERS], statures["log_height"].ravel()])
+    return np.asarray(rows, np.float64).reshape(*statures.shape, PARTS, len(PRIOR))
