@@ -1,5 +1,6 @@
 """Enrol and identify from Python. The commands `enroll` and `identify` are this, with printing."""
 
+import logging
 import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,15 +14,20 @@ from edgegait.capture.images import Images
 from edgegait.capture.source import open_clip
 from edgegait.clock import Moment
 from edgegait.config.load import Config, load_config
-from edgegait.errors import EdgegaitError
+from edgegait.errors import EdgegaitError, GalleryError
 from edgegait.events import Event
+from edgegait.gait.camera.model import CameraModel
+from edgegait.gallery.cameras import CameraNote
 from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.store import Expiry, Gallery, Person, Tags
 from edgegait.match import default_of, load_recogniser
+from edgegait.names import clean_name
 from edgegait.pipeline.enrolment import Enrolled, Enrolment
 from edgegait.pipeline.pipeline import Pipeline
 
 __all__ = ["EdgegaitError", "Engine", "Enrolled", "Event", "Images", "Person", "open_gallery"]
+
+log = logging.getLogger(__name__)
 
 StrPath = str | os.PathLike[str]
 Recording = StrPath | Images
@@ -67,32 +73,51 @@ class Engine:
         tags: Tags | str = UNSET,
         expires: Expiry = UNSET,
         anyway: bool = False,
+        camera: str | None = None,
     ) -> Enrolled:
         """Store the walks of each recording's main walker as this person's, all together or not at all.
 
         It refuses someone who is enrolled under another name, unless `anyway` says that they are not.
+        A `camera` names the one that took all of the recordings, and what they show of it is kept.
         """
         tags = (tags,) if isinstance(tags, str) else tags  # or each letter would become a tag
         gallery, config = self._gallery, self._config
         enrolment = Enrolment(person, default_of(self._index.recogniser, config.match), anyway=anyway)
         gallery.with_repair(lambda: enrolment.check(gallery, tags, expires))
         clips = list({_identity(clip): clip for clip in self._open(recordings)}.values())
+        note = self._camera_note(camera)
+        model = gallery.with_repair(note.load) if note else None
         with self._reading(clips) as frames:
             for clip in clips:
-                enrolment.add_recording(clip.name, Pipeline(config, masks=masks).scan(frames(clip)))
+                pipeline = Pipeline(config, masks=masks, camera=model)
+                pipeline.enrolling = True
+                enrolment.add_recording(clip.name, pipeline.scan(frames(clip)))
 
         def undo(id_: str) -> str:
             name = ["--", enrolment.name] if enrolment.name.startswith("-") else [enrolment.name]
             words = ["edgegait", "forget", "--db", str(gallery.database.path), "--enrolment", id_, *name]
             return f"undo this with: {shlex.join(words)}"
 
-        return gallery.with_repair(
+        enrolled = gallery.with_repair(
             lambda: enrolment.store(gallery, self._index.refresh(), undo, tags, expires)
         )
+        try:
+            if note and model:
+                note.keep(model.learned, Moment.now(), at_once=True)
+        except GalleryError as error:  # the walks are stored, so the enrolment has not failed
+            log.warning("what was learned of the camera was not kept: %s", error)
+        return enrolled
 
-    def identify(self, *recordings: Recording, masks: bool = False) -> Iterator[Event]:
-        """One event for each walk, as soon as it is decided. Nothing is stored about the walkers."""
-        return self._events(self._open(recordings), masks)
+    def identify(
+        self, *recordings: Recording, masks: bool = False, camera: str | None = None
+    ) -> Iterator[Event]:
+        """One event for each walk, as soon as it is decided. Nothing is stored about the walkers.
+
+        A `camera` names the one that took all of the recordings, in this order.
+        """
+        note = self._camera_note(camera)
+        model = self._gallery.with_repair(note.load) if note else None
+        return self._events(self._open(recordings), masks, model)
 
     def people(self) -> list[Person]:
         return self._gallery.with_repair(self._gallery.people)
@@ -108,10 +133,13 @@ class Engine:
             each if isinstance(each, Images) else open_clip(os.fspath(each), camera) for each in recordings
         ]
 
-    def _events(self, clips: Sequence[Clip], masks: bool) -> Iterator[Event]:
+    def _camera_note(self, name: str | None) -> CameraNote | None:
+        return None if name is None else CameraNote(self._gallery.database, clean_name(name, "camera's name"))
+
+    def _events(self, clips: Sequence[Clip], masks: bool, camera: CameraModel | None) -> Iterator[Event]:
         with self._reading(clips) as frames:
             for clip in clips:
-                pipeline = Pipeline(self._config, clip.name, masks=masks)
+                pipeline = Pipeline(self._config, clip.name, masks=masks, camera=camera)
                 for sighting in pipeline.scan(frames(clip)):
                     # Asked each time, since someone may be forgotten during a long recording.
                     snapshot = self._gallery.with_repair(self._index.refresh)

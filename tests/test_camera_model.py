@@ -11,7 +11,7 @@ import cv2
 import msgspec
 import numpy as np
 import pytest
-from node_rig import ADA, Site, pictures
+from node_rig import ADA, Site, cli, pictures
 from walking import altered, crossing
 
 from edgegait import sim
@@ -30,6 +30,7 @@ from edgegait.gallery.cameras import SETTLE_S, WRITE_INTERVAL_S, CameraNote
 from edgegait.gallery.index import Snapshot, sample_of
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
+from edgegait.match.default import DefaultIndex
 from edgegait.pipeline.pipeline import Pipeline
 
 LEVEL = sim.Camera()
@@ -341,3 +342,25 @@ def test_a_node_keeps_its_camera_across_a_restart_and_shows_it(tmp_path, mosquit
             shown.append(status["learned"])
     assert shown[0]["since"] == shown[1]["since"]
     assert abs(shown[1]["roll_deg"]) < 1.5
+
+
+def test_enroll_keeps_a_named_camera_and_identify_starts_from_it_and_keeps_nothing(tmp_path, monkeypatch):
+    db, clips = tmp_path / "g.db", [tmp_path / f"{take}.mkv" for take in range(3)]
+    for take, clip in enumerate(clips):
+        sim.write_video(clip, scene(ROLLED, 1, take=take).masks(), fps=10)
+    cli("enroll", "Ada", *clips[:2], "--masks", "--db", db, "--camera", " door ")
+    cli("enroll", "Ada", clips[2], "--masks", "--db", db)
+    with Gallery(db) as gallery:
+        kept = CameraNote(gallery.database, "door").load().learned
+        stored = sorted((each.optics for each in gallery.recordings_of("Ada")), key=lambda it: -it.placement)
+    assert (kept.walks, kept.hang.roll_deg) == (2, pytest.approx(8, abs=1))
+    assert [each.placement for each in stored] == [kept.placement, kept.placement, 0]
+
+    before, known = db.read_bytes(), []
+    monkeypatch.setattr(DefaultIndex, "rank", lambda _, __, camera: known.append(camera.learned.walks) or [])
+    for camera, expected in ((["--camera", "door"], {2, 3}), (["--camera", "gate"], {0, 1}), ([], {0})):
+        known.clear()
+        cli("identify", *clips[:2], "--masks", "--db", db, *camera)
+        assert set(known) == expected
+    assert db.read_bytes() == before
+    assert "camera's name cannot be empty" in cli("identify", clips[0], "--db", db, "--camera", "", code=1)

@@ -8,6 +8,8 @@ from edgegait.cli.output import as_json, counted, verdict
 from edgegait.cli.process import note, printable
 from edgegait.gallery.store import Expiry, Tags
 
+_camera = click.option("--camera", metavar="NAME", help="The PATHs come from this fixed camera, in order.")
+
 
 @click.command()
 @click.argument("person")
@@ -15,11 +17,18 @@ from edgegait.gallery.store import Expiry, Tags
 @options.db
 @options.masks
 @options.fps
+@_camera
 @options.tags
 @options.expires
 @options.anyway
 def enroll(
-    person: str, paths: tuple[str, ...], masks: bool, tags: Tags, expires: Expiry, anyway: bool
+    person: str,
+    paths: tuple[str, ...],
+    masks: bool,
+    camera: str | None,
+    tags: Tags,
+    expires: Expiry,
+    anyway: bool,
 ) -> None:
     """Store the walks in the PATHs, videos or folders of images, as PERSON's.
 
@@ -28,7 +37,9 @@ def enroll(
     name is refused.
     """
     with Engine(options.config(), output.reading) as engine:
-        enrolled = engine.enroll(person, *paths, masks=masks, tags=tags, expires=expires, anyway=anyway)
+        enrolled = engine.enroll(
+            person, *paths, masks=masks, tags=tags, expires=expires, anyway=anyway, camera=camera
+        )
     for remark in enrolled.remarks:
         note(remark)
     print(
@@ -42,13 +53,14 @@ def enroll(
 @options.db
 @options.masks
 @options.fps
+@_camera
 @click.option("--json", is_flag=True, help="Print each event as a line of JSON.")
-def identify(paths: tuple[str, ...], masks: bool, json: bool) -> None:
+def identify(paths: tuple[str, ...], masks: bool, camera: str | None, json: bool) -> None:
     """Say who walks in each PATH, a video or a folder of images. Nothing is stored about the walkers."""
     config = options.config()
     silent = dict.fromkeys(paths)
     with Engine(config, output.reading) as engine:
-        events = engine.identify(*paths, masks=masks)
+        events = engine.identify(*paths, masks=masks, camera=camera)
         options.gallery_to_read(config).close()  # for its note
         for event in events:
             print(as_json(event) if json else _line(event))
