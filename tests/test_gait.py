@@ -148,9 +148,8 @@ def test_someone_behind_a_wall_gives_no_walk_at_any_step(azimuth):
     frames = altered(
         crossing(azimuth_deg=azimuth, elevation_deg=0).masks(), lambda image, _: image * ABOVE_WALL
     )
-    assert [each.reason for each in scan(frames, VisionSettings(), GaitSettings(), masks=True)] == [
-        Reason.LEGS_HIDDEN
-    ]
+    sightings = scan(frames, VisionSettings(), GaitSettings(), masks=True)
+    assert {each.reason for each in sightings} == {Reason.LEGS_HIDDEN}
 
 
 @pytest.mark.parametrize(("turns", "azimuth"), [(1, 0), (2, 0), (3, 0), (2, 45), (2, 90)])

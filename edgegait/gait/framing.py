@@ -31,6 +31,7 @@ STEEP_TOP_MOTION = -0.5  # see `_top_motion`; from above, the head wanders about
 GROWTH = 0.2  # in log height
 FIXED_BOTTOM = 0.05  # how far the mask's lowest row moves, as a share of that growth
 
+SAMPLED_FRAMES = 64
 FRONTAL_SPEED = 0.25  # heights a second across the picture
 INVERTED_TOP_MOTION, INVERTED_SHAPE = 0.1, -0.5
 SURELY_INVERTED = 0.85  # top motion that no steep view gives
@@ -98,5 +99,6 @@ def _lean_change(walk: Walk) -> float:
 
 def _top_motion(walk: Walk) -> float:
     """The log of how much more the top quarter of the silhouette changes than the bottom quarter."""
-    top, bottom = (rows[:, TOP].std(0).sum() + 1 for rows in (walk.silhouettes, walk.silhouettes[:, ::-1]))
+    some = walk.silhouettes[:: 1 + len(walk.silhouettes) // SAMPLED_FRAMES]
+    top, bottom = (rows[:, TOP].std(0, np.float32).sum() + 1 for rows in (some, some[:, ::-1]))
     return math.log(top / bottom)

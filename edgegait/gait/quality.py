@@ -62,7 +62,7 @@ def assess(
         & (np.abs(outlines.height / trajectory.height - 1) < HEIGHT_ERROR)
         & (np.abs(np.log(bulk / np.median(bulk[large]))) < math.log(AREA_RATIO))
     )
-    if _flickers_in_place(outlines, trajectory):
+    if (trajectory.speed < MIN_SPEED and not settings.treadmill) or _flickers_in_place(outlines, trajectory):
         return Reason.NOT_A_WALKER
     if kept.sum() < MIN_KEPT * large.sum():
         # From straight above, each step changes a walker's height.
@@ -124,7 +124,8 @@ def _fault(
     # From the front the legs hardly swing, so the shape and the number of steps must make up for it.
     if rhythm.swing < CLEAR_SWING and legs > MAX_CLOSED_LEGS:
         return Reason.NOT_A_WALKER
-    if rhythm.swing < CLEAR_SWING and rhythm.steps < FAINT_STEPS:
+    frontal = abs(trajectory.sideways) < MIN_SPEED and not settings.treadmill
+    if (frontal or rhythm.swing < CLEAR_SWING) and rhythm.steps < FAINT_STEPS:
         return Reason.TOO_SHORT
     return Reason.SEVERAL_PEOPLE if head > MAX_HEAD_WIDTH or trunk > TRUNK_WIDTH[1] else None
 

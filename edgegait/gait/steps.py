@@ -5,6 +5,7 @@ phase of its fundamental, which noise and missing frames move far less than they
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ CADENCES_HZ = FREQUENCIES_HZ[OCTAVE:]
 STRIDE_SHARE = 4  # a stride's power counts towards its cadence up to this many times the step's power
 LONGEST_STEP = 0.6  # in heights; a frequency that would need longer steps is that of the stride
 BOB_WEIGHT = 100  # a bob of 1% of the height counts as much as a swing of 10% of the width
+PART_FRAMES = 64
 TREND_S = 0.7
 PHASE_S = 0.35
 OBLIQUE_DEG = (20, 70)
@@ -49,33 +51,51 @@ def rhythm_of(outlines: Outlines, trajectory: Trajectory) -> Rhythm:
 def _find_rhythm(times_s: F64, widths: F64, bob: F64, speed: float) -> Rhythm:
     """`widths` have a mean of 1, the head's `bob` is in heights, and `speed` in heights a second."""
     times_s = times_s - times_s[0]
-    waves = np.exp(2j * np.pi * FREQUENCIES_HZ[:, None] * times_s)
-    # Taking the trend from the waves too keeps a walk of only two steps unbiased.
-    rows = np.vstack([widths, bob, waves.real, waves.imag])
-    rows -= Smoother(times_s, TREND_S).fit(rows)
-    signals, (cosines, sines) = rows[:2], np.split(rows[2:], 2)
-    cc, ss, cs = (cosines**2).sum(1), (sines**2).sum(1), (cosines * sines).sum(1)
-    c, s = signals @ cosines.T, signals @ sines.T
-    a, b = np.array([c * ss - s * cs, s * cc - c * cs]) / (cc * ss - cs**2 + 1e-9)
-    power = a * c + b * s
-    stride = _best_cadence(power[0], power[1], speed, float(np.median(np.diff(times_s))))
-    best, signal, a, b = stride + OCTAVE, signals[0], a[0], b[0]
-    if times_s[-1] * FREQUENCIES_HZ[best] > 3:
-        signal = signal - a[stride] * cosines[stride] - b[stride] * sines[stride]
+    trend, signals = Smoother(times_s, TREND_S), np.array([widths, bob])
+    signals -= trend.fit(signals)
+    # In parts, since all of a long walk's waves at once would take 2 MiB.
+    parts = np.array_split(FREQUENCIES_HZ, 1 + len(times_s) // PART_FRAMES)
+    legs, head = np.hstack([_fit_waves(times_s, signals, part, trend).power for part in parts])
+    stride = _best_cadence(legs, head, speed, float(np.median(np.diff(times_s))))
+    both_hz = FREQUENCIES_HZ[[stride, stride + OCTAVE]]
+    cadence_hz, signal = float(both_hz[1]), signals[0]
+    _, (a,), (b,), cosines, sines = _fit_waves(times_s, signals[:1], both_hz, trend)
+    strides, steps = a[:, None] * cosines + b[:, None] * sines
+    if times_s[-1] * cadence_hz > 3:
+        signal = signal - strides
 
-    amplitude = a[best] - 1j * b[best]
-    rest = signal - a[best] * cosines[best] - b[best] * sines[best]
-    window = Smoother(times_s, PHASE_S).window
-    local = amplitude + 2 * (window @ (rest * waves[best].conj())) / window.sum(1)
-    phases = FREQUENCIES_HZ[best] * times_s + np.unwrap(np.angle(local)) / (2 * np.pi) + 0.5
-    beat = (local * waves[best]).real
+    wave, window = np.exp(2j * np.pi * cadence_hz * times_s), Smoother(times_s, PHASE_S).window
+    rest = (signal - steps) * wave.conj()
+    local = a[1] - 1j * b[1] + 2 * (window @ rest.real + 1j * (window @ rest.imag)) / window.sum(1)
+    phases = cadence_hz * times_s + np.unwrap(np.angle(local)) / (2 * np.pi) + 0.5
+    beat = (local * wave).real
     unexplained = np.var(signal - beat) / (np.var(signal) + 1e-12)
     return Rhythm(
         np.maximum.accumulate(phases),
-        float(FREQUENCIES_HZ[best]),
+        cadence_hz,
         float(np.abs(local).mean()),
         float(1 - unexplained),
     )
+
+
+class _Waves(NamedTuple):
+    """The least-squares fit of `a * cosines + b * sines` to each signal, at each frequency."""
+
+    power: F64  # (signals, frequencies), as are `a` and `b`
+    a: F64
+    b: F64
+    cosines: F64  # (frequencies, frames), as are `sines`
+    sines: F64
+
+
+def _fit_waves(times_s: F64, signals: F64, frequencies_hz: F64, trend: Smoother) -> _Waves:
+    """Taking the trend from the waves too keeps a walk of only two steps unbiased."""
+    angles = 2 * np.pi * frequencies_hz[:, None] * times_s
+    cosines, sines = (wave - trend.fit(wave) for wave in (np.cos(angles), np.sin(angles)))
+    cc, ss, cs = (cosines**2).sum(1), (sines**2).sum(1), (cosines * sines).sum(1)
+    c, s = signals @ cosines.T, signals @ sines.T
+    a, b = np.array([c * ss - s * cs, s * cc - c * cs]) / (cc * ss - cs**2 + 1e-9)
+    return _Waves(a * c + b * s, a, b, cosines, sines)
 
 
 def _best_cadence(legs: F64, bob: F64, speed: float, interval_s: float) -> int:

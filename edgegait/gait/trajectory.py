@@ -21,15 +21,21 @@ class Smoother:
     """Local straight-line fits to values at given times."""
 
     def __init__(self, times_s: F64, sigma_s: float) -> None:
-        self._offsets = times_s[None, :] - times_s[:, None]
-        self.window = np.exp(-0.5 * (self._offsets / sigma_s) ** 2)
+        self._times_s = times_s - times_s[0]
+        # In place, since a long walk's square matrices would set the size of a node's heap.
+        window = np.subtract.outer(self._times_s, self._times_s)
+        window *= window
+        window *= -0.5 / sigma_s**2
+        self.window: F64 = np.exp(window, out=window)
 
     def fit(self, values: F64, weights: F64 | float = 1.0) -> F64:
         """The fitted value at each time, for each row of `values`."""
-        flat = self.window * weights
-        sloped = flat * self._offsets
-        s0, s1, s2 = flat.sum(1), sloped.sum(1), (sloped * self._offsets).sum(1) + 1e-9
-        fitted: F64 = (s2 * (values @ flat.T) - s1 * (values @ sloped.T)) / (s0 * s2 - s1 * s1)
+        t = self._times_s
+        s0, m1, m2 = (weights * t ** np.arange(3)[:, None]) @ self.window
+        s1, s2 = m1 - t * s0, m2 - 2 * t * m1 + t * t * s0 + 1e-9  # moments about each time
+        scale = 1 / (s0 * s2 - s1 * s1)
+        fitted: F64 = (values * weights) @ self.window * ((s2 + s1 * t) * scale)
+        fitted -= (values * (weights * t)) @ self.window * (s1 * scale)
         return fitted
 
 

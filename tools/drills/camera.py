@@ -206,8 +206,7 @@ def someone_stands_for_an_hour(folder, seed, quick):
     ]
     rows, columns = np.nonzero(masks[stop := still[len(still) // 2]])
     up = (rows.max() - rows) / np.ptp(rows)
-    # Memory rises by 2 to 3 MiB, in a few steps that have all but ended after forty minutes.
-    watch, gauge = Watch(folder), Gauge(quick, allowed_mib=4)
+    watch, gauge = Watch(folder), Gauge(quick)
 
     def script():
         yield from pictures[:stop]

@@ -81,8 +81,8 @@ class Gauge:
     pages of libraries are left out, since the kernel drops those whenever it likes.
     """
 
-    def __init__(self, quick, allowed_mib=MAX_GROWTH_MIB):
-        self._allowed_mib = QUICK_GROWTH_MIB if quick else allowed_mib
+    def __init__(self, quick):
+        self._allowed_mib = QUICK_GROWTH_MIB if quick else MAX_GROWTH_MIB
         self._readings = []
 
     def read(self):
