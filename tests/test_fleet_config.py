@@ -41,7 +41,7 @@ def fatal(monkeypatch):
         def __init__(self, vision, gait):
             super().__init__(vision, gait)
             if gait.min_height == 666:
-                self.feed = lambda _: 1 / 0
+                self.feed = lambda *_: 1 / 0
 
     monkeypatch.setattr("edgegait.node.rollout.WalkFinder", Fragile)
     return {"gait": {"min_height": 666}}

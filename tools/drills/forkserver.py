@@ -35,8 +35,8 @@ _wall = time.time
 
 
 class _Finder(pipeline.WalkFinder):
-    def feed(self, frame):
-        yield from super().feed(frame)
+    def feed(self, frame, camera=None):
+        yield from super().feed(frame, camera)
         if not _handed.empty():
             sighting, times, taken = _handed.get()
             for _ in range(times):
