@@ -25,39 +25,39 @@ def site(tmp_path, mosquitto):
 
 
 def test_an_enrolment_leaves_out_a_passer_by(site):
-    with site.online() as (stage, operator):
+    with site.online() as (camera, operator):
         assert operator.ask("enroll", person=f" {NAME} ", walks=2, transaction=1)["data"]["walks"] == 0
         operator.next("status", lambda status: status["enrolling"])
         replies = []
         for seed, take in [(BOB, 0), (ADA, 1), (ADA, 2)]:
-            stage.show(pictures(seed, take))
+            camera.show(pictures(seed, take))
             replies.append(operator.next("response/enroll"))
         assert [reply["status"] for reply in replies] == ["progress", "progress", "ok"]
         assert {reply["transaction"] for reply in replies} == {1}
         assert replies[1]["data"]["problem"] == "disagrees"
         assert site.people() == {NAME: 2}
-        stage.show(pictures(BOB) + pictures(ADA))
+        camera.show(pictures(BOB) + pictures(ADA))
         results = [operator.next("event")["result"] for _ in range(5)]
         assert results == ["unknown"] * 4 + ["match"]
 
 
 def test_the_person_being_enrolled_sets_off_no_rule_for_strangers(site):
-    with site.online('alerts.rules=[{name = "r", when = ["unknown"]}]') as (stage, operator):
+    with site.online('alerts.rules=[{name = "r", when = ["unknown"]}]') as (camera, operator):
         operator.ask("enroll", person=NAME, walks=1)
-        stage.show(pictures(ADA))
+        camera.show(pictures(ADA))
         assert operator.next("response/enroll")["status"] == "ok"
-        stage.show(pictures(BOB))
+        camera.show(pictures(BOB))
         enrolling, stranger = operator.next("event"), operator.next("event")
         assert (enrolling["result"], enrolling["rules"]) == ("unknown", [])
         assert operator.next("alert")["id"] == stranger["id"]
 
 
 def test_an_enrolment_finishes_under_a_method_that_names_nobody(site):
-    with site.online("match.method=legs-height", "match.threshold=0.999999") as (stage, operator):
+    with site.online("match.method=legs-height", "match.threshold=0.999999") as (camera, operator):
         operator.ask("enroll", person=NAME, walks=2)
         statuses = []
         for seed, take in [(ADA, 1), (BOB, 0), (ADA, 2)]:
-            stage.show(pictures(seed, take))
+            camera.show(pictures(seed, take))
             statuses.append(operator.next("response/enroll")["status"])
         assert statuses == ["progress", "progress", "ok"]
     assert site.people() == {NAME: 2}
@@ -65,49 +65,49 @@ def test_an_enrolment_finishes_under_a_method_that_names_nobody(site):
 
 def test_an_enrolment_of_one_walk_does_not_take_an_enrolled_passer_by(site):
     site.enrol("Bob", BOB)
-    with site.online() as (stage, operator):
+    with site.online() as (camera, operator):
         operator.ask("enroll", person=NAME, walks=1)
-        stage.show(pictures(BOB, 1))
+        camera.show(pictures(BOB, 1))
         assert operator.next("response/enroll")["data"]["problem"] == "someone_else"
-        stage.show(pictures(ADA))
+        camera.show(pictures(ADA))
         assert operator.next("response/enroll")["data"]["walks"] == 1
         operator.ask("enroll", person="Bob's twin", walks=1)
-        stage.show(pictures(BOB, 1) * 2)
+        camera.show(pictures(BOB, 1) * 2)
         assert operator.next("response/enroll")["data"]["problem"] == "someone_else"
         assert "enrolled already, as 'Bob'" in operator.next("response/enroll")["error"]
         assert "'Bob' is enrolled already" in operator.ask("enroll", person="bob")["error"]
         operator.ask("enroll", person="Bob's twin", walks=1, anyway=True)
-        stage.show(pictures(BOB, 1))
+        camera.show(pictures(BOB, 1))
         assert operator.next("response/enroll")["status"] == "ok"
     assert site.people() == {"Bob": 2, NAME: 1, "Bob's twin": 1}
 
 
 def test_a_stranger_s_walks_under_a_known_name_come_with_the_way_to_undo_them(site):
     site.enrol(NAME, ADA)
-    with site.online() as (stage, operator):
+    with site.online() as (camera, operator):
         operator.ask("enroll", person=NAME, walks=2)
-        stage.show(pictures(BOB, 1) + pictures(BOB, 2))
+        camera.show(pictures(BOB, 1) + pictures(BOB, 2))
         _, done = (operator.next("response/enroll")["data"] for _ in range(2))
         assert "unlike the others" in done["remarks"][-1] and done["enrolment"] in done["remarks"][-1]
 
 
 def test_only_a_passer_by_sets_off_a_rule_for_unknown(site):
     rules = "alerts.rules=[{name = 'stranger', when = ['unknown'], cooldown_s = 0}]"
-    with site.online(rules) as (stage, operator):
+    with site.online(rules) as (camera, operator):
         operator.ask("enroll", person=NAME, walks=3)
         for seed, take in [(ADA, 0), (BOB, 0), (ADA, 1), (ADA, 2)]:
-            stage.show(pictures(seed, take))
+            camera.show(pictures(seed, take))
             reply = operator.next("response/enroll")
         assert reply["status"] == "ok"
-        stage.show(pictures(BOB, 1))
+        camera.show(pictures(BOB, 1))
         events = [operator.next("event") for _ in range(5)]
         assert [operator.next("alert")["id"] for _ in range(2)] == [events[1]["id"], events[4]["id"]]
 
 
-def run_out_of_time(stage, operator, monkeypatch):
+def run_out_of_time(camera, operator, monkeypatch):
     """Two good walks of three, and then the deadline."""
     operator.ask("enroll", person=NAME, walks=3)
-    stage.show(pictures(ADA, 1) + pictures(ADA, 2))
+    camera.show(pictures(ADA, 1) + pictures(ADA, 2))
     assert [operator.next("response/enroll")["data"]["walks"] for _ in range(2)] == [1, 2]
     later_s = commands.time.monotonic() + Config().enroll.timeout_s
     monkeypatch.setattr(commands, "time", SimpleNamespace(monotonic=lambda: later_s))
@@ -115,13 +115,13 @@ def run_out_of_time(stage, operator, monkeypatch):
 
 
 def test_the_same_request_goes_on_where_the_time_ran_out(site, monkeypatch):
-    with site.online() as (stage, operator):
-        run_out_of_time(stage, operator, monkeypatch)
+    with site.online() as (camera, operator):
+        run_out_of_time(camera, operator, monkeypatch)
         assert site.people() == {} and b"O'Neil" not in site.on_disk()
         assert operator.ask("enroll", person="Bob", walks=3, timeout_s=1e-20)["data"]["walks"] == 0
         operator.next("response/enroll")
         assert operator.ask("enroll", person=NAME, walks=3)["data"]["walks"] == 2
-        stage.show(pictures(ADA))
+        camera.show(pictures(ADA))
         assert operator.next("response/enroll")["status"] == "ok"
     assert site.people() == {NAME: 3}
 
@@ -130,8 +130,8 @@ def test_the_same_request_goes_on_where_the_time_ran_out(site, monkeypatch):
 def test_held_walks_are_dropped(site, monkeypatch, ending):
     if ending == "forget elsewhere":
         site.enrol(NAME, ADA, [0])
-    with site.online() as (stage, operator):
-        run_out_of_time(stage, operator, monkeypatch)
+    with site.online() as (camera, operator):
+        run_out_of_time(camera, operator, monkeypatch)
         if ending == "wait":
             monkeypatch.setattr(commands, "HOLD_S", 0)
         elif ending == "forget elsewhere":
@@ -143,33 +143,33 @@ def test_held_walks_are_dropped(site, monkeypatch, ending):
 
 
 def test_an_enrolment_says_what_was_wrong_with_a_walk(site):
-    camera = Camera()
+    optics = Camera()
     pair = [
-        walk_across(Person.from_seed(ADA), camera),
-        walk_across(Person.from_seed(BOB), camera, start_s=2.0),
+        walk_across(Person.from_seed(ADA), optics),
+        walk_across(Person.from_seed(BOB), optics, start_s=2.0),
     ]
-    with site.online() as (stage, operator):
-        stage.show(pictures(ADA)[:40])
+    with site.online() as (camera, operator):
+        camera.show(pictures(ADA)[:40])
         operator.ask("enroll", person=NAME, walks=1)
-        stage.show(pictures(ADA)[40:])
+        camera.show(pictures(ADA)[40:])
         assert operator.next("response/enroll")["data"]["problem"] == "began_early"
-        stage.show(frame.image for frame in Scene(pair, camera, conditions=GREY).frames())
+        camera.show(frame.image for frame in Scene(pair, optics, conditions=GREY).frames())
         for _ in pair:
             assert operator.next("response/enroll")["data"]["advice"] == Reason.SEVERAL_PEOPLE.advice
         far = crossing(Person.from_seed(ADA), distance_m=22, fov_deg=60, conditions=GREY)
-        stage.show([frame.image.copy() for frame in islice(far.frames(), 100)])
-        stage.state = "lost"
+        camera.show([frame.image.copy() for frame in islice(far.frames(), 100)])
+        camera.state = "lost"
         assert operator.next("response/enroll")["data"]["advice"] == Reason.TOO_SMALL.advice
     assert site.people() == {}
 
 
 def test_an_enrolment_adds_to_a_person_and_can_be_undone(site):
     site.enrol(NAME, ADA)
-    with site.online() as (stage, operator):
+    with site.online() as (camera, operator):
         operator.ask("enroll", person=NAME, walks=1)
-        stage.show(pictures(BOB))
+        camera.show(pictures(BOB))
         assert operator.next("response/enroll")["data"]["problem"] == "someone_else"
-        stage.show(pictures(ADA))
+        camera.show(pictures(ADA))
         done = operator.next("response/enroll")["data"]
         assert (done["person"], done["walks"], done["total_walks"]) == (NAME, 1, 3)
         assert operator.ask("undo", person=NAME, enrolment=done["enrolment"])["data"] == {"walks": 1}
@@ -178,14 +178,14 @@ def test_an_enrolment_adds_to_a_person_and_can_be_undone(site):
 
 
 def test_an_enrolment_that_does_not_finish_stores_nothing(site):
-    with site.online() as (stage, operator):
+    with site.online() as (camera, operator):
         assert "no enrolment" in operator.ask("cancel")["error"]
         operator.ask("enroll", person=NAME, timeout_s=0.01)
         assert "time ran out with 0 of 4" in operator.next("response/enroll")["error"]
 
         operator.ask("enroll", person=NAME, transaction="first")
         assert "another enrolment" in operator.ask("enroll", person="Bob")["error"]
-        stage.show(pictures(ADA))
+        camera.show(pictures(ADA))
         assert operator.next("response/enroll")["data"]["walks"] == 1
         assert operator.ask("cancel")["status"] == "ok"
         ended = operator.next("response/enroll")
@@ -196,7 +196,7 @@ def test_an_enrolment_that_does_not_finish_stores_nothing(site):
         assert "forgotten" in operator.next("response/enroll")["error"]
 
         operator.ask("enroll", person=NAME)
-        stage.close()
+        camera.close()
         assert "stopping" in operator.next("response/enroll")["error"]
     assert site.people() == {} and b"O'Neil" not in site.on_disk()
 
@@ -233,11 +233,11 @@ def test_a_retained_request_never_replays(site, program):
 
 def test_a_transaction_runs_once_even_across_a_restart(site):
     request = {"person": NAME, "walks": 1, "transaction": "t"}
-    with site.online() as (stage, operator):
+    with site.online() as (camera, operator):
         operator.ask("enroll", **request)
         again = operator.ask("enroll", **request)
         assert (again["status"], again["repeat"]) == ("progress", True)
-        stage.show(pictures(ADA))
+        camera.show(pictures(ADA))
         done = operator.next("response/enroll")
     with site.online() as (_, operator):
         assert operator.ask("enroll", **request) == done | {"repeat": True}
@@ -261,20 +261,20 @@ def test_a_reused_transaction_never_passes_for_an_erasure(site):
 def test_once_another_process_has_forgotten_someone_they_are_not_named(site, monkeypatch):
     monkeypatch.setattr(daemon, "TICK_S", 1.5)  # so that the node would not have noticed by itself
     site.enrol(NAME, ADA)
-    with site.online() as (stage, operator):
+    with site.online() as (camera, operator):
         operator.next("status")
         with Gallery(site.path) as gallery:
             gallery.forget(NAME)
-        stage.show(pictures(ADA) * 2)
+        camera.show(pictures(ADA) * 2)
         assert operator.next("event")["person"] is None
 
 
 def test_forget_over_mqtt_leaves_nothing_and_no_repeat_undoes_it(site, caplog):
     caplog.set_level("DEBUG")
     request = {"person": NAME, "walks": 1, "transaction": f"enrol {NAME}"}
-    with site.online() as (stage, operator):
+    with site.online() as (camera, operator):
         operator.ask("enroll", **request)
-        stage.show(pictures(ADA))
+        camera.show(pictures(ADA))
         operator.next("response/enroll")
         with closing(sqlite3.connect(site.path)) as db:
             recording, template = db.execute("SELECT recording, template FROM walks, templates").fetchone()
@@ -284,20 +284,20 @@ def test_forget_over_mqtt_leaves_nothing_and_no_repeat_undoes_it(site, caplog):
         assert operator.ask("forget", person=NAME, transaction=f"forget {NAME}")["data"] == {"walks": 1}
         assert operator.ask("forget", person=NAME, transaction="again")["status"] == "error"
         assert "data" not in operator.ask("enroll", **request)
-        stage.show(pictures(ADA))
+        camera.show(pictures(ADA))
         assert [operator.next("event")["result"] for _ in range(2)] == ["unknown", "unknown"]
     assert not any(trace in site.on_disk() for trace in traces) and "O'Neil" not in caplog.text
 
 
 def test_the_command_line_s_changes_reach_a_running_node(site):
-    with site.online() as (stage, operator):
+    with site.online() as (camera, operator):
         site.enrol(NAME, ADA)
         operator.next("status", lambda status: status["people"] == 1)
-        stage.show(pictures(ADA))
+        camera.show(pictures(ADA))
         assert operator.next("event")["person"] == NAME
         operator.ask("enroll", person=NAME)
         with Gallery(site.path) as gallery:
             gallery.forget(NAME)
         assert "forgotten" in operator.next("response/enroll")["error"]
-        stage.show(pictures(ADA))
+        camera.show(pictures(ADA))
         assert operator.next("event")["result"] == "unknown"
