@@ -231,8 +231,10 @@ def test_two_people_are_never_one_walk(second):
     assert [(people, mixed) for people, mixed, _ in whose(scene) if len(people) > 1 or mixed > 0.25] == []
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_two_who_hide_each_other_out_of_step_are_not_one_stranger(seed):
+@pytest.mark.parametrize(
+    "seed", [0, 1, 2, 14, 22], ids=lambda seed: f"{seed}, {'in' if seed > 1 else 'out of'} step"
+)
+def test_two_who_hide_each_other_are_not_one_stranger(seed):
     near = sim.Walker(sim.Person.from_seed(100 + seed), (-1.6, 0), (1.6, 0))
     far = sim.Walker(sim.Person.from_seed(300 + seed), (-1.76, 0.6), (1.76, 0.6))
     far = replace(far, speed=far.end_s / near.end_s)

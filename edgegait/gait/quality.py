@@ -28,6 +28,7 @@ HEIGHT_ERROR = 0.08
 AREA_RATIO = 1.5
 MIN_KEPT = 0.5
 MAX_FLICKER = 0.1  # mean change of log height between frames, where only that height shows any travel
+TRAVEL_PER_FLICKER = 8  # the least; frontal walks of CASIA have 40 or more
 
 # In heights.
 MAX_HEAD_WIDTH = 0.2
@@ -62,7 +63,7 @@ def assess(
         & (np.abs(outlines.height / trajectory.height - 1) < HEIGHT_ERROR)
         & (np.abs(np.log(bulk / np.median(bulk[large]))) < math.log(AREA_RATIO))
     )
-    if (trajectory.speed < MIN_SPEED and not settings.treadmill) or _flickers_in_place(outlines, trajectory):
+    if not settings.treadmill and _stays_in_place(outlines, trajectory):
         return Reason.NOT_A_WALKER
     if kept.sum() < MIN_KEPT * large.sum():
         # From straight above, each step changes a walker's height.
@@ -102,10 +103,14 @@ def _too_few(measures: Sequence[tuple[float, ...]]) -> bool:
     return len(measures) < MIN_FRAMES or measures[-1][0] - measures[0][0] < MIN_SPAN_S
 
 
-def _flickers_in_place(outlines: Outlines, trajectory: Trajectory) -> bool:
+def _stays_in_place(outlines: Outlines, trajectory: Trajectory) -> bool:
     """Someone who has joined the background and sways comes and goes in part, as if approaching."""
-    flicker = np.abs(np.diff(np.log(outlines.height))).mean()
-    return bool(abs(trajectory.sideways) < MIN_SPEED and flicker > MAX_FLICKER)
+    if abs(trajectory.sideways) >= MIN_SPEED:
+        return False
+    height = trajectory.height
+    flicker = np.abs(np.diff(np.log(outlines.height / height))).mean()
+    travel = max(np.ptp(np.log(height)), np.ptp(trajectory.top + height / 2) / height.mean())
+    return bool(trajectory.speed < MIN_SPEED or flicker > min(MAX_FLICKER, travel / TRAVEL_PER_FLICKER))
 
 
 def _fault(
@@ -135,6 +140,13 @@ CHEST, THIGHS, SHINS = slice(2, 22), slice(30, 50), slice(46, 60)
 THIRD_LEG_ROWS = 3
 MAX_LEAN = 9  # from the middle of the chest to that of the thighs
 MAX_ODD_FRAMES = 0.13  # as a share; a bad mask now and then shows either sign
+FEET, BODY, SOLES, CALVES = slice(52, 61), slice(8, 44), slice(56, 64), slice(46, 54)
+SLIT_DEPTH = 20  # of 255
+RAGGED_SHARE = 0.3  # of the body's slits: as many show in the feet of a mask that is only ragged
+MAX_SLITS = 4.7  # cells in a frame; lone walkers of KTH and CASIA reach 4.3
+# A shoe makes a slit too, above its shadow or below a long skirt. The mass tells those from four legs.
+PAIR_CALVES = (11, 15)  # cells in a row
+PAIR_SOLES = (0.85, 1.2)  # the fullest row of the feet, over that
 
 
 def shows_two(silhouettes: U8) -> bool:
@@ -145,7 +157,25 @@ def shows_two(silhouettes: U8) -> bool:
     legs = (solid[..., 1:] & ~solid[..., :-1]).sum(2)
     third_leg = (legs > 2).sum(1) >= THIRD_LEG_ROWS
     askew = np.abs(_middle(body[:, CHEST].sum(1)) - _middle(body[:, THIGHS].sum(1))) > MAX_LEAN
-    return bool((third_leg | askew).mean() > MAX_ODD_FRAMES)
+    return bool((third_leg | askew).mean() > MAX_ODD_FRAMES) or _stacked_feet(silhouettes)
+
+
+def _stacked_feet(silhouettes: U8) -> bool:
+    """In step, the legs hide each other, but the far feet show just above the near ones."""
+    if _slits(silhouettes, FEET) - RAGGED_SHARE * _slits(silhouettes, BODY) < MAX_SLITS:
+        return False
+    mass = silhouettes.sum(2) / 255
+    calves, soles = np.median(mass[:, CALVES].mean(1)), np.median(mass[:, SOLES].max(1))
+    return bool(
+        PAIR_CALVES[0] < calves < PAIR_CALVES[1] and PAIR_SOLES[0] * calves < soles < PAIR_SOLES[1] * calves
+    )
+
+
+def _slits(silhouettes: U8, rows: slice) -> float:
+    """How many cells of a frame are emptier than one of the two above them, and one of the two below."""
+    two_up, up, here, down, two_down = (silhouettes[:, rows.start + n : rows.stop + n] for n in range(-2, 3))
+    around = np.minimum(np.maximum(two_up, up), np.maximum(down, two_down))
+    return int(np.count_nonzero(np.maximum(around, here) - here > SLIT_DEPTH)) / len(silhouettes)
 
 
 def _middle(columns: F64) -> F64:
