@@ -20,6 +20,7 @@ from edgegait.vision.silhouette import Silhouette
 
 MIN_FRAMES = 6
 MIN_FPS = 4.4  # a brisk walk has 2.2 steps a second, and each needs two frames
+SLOW_SHARE = 0.75  # of the intervals; a track that misses some frames has short ones too
 MIN_SPAN_S = 0.6
 STEP_SLACK = 0.4  # the ends of a walk count though they stop short of a trough
 
@@ -48,7 +49,8 @@ def assess(
     recording: Recording, measures: Sequence[tuple[float, ...]], settings: GaitSettings
 ) -> Walk | Reason:
     """The walk in a recording whose silhouettes have these measures, or why there is none."""
-    if len(measures) > 2 and np.median(np.diff([each[0] for each in measures])) > 1 / MIN_FPS:
+    intervals_s = np.diff([each[0] for each in measures])
+    if len(intervals_s) > 1 and (intervals_s > 1 / MIN_FPS).mean() > SLOW_SHARE:
         return Reason.TOO_FEW_FRAMES
     if _too_few(measures):
         return Reason.TOO_SHORT

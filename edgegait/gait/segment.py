@@ -36,7 +36,6 @@ DIRECTNESS = 0.5  # net over total distance of the feet; the mask of a tree or o
 FAR_TRAVEL = 1.2  # in its greatest height; a track that gets this far need not be direct
 MIN_TRAVEL = 16  # pixels; a thin mask can grow by this much without moving
 UPRIGHT = 1.3  # height over width
-MIN_BULK = 0.05  # area over height squared; a person has about 0.15, and a flickering edge far less
 
 _serials = itertools.count()
 
@@ -69,8 +68,7 @@ class Segment:
         self.tallest = max(self.tallest, silhouette.height)
         self.last = silhouette
         self._seen += 1
-        tall = silhouette.height > UPRIGHT * silhouette.width
-        self._upright += tall and int(np.count_nonzero(silhouette.mask)) > MIN_BULK * silhouette.height**2
+        self._upright += silhouette.height > UPRIGHT * silhouette.width
         width, height = self._frame_size
         if silhouette.left <= 0 or silhouette.left + silhouette.width >= width:
             return

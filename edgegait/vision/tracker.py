@@ -49,10 +49,10 @@ class Track:
         self._origin = self._rest = figure.box
         self._history: deque[tuple[float, Box, int]] = deque([(time_s, figure.box, figure.area)])
 
-    def predict(self, time_s: float) -> None:
+    def predict(self, time_s: float, interval_s: float) -> None:
         ahead_s = time_s - self.seen_s
         self.expected = self.box.moved(round(self.velocity[0] * ahead_s), round(self.velocity[1] * ahead_s))
-        if len(self._history) == 1 and ahead_s > SLOW_FRAME_S:  # it may have gone either way, and far
+        if len(self._history) == 1 and interval_s > SLOW_FRAME_S:  # it may have gone either way, and far
             self.expected = self.expected.padded(int(WALKING_PACE * self.box.height * ahead_s), 0)
         self.silhouette = None
 
@@ -109,11 +109,11 @@ class Tracker:
         self._labeller = labeller
         self._inside = view.padded(-2, -2)
 
-    def predict(self, time_s: float) -> None:
+    def predict(self, time_s: float, interval_s: float) -> None:
         """Begin a frame. After a stall, whoever is there now may be somebody else."""
         self.tracks = [track for track in self.tracks if time_s - track.covered_s < STALL_S]
         for track in self.tracks:
-            track.predict(time_s)
+            track.predict(time_s, interval_s)
 
     def update(self, figures: list[Figure], frame: int, time_s: float) -> None:
         """Take the frame's figures, largest first. A track that has ended leaves `tracks`."""

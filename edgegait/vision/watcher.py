@@ -117,7 +117,7 @@ class _Scene:
         return quiet and 0 < frame.time_s - self.time_s < QUIET_INTERVAL_S and self.kind == _kind(frame)
 
     def advance(self, frame: Frame, planes: Planes) -> None:
-        self.tracker.predict(frame.time_s)
+        self.tracker.predict(frame.time_s, frame.time_s - self.time_s)
         if self._background:
             blobs = self._subtract(self._background, planes, frame.time_s)
         else:
