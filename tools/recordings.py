@@ -1,27 +1,52 @@
 """The research recordings that the shipped parameters are fitted and checked on."""
 
 import os
+import subprocess
 import tarfile
 import tempfile
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, and more threads only spin
 
+from population.walks import GROUP, walks_of
+
 from edgegait.config.load import load_config
 from edgegait.config.stages import MatchSettings
-from edgegait.evaluate.example import Example
+from edgegait.evaluate.comparisons import Comparisons, compare
+from edgegait.evaluate.example import Example, labels_of
 from edgegait.evaluate.extraction import extract, labelled_walks
-from edgegait.evaluate.fit import fit_parameters, scatters
+from edgegait.evaluate.fit import fit_parameters, fit_projections, priors_of, with_weights
 from edgegait.evaluate.invariant import UNSELECTED, Site, calibrate, fit_joints, sites_of
 from edgegait.evaluate.layouts import read_entries
-from edgegait.evaluate.rendered import rendered_examples, roaming_walks
+from edgegait.evaluate.rendered import roaming_walks
+from edgegait.evaluate.variants import with_variants
 from edgegait.gait.normalise import to_walk
+from edgegait.match.features import describe
 from edgegait.match.methods.synthesis import Synthesis
 
-PRIOR_PEOPLE = 80
+# Rendered people on whom the network was not trained.
+PRIOR_PEOPLE, CALIBRATION_PEOPLE = range(100_000, 100_800), range(200_000, 200_400)
+MOST_AZIMUTH_DEG = 60  # of the prior's walks; frontal ones have too little in common with the rest
+ODD_CAMERAS = 16  # that are imitated at each site
 ROAMING_PEOPLE, SYNTHESIS_PEOPLE = 100, 25  # the second only calibrate, so fewer do
-ROUNDS = 4
+ROUNDS = 3
+
+
+def filtered_passages(passages, filters, step=1, settings=()):
+    """The same recordings through ffmpeg's `filters`, which keep one frame in `step`."""
+    found = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for entry in dict.fromkeys(passage.entry for passage in passages):
+            path = Path(scratch, entry.path.name)
+            subprocess.run(
+                ["ffmpeg", "-v", "error", "-nostdin", "-i", entry.path, "-vf", filters, "-crf", "16", path],
+                check=True,
+            )
+            passes = tuple((first // step, last // step) for first, last in entry.passes)
+            found += extract(replace(entry, path=path, passes=passes), load_config(None, settings))
+    return found
 
 
 def read_passages(folder: Path, settings=()):
@@ -35,8 +60,27 @@ def read_passages(folder: Path, settings=()):
         return [passage for entry in entries for passage in extract(entry, config)]
 
 
-def rendered(people: int):
-    return [example for person in range(people) for example in rendered_examples(person)]
+@cache
+def priors():
+    return priors_of(
+        [
+            Example(str(person), "", "", describe(to_walk(recording)))
+            for person in PRIOR_PEOPLE
+            for recording, truth in walks_of(person)
+            if truth.azimuth_deg < MOST_AZIMUTH_DEG
+        ]
+    )
+
+
+def rendered_parameters():
+    """Each group of people who share their cameras is a site."""
+    walks = (
+        (str(person), str(person // GROUP), f"{truth.camera} {truth.path}", to_walk(recording))
+        for person in CALIBRATION_PEOPLE
+        for recording, truth in walks_of(person)
+    )
+    parameters = fit_projections([], priors())
+    return with_weights(parameters, Comparisons.joined(list(compare(with_variants(walks, 4), parameters, 0))))
 
 
 @cache
@@ -49,11 +93,20 @@ def roaming(people: int):
     return ((f"roaming:{n}", to_walk(each)) for n in range(people) for each in _roaming_recordings(n))
 
 
+def _labels(entry):
+    """CASIA-C's paces and bag were filmed in one night at one camera, so they are no other setting."""
+    person, site, setting = labels_of(entry)
+    return person, site, "night" if site == "casia-c" else setting
+
+
 def builtin_fitter(passages):
     """A function that makes the `builtin` parameters, with some people left out."""
-    examples = [Example.of(entry.who, entry.dataset, walk) for entry, walk in labelled_walks(passages)]
-    prior = scatters(rendered(PRIOR_PEOPLE))
-    return lambda without=(): fit_parameters([e for e in examples if e.person not in without], prior, ROUNDS)
+    examples = with_variants(
+        ((*_labels(entry), walk) for entry, walk in labelled_walks(passages)), ODD_CAMERAS
+    )
+    return lambda without=(): fit_parameters(
+        [e for e in examples if e.person not in without], priors(), ROUNDS
+    )
 
 
 def invariant_fitter(passages):

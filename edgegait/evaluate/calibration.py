@@ -2,10 +2,11 @@
 
 Logistic regression finds how much each term of the evidence counts. Its sum is then scaled so that a
 stranger reaches a log ratio of t against one person with probability `TAIL * exp(-t)`. With
-`scoring.probabilities`, one threshold then names strangers equally rarely in a gallery of any size.
+`score.probabilities`, one threshold then names strangers equally rarely in a gallery of any size.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgegait.types import F64
 
@@ -13,6 +14,7 @@ TAIL = 0.1
 TAIL_SHARE = 0.01  # of the strangers' comparisons, the most alike; their decay is what is fitted
 MIN_TAIL = 8
 RIDGE = 1e-4
+MOST_STEPS, SETTLED = 50, 1e-9
 FALSE_NAMES = 0.01  # the default share of strangers' walks that get a name
 
 
@@ -22,7 +24,8 @@ def fit_weights(own: F64, others: F64) -> F64:
     The first term is a distance and the second is 1. Neither the walkers nor the people that they
     are compared with may have been fitted on.
     """
-    weights = _logistic(own, others)
+    truth = np.repeat([True, False], [len(own), len(others)])
+    weights = logistic(np.vstack([own, others]), truth, np.where(truth, 1 / len(own), 1 / len(others)))
     top = np.sort(others @ weights)[-max(round(TAIL_SHARE * len(others)), MIN_TAIL) - 1 :]
     weights[1] -= top[0]
     weights /= np.mean(top[1:] - top[0]) + 1e-9
@@ -35,15 +38,30 @@ def threshold_for(false_names: float) -> float:
     return TAIL / (TAIL + false_names)
 
 
-def _logistic(own: F64, others: F64) -> F64:
-    """Newton's method, with the two classes weighing the same."""
-    terms = np.vstack([own, others])
-    truth = np.repeat([1.0, 0.0], [len(own), len(others)])
-    share = np.where(truth, 0.5 / len(own), 0.5 / len(others))
-    ridge = RIDGE * np.diag(terms.var(0) + 1e-3)
+def logistic(terms: F64, own: NDArray[np.bool_], shares: F64, log_odds: float = 0.0) -> F64:
+    """The weights that make a log-likelihood ratio of the terms, by Newton's method.
+
+    Each class's `shares` sum to 1. The fit is best where a match has these `log_odds` beforehand.
+    """
+    odds = np.exp(log_odds)
+    shares = shares * np.where(own, odds, 1) / (2 * odds**0.5)
+    ridge = RIDGE * odds**0.5 * np.diag(terms.var(0) + 1e-3)
+    signs = np.where(own, -1, 1)
+
+    def loss(weights: F64) -> float:
+        return float(
+            shares @ np.logaddexp(0, signs * (terms @ weights + log_odds)) + weights @ ridge @ weights / 2
+        )
+
     weights = np.zeros(terms.shape[1])
-    for _ in range(25):
-        chance = 0.5 + 0.5 * np.tanh(terms @ weights / 2)
-        slope = terms.T @ (share * (truth - chance)) - ridge @ weights
-        weights += np.linalg.solve((terms.T * share * chance * (1 - chance)) @ terms + ridge, slope)
+    for _ in range(MOST_STEPS):
+        chance = 0.5 + 0.5 * np.tanh((terms @ weights + log_odds) / 2)
+        slope = terms.T @ (shares * (own - chance)) - ridge @ weights
+        step = np.linalg.solve((terms.T * shares * chance * (1 - chance)) @ terms + ridge, slope)
+        if step @ slope < SETTLED:
+            break
+        before = loss(weights)
+        while loss(weights + step) > before:  # a whole step can overshoot
+            step /= 2
+        weights += step
     return weights

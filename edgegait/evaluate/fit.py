@@ -2,66 +2,53 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from edgegait.evaluate.calibration import threshold_for
-from edgegait.evaluate.comparisons import Comparison, compare, fit_scale, held_out
+from edgegait.evaluate.comparisons import Comparisons, compare, fit_weights, held_out
 from edgegait.evaluate.example import Example
-from edgegait.match.features import PARTS
-from edgegait.match.parameters import CYCLE_LANES, PART_LANES, Parameters, Projection
-from edgegait.match.score import Scale
+from edgegait.match.features import BLOCKS, PARTS, Features
+from edgegait.match.linear import Linear
+from edgegait.match.parameters import BLOCK_LANES, CYCLE_LANES, WEIGHTS_SHAPE, Parameters
+from edgegait.match.score import Sharing
 from edgegait.types import F32, F64
 
+DIRECTIONS = 256  # of a block, in which the population varies most; the rest are dropped
+# What counts as noise, beside the variance among the walks of one person.
+POPULATION_WEIGHTS = (0.1,) * (1 + len(PARTS)) + (1.0,) * (
+    len(BLOCKS) - len(PARTS)
+)  # the same, of the population
+SETTING_WEIGHT = 3.0  # the variance among settings
+VARIANT_WEIGHTS = {"sparse": 0.3, "distorted": 0.05}  # what a worse camera changes
+EVENNESS = 0.15  # the variance among people, so that no few directions outvote the rest
 SHRINKAGE = 1e-4  # of the within-person variance in all, added to every direction
-EVENNESS = 0.1  # of the spread among people, counted as noise so that no few directions outvote the rest
-SETTING_WEIGHT = 3.0
-PRIOR_WEIGHT = 0.15
-# The default threshold's rate of false names on the calibration's own comparisons. Those are far harder
-# than use: the fits lack a quarter of the people, and strangers wear what the enrolled wore.
-ALLOWANCE = 0.04
+THRESHOLD = 0.93  # about one stranger's walk in a hundred reaches it
 
 Fitter = Callable[[Sequence[Example]], Parameters]
 
 
 @dataclass(frozen=True, slots=True)
-class Scatter:
-    """Second moments of one block of features."""
+class Prior:
+    """How one block of features varies in a large population, along its main directions."""
 
+    directions: F32  # (values, directions)
+    centre: F64
     within: F64  # among the walks of one person
-    total: F64  # among the walks of one setting
-    settings: F64  # (settings, ...) the mean of each
+    total: F64
 
 
-def fit_parameters(examples: Sequence[Example], prior: Sequence[Scatter] = (), rounds: int = 2) -> Parameters:
-    """Projections and their calibration. `prior` is the `scatters` of more walks, which count for less."""
-    return calibrated(lambda some: fit_projections(some, prior), examples, rounds)[0]
+def block_of(walks: Sequence[Features], block: int) -> F32:
+    """The cycles (block 0), or one of `Features.blocks`."""
+    return np.array([walk.blocks[block - 1] if block else walk.cycle for walk in walks], np.float32)
 
 
-def calibrated(
-    fitter: Fitter, examples: Sequence[Example], rounds: int = 1
-) -> tuple[Parameters, list[Comparison]]:
-    """Fit on everyone, with scores calibrated on comparisons among people who were left out of a fit.
-
-    Both sides of a comparison are left out: two unseen people look more alike than one and a fitted one.
-    """
-    found = [
-        comparison
-        for seed in range(rounds)
-        for probed, rest in held_out(examples, seed)
-        for comparison in compare(probed, fitter(rest), seed)
-    ]
-    scale = fit_scale(found)
-    return replace(fitter(examples), scale=scale), found
-
-
-def scatters(examples: Sequence[Example]) -> list[Scatter]:
-    """For the cycle, then for each part of the signature."""
-    blocks = [[example.features.cycle for example in examples]]
-    blocks += [[example.features.parts[part] for example in examples] for part in range(len(PARTS))]
-    people, settings = [example.person for example in examples], [example.setting for example in examples]
-    arrays = (np.array(block, np.float32) for block in blocks)
-    return [Scatter(spread(values, people)[0], *spread(values, settings)) for values in arrays]
+def centre_of(values: F32) -> F64:
+    mean = values.mean(0, np.float64)
+    return np.asarray(
+        mean if mean.ndim == 1 else (mean + np.roll(mean, len(mean) // 2, 0)) / 2
+    )  # either foot
 
 
 def spread(values: F32, labels: Sequence[str]) -> tuple[F64, F64]:
@@ -71,31 +58,74 @@ def spread(values: F32, labels: Sequence[str]) -> tuple[F64, F64]:
     return _covariance(values - means[groups]), means.astype(np.float64)
 
 
-def _covariance(deviations: F32 | F64) -> F64:
+def priors_of(population: Sequence[Example]) -> list[Prior]:
+    """For the cycle, and then for each block."""
+    priors, people = [], [example.person for example in population]
+    for block in range(1 + len(BLOCKS)):
+        values = block_of([example.features for example in population], block)
+        values -= (centre := centre_of(values))
+        directions = np.linalg.eigh(_covariance(values))[1][:, -DIRECTIONS:].astype(np.float32)
+        values = values @ directions
+        priors.append(Prior(directions, centre, spread(values, people)[0], _covariance(values)))
+    return priors
+
+
+def fit_projections(examples: Sequence[Example], priors: Sequence[Prior]) -> Parameters:
+    """Parameters that give templates, but no scores yet. With no examples, the priors alone decide."""
+    projections = []
+    plain = [each for each in examples if not each.variant]
+    for block, (prior, weight) in enumerate(zip(priors, POPULATION_WEIGHTS, strict=True)):
+        centre, total, within = prior.centre, prior.total, weight * prior.within
+        noise = weight * EVENNESS * prior.total
+        if plain:
+            values = block_of([each.features for each in plain], block)
+            centre, values = centre_of(values), values @ prior.directions
+            among_people, settings = spread(values, [f"{each.site}/{each.setting}" for each in plain])
+            total, within = total + among_people, within + spread(values, [each.person for each in plain])[0]
+            noise += EVENNESS * among_people + SETTING_WEIGHT * _covariance(settings - settings.mean(0))
+        for variant, share in VARIANT_WEIGHTS.items():
+            if pairs := [
+                (each.features, each.original)
+                for each in examples
+                if each.original and each.variant == variant
+            ]:
+                copies, originals = (block_of(side, block) for side in zip(*pairs, strict=True))
+                noise += share * _covariance((copies - originals) @ prior.directions)
+        noise += within + np.eye(len(noise)) * SHRINKAGE * np.trace(within)
+        whiten = np.linalg.inv(np.linalg.cholesky(noise))
+        best = np.linalg.eigh(whiten @ total @ whiten.T)[1][:, ::-1][
+            :, : BLOCK_LANES if block else CYCLE_LANES
+        ]
+        matrix = best.T @ whiten
+        matrix /= np.trace(matrix @ (among_people if plain else total) @ matrix.T) ** 0.5
+        projections.append(Linear.centred(matrix @ prior.directions.T, centre))
+    return Parameters(projections[0], tuple(projections[1:]), np.zeros(WEIGHTS_SHAPE), THRESHOLD)
+
+
+def cross_compared(fitter: Fitter, examples: Sequence[Example], rounds: int) -> Comparisons:
+    """Among people who were left out of a fit. Both sides are: two unseen people look more alike than one
+    and a fitted one.
+    """
+    return Comparisons.joined(
+        [
+            each
+            for seed in range(rounds)
+            for probed, rest in held_out(examples, seed)
+            for each in compare(probed, fitter(rest), seed)
+        ]
+    )
+
+
+def with_weights(parameters: Parameters, found: Comparisons) -> Parameters:
+    return replace(parameters, weights=np.array([fit_weights(found, each) for each in Sharing]))
+
+
+def fit_parameters(examples: Sequence[Example], priors: Sequence[Prior], rounds: int) -> Parameters:
+    """Projections fitted on everyone, with the scoring model fitted in cross-validation."""
+    found = cross_compared(lambda some: fit_projections(some, priors), examples, rounds)
+    return with_weights(fit_projections(examples, priors), found)
+
+
+def _covariance(deviations: NDArray[Any]) -> F64:
     flat = deviations.reshape(-1, deviations.shape[-1])
     return np.asarray(flat.T @ flat / len(flat), np.float64)
-
-
-def fit_projections(examples: Sequence[Example], prior: Sequence[Scatter] = ()) -> Parameters:
-    """Parameters that give templates and distances, but are not calibrated yet."""
-    projections = []
-    for block, own in enumerate(scatters(examples)):
-        within, total, settings = own.within, own.total, own.settings
-        if prior:
-            within, total = within + PRIOR_WEIGHT * prior[block].within, total + prior[block].total
-            settings = np.concatenate([settings, prior[block].settings])
-        noise = within + SETTING_WEIGHT * _covariance(settings - settings.mean(0)) + EVENNESS * total
-        noise += np.eye(len(noise)) * (SHRINKAGE * np.trace(within) + 1e-3)
-        whiten = np.linalg.inv(np.linalg.cholesky(noise))
-        directions = np.linalg.eigh(whiten @ total @ whiten.T)[1][:, ::-1]
-        matrix = directions[:, : PART_LANES if block else CYCLE_LANES].T @ whiten
-        projections.append(Projection.quantise(centre_of(examples, block), matrix))
-    return Parameters(projections[0], tuple(projections[1:]), Scale(0, 0, 0, 0), threshold_for(ALLOWANCE))
-
-
-def centre_of(examples: Sequence[Example], block: int) -> F64:
-    """The average walk's cycle (block 0) or part."""
-    if block:
-        return np.asarray(np.mean([example.features.parts[block - 1] for example in examples], axis=0))
-    cycle = np.mean([example.features.cycle for example in examples], axis=0)
-    return np.asarray((cycle + np.roll(cycle, len(cycle) // 2, axis=0)) / 2)  # either foot may come first

@@ -18,9 +18,8 @@ from edgegait.gallery import codec, replica
 from edgegait.gallery.index import Snapshot
 from edgegait.gallery.store import Gallery
 from edgegait.match import dtw
-from edgegait.match.features import PHASES
 from edgegait.match.recogniser import Recogniser
-from edgegait.match.search import BAND, from_either_foot
+from edgegait.match.score import BAND, from_either_foot
 from edgegait.match.template import TEMPLATE
 from edgegait.pipeline.pipeline import Output, Pipeline
 from edgegait.types import I32
@@ -134,8 +133,7 @@ def warping(
 
 def nearest_warp(template: bytes, enrolled: Sequence[bytes]) -> Warp:
     """The cheapest, from either foot, of a default template onto any of one person's."""
-    steps = from_either_foot(np.frombuffer(template, TEMPLATE)[0]["cycle"])
-    probes = [steps[start : start + 2 * PHASES] for start in (0, PHASES)]
+    probes = from_either_foot(np.frombuffer(template, TEMPLATE)[0]["cycle"])
     cycles = np.frombuffer(b"".join(enrolled), TEMPLATE)["cycle"]
     costs = np.array([dtw.distances(probe, cycles, BAND) for probe in probes])
     foot, nearest = np.unravel_index(costs.argmin(), costs.shape)

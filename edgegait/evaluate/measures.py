@@ -21,9 +21,9 @@ from edgegait.match.methods.calibrated import (
     Calibration,
     evidence,
     measure_for,
+    scores_of,
 )
 from edgegait.match.methods.measure import Measure
-from edgegait.match.score import probabilities
 from edgegait.types import F64
 
 MAX_PEOPLE, MAX_WALKS = 50, 12  # of a data set and of a person, since every pair of walks is compared
@@ -76,7 +76,7 @@ def fit_calibration(found: Sequence[Sequence[tuple[F64, F64]]]) -> Calibration:
     weights = (slope * levelling + offset * np.eye(len(levelling))[1]).round(DIGITS)
     threshold = threshold_for(FALSE_NAMES)
     for site in found:
-        if strangers := [probabilities(rows @ weights, len(rows)).max() for _, rows in site if len(rows)]:
+        if strangers := [scores_of(rows @ weights, len(rows)).max() for _, rows in site if len(rows)]:
             threshold = max(threshold, float(np.quantile(strangers, 1 - FALSE_NAMES)))
     return Calibration(tuple(weights.tolist()), min(round(threshold, DIGITS), 1 - 10**-DIGITS))
 

@@ -1,20 +1,20 @@
 """Recognisers in which all that is fitted has been fitted anew."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 
 from edgegait.config.stages import INVARIANT, MatchSettings
-from edgegait.evaluate.example import Example
+from edgegait.evaluate.example import Example, labels_of
 from edgegait.evaluate.extraction import Passage, labelled_walks
-from edgegait.evaluate.fit import fit_parameters
 from edgegait.evaluate.invariant import refit
 from edgegait.evaluate.measures import calibrate
+from edgegait.evaluate.site import adapt
 from edgegait.match import assemble
 from edgegait.match.default import DefaultRecogniser
+from edgegait.match.features import describe
 from edgegait.match.methods.calibrated import CalibratedRecogniser, Calibration, measure_for
 from edgegait.match.methods.invariant import InvariantRecogniser
-from edgegait.match.parameters import Parameters
+from edgegait.match.parameters import Parameters, load_parameters
 from edgegait.match.recogniser import Recogniser
 
 
@@ -31,10 +31,7 @@ class Refitter:
 
     def _single(self, settings: MatchSettings) -> Recogniser:
         if settings.method == "default":
-            parameters = self._parameters()
-            return DefaultRecogniser(
-                replace(parameters, threshold=settings.threshold or parameters.threshold)
-            )
+            return DefaultRecogniser(self._parameters(), settings.threshold)
         if settings.method in INVARIANT:
             fitted = refit(settings, self._passages)
             return InvariantRecogniser(*fitted, self._single(MatchSettings()), settings.threshold)
@@ -44,5 +41,9 @@ class Refitter:
         return CalibratedRecogniser(measure, self._calibrations[measure.name], settings.threshold)
 
     def _fit_default(self) -> Parameters:
-        walks = labelled_walks(self._passages)
-        return fit_parameters([Example.of(entry.who, entry.dataset, walk) for entry, walk in walks])
+        """The `rendered` parameters, which have seen no real person, adapted to these."""
+        examples = [
+            Example(*labels_of(entry), describe(walk)) for entry, walk in labelled_walks(self._passages)
+        ]
+        start = load_parameters("rendered")
+        return adapt(start, examples) if examples else start

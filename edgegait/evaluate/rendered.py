@@ -1,4 +1,4 @@
-"""Rendered walks to fit on: each person in several outfits, at several speeds, with imperfect masks."""
+"""Rendered walks in every view, with imperfect masks, on which `joints` and `synthesis` are fitted."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -10,15 +10,11 @@ import numpy as np
 from edgegait import sim
 from edgegait.capture.frame import Frame
 from edgegait.config.stages import GaitSettings, VisionSettings
-from edgegait.evaluate.example import Example
 from edgegait.gait.finder import WalkFinder
 from edgegait.gait.walk import Walk
 from edgegait.types import U8
 
-FIRST_SEED = 100_000  # the demo and the tests use small seeds, so their people stay unseen
 WALKS_EACH = 8
-AZIMUTHS_DEG = (0, 0, 0, 0, 20, 45, 60, 88)  # each person keeps near one of these
-CHANGE_OUTFIT = 0.6  # the chance that a walk is in other clothes than the one before
 CLEAN = 0.3  # the chance that its masks have no flaws
 FPS = 12.5
 FIRST_ROAMING_SEED, ROAMING_DEG, ROAMING_CHANGE_OUTFIT = 300_000, 62, 0.15
@@ -26,36 +22,8 @@ FIRST_ROAMING_SEED, ROAMING_DEG, ROAMING_CHANGE_OUTFIT = 300_000, 62, 0.15
 Choice = TypeVar("Choice")
 
 
-def rendered_examples(person: int) -> Iterator[Example]:
-    """The usable ones among a numbered person's walks. The same number always gives the same walks."""
-    seed = FIRST_SEED + person
-    rng = np.random.default_rng(seed)
-    walker, azimuth = sim.Person.from_seed(seed), AZIMUTHS_DEG[person % len(AZIMUTHS_DEG)]
-    outfit, flaws = _outfit(rng), _Flaws(rng)
-    direction = _pick(rng, 1, -1)
-    for take in range(WALKS_EACH):
-        if rng.random() < CHANGE_OUTFIT:
-            outfit, flaws = _outfit(rng), _Flaws(rng)
-        scene = sim.crossing(
-            walker,
-            take=take,
-            direction=direction if azimuth else _pick(rng, 1, -1),
-            azimuth_deg=azimuth + rng.normal(0, 6),
-            speed=rng.uniform(0.8, 1.2),
-            outfit=outfit,
-            pockets=rng.random() < 0.05,
-            size=_pick(rng, (160, 120), (240, 180), (320, 240)),
-            fps=FPS,
-            distance_m=rng.uniform(4.5, 7),
-            elevation_deg=rng.uniform(0, 12),
-        )
-        scene = replace(scene, camera=replace(scene.camera, roll_deg=rng.normal(0, 1)))
-        for walk in walks_in(flaws.masks(scene)):
-            yield Example.of(f"rendered:{person}", "rendered", walk)
-
-
 def roaming_walks(person: int) -> Iterator[Walk]:
-    """Other numbered people, who walk every way before various lenses, and seldom change clothes."""
+    """Numbered people, who walk every way before various lenses, and seldom change clothes."""
     seed = FIRST_ROAMING_SEED + person
     rng, walker = np.random.default_rng(seed), sim.Person.from_seed(seed)
     outfit, flaws = _outfit(rng), _Flaws(rng)

@@ -1,24 +1,27 @@
-"""Adapts fitted parameters to one site's own gallery, where that can be shown to help."""
+"""Adapts fitted parameters to one site's own people, where that can be shown to help."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgegait.evaluate.calibration import threshold_for
-from edgegait.evaluate.comparisons import Comparison
+from edgegait.evaluate.calibration import TAIL, TAIL_SHARE, threshold_for
+from edgegait.evaluate.comparisons import Comparisons
 from edgegait.evaluate.entry import DatasetError
 from edgegait.evaluate.example import Example
-from edgegait.evaluate.fit import calibrated, centre_of, spread
+from edgegait.evaluate.fit import Fitter, block_of, centre_of, cross_compared, spread
 from edgegait.gait.normalise import to_walk
 from edgegait.gallery.store import Gallery
-from edgegait.match.parameters import Parameters, Projection
-from edgegait.match.score import SMALL_GALLERY, Scale
+from edgegait.match.features import describe
+from edgegait.match.linear import Linear
+from edgegait.match.parameters import Parameters
+from edgegait.match.score import CONSTANT, Sharing
 
 MIN_PEOPLE = 8
 TRUSTED_PEOPLE = 30  # fewer may well hold no two who look alike, so they can only make a node stricter
 MOST_PEOPLE = 300  # more change the fit little, and would take a small board's memory
-ROUNDS = 4
+COMPARED_PEOPLE = 200  # over all rounds of cross-validation; a few are dealt several times
+MOST_ROUNDS = 4
 CENTRE_PEOPLE = 4  # the old centre counts as this many of the site's people
 NOISE_WALKS = 200  # and the old idea of what varies, as this many of its walks
 MIN_GAIN = 0.01
@@ -38,7 +41,9 @@ def examples_in(gallery: Gallery) -> list[Example]:
     people = sorted(gallery.people(), key=lambda person: (person.walks < 2, person.id))[:MOST_PEOPLE]
     names = {id_: person.name for person in people for id_ in person.ids}
     return [
-        Example.of(names[id_], "site", to_walk(each)) for id_, each in gallery.recordings() if id_ in names
+        Example(names[id_], "", "", describe(to_walk(each)))
+        for id_, each in gallery.recordings()
+        if id_ in names
     ]
 
 
@@ -49,26 +54,18 @@ def calibrate(examples: Sequence[Example], start: Parameters, false_names: float
         raise DatasetError(
             f"calibrating takes {MIN_PEOPLE} people with two walks each, and there are {people}"
         )
-    threshold = threshold_for(false_names)
-    bar = np.log(max(len(walks), SMALL_GALLERY) * threshold / (1 - threshold))
+    threshold, rounds = threshold_for(false_names), int(np.clip(COMPARED_PEOPLE // people, 1, MOST_ROUNDS))
+    bar = np.log(len(walks) * threshold / (1 - threshold))
 
-    def furthest(scale: Scale) -> float:
-        """The greatest distance that gets a name."""
-        return float((bar - scale.offset) / scale.slope) if scale.slope < 0 else np.inf
+    def judged(fitter: Fitter) -> tuple[Parameters, float]:
+        found = cross_compared(fitter, examples, rounds)
+        shifts, weights = np.array([_shift(found, start, each) for each in Sharing]), start.weights.copy()
+        weights[:, CONSTANT] += shifts if people >= TRUSTED_PEOPLE else np.minimum(shifts, 0)
+        parameters = replace(fitter(examples), weights=weights, threshold=threshold)
+        return parameters, float(np.mean(found.log_ratios(parameters)[found.own] >= bar))
 
-    def judged(parameters: Parameters, found: list[Comparison]) -> tuple[Parameters, float]:
-        scale, old = parameters.scale, start.scale
-        if people < TRUSTED_PEOPLE or furthest(scale) > 1:
-            scale = min(old, old._replace(slope=scale.slope, offset=scale.offset), key=furthest)
-        named = [
-            each.own < min(each.others, default=np.inf) and (each.crowded(scale).own or 0) <= furthest(scale)
-            for each in found
-            if each.own is not None
-        ]
-        return replace(parameters, scale=scale, threshold=threshold), float(np.mean(named))
-
-    kept, named_before = judged(*calibrated(lambda _: start, examples, ROUNDS))
-    adapted, named_refitted = judged(*calibrated(lambda some: adapt(start, some), examples, ROUNDS))
+    kept, named_before = judged(lambda _: start)
+    adapted, named_refitted = judged(lambda some: adapt(start, some))
     better = named_refitted > named_before + MIN_GAIN
     return Calibrated(adapted if better else kept, better, people, named_before, named_refitted)
 
@@ -78,12 +75,18 @@ def adapt(start: Parameters, examples: Sequence[Example]) -> Parameters:
     people = [example.person for example in examples]
     count = len(set(people))
     projections = []
-    for block, old in enumerate((start.cycle, *start.parts)):
-        values = np.array([e.features.parts[block - 1] if block else e.features.cycle for e in examples])
-        within = spread(old.apply(values), people)[0]
+    for block, old in enumerate(start.projections):
+        values = old(block_of([example.features for example in examples], block))
+        within = spread(values, people)[0]
         within *= len(within) / (np.trace(within) + 1e-9) * (len(examples) - count) / NOISE_WALKS
         sizes, directions = np.linalg.eigh(np.eye(len(within)) + within)
         whiten = (directions * np.sqrt(np.median(sizes) / sizes)) @ directions.T
-        centre = old.centre + (centre_of(examples, block) - old.centre) * count / (count + CENTRE_PEOPLE)
-        projections.append(Projection.quantise(centre, whiten @ (old.matrix * old.scales[:, None])))
-    return replace(start, cycle=projections[0], parts=tuple(projections[1:]))
+        bias = old.bias - centre_of(values) * count / (count + CENTRE_PEOPLE)
+        projections.append(Linear.quantise(whiten @ old.weights, bias @ whiten.T))
+    return replace(start, cycle=projections[0], blocks=tuple(projections[1:]))
+
+
+def _shift(found: Comparisons, parameters: Parameters, sharing: Sharing) -> float:
+    """What to add to each ratio, so that strangers reach it as rarely as `threshold_for` takes them to."""
+    others = found.log_ratios(parameters, sharing)[~found.own]
+    return float(np.log(TAIL / TAIL_SHARE) - np.quantile(others, 1 - TAIL_SHARE))

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from edgegait.clock import Moment
@@ -12,7 +12,9 @@ from edgegait.config.stages import MatchSettings
 from edgegait.evaluate.entry import Entry
 from edgegait.evaluate.extraction import Passage, enrolled_walks
 from edgegait.evaluate.protocol import Split
-from edgegait.gait.walk import Recording, Walk
+from edgegait.gait.camera.model import CameraModel
+from edgegait.gait.view.optics import Optics
+from edgegait.gait.walk import Recording, Sighting, Walk
 from edgegait.gallery.index import Snapshot
 from edgegait.match import default_of
 from edgegait.match.recogniser import Index, Recogniser
@@ -94,8 +96,24 @@ def outcomes(
         )
 
 
-def replay(passage: Passage, config: Config, recogniser: Recogniser, index: Index) -> list[str | None]:
-    """For each usable walk, the person that a node would have named, early or at its end."""
-    pipeline = Pipeline(config, masks=True)  # it gets no frames, so it needs no refiner
-    events = pipeline.decide(passage.sightings(), Snapshot(recogniser, index, {}, {}), _ANY_TIME).events
+def replay(
+    passage: Passage, config: Config, recogniser: Recogniser, index: Index, camera: CameraModel | None = None
+) -> list[str | None]:
+    """For each usable walk, the person that a node would have named, early or at its end.
+
+    A `camera` sees the walks as what it has learned so far has it, and then learns from them.
+    """
+    pipeline = Pipeline(config, masks=True, camera=camera)  # it gets no frames, so it needs no refiner
+    sightings = passage.sightings() if camera is None else _seen_by(camera, passage.sightings(), config)
+    events = pipeline.decide(sightings, Snapshot(recogniser, index, {}, {}), _ANY_TIME).events
     return [event.person for event in events if event.result != "unusable"]
+
+
+def _seen_by(camera: CameraModel, sightings: Iterable[Sighting], config: Config) -> Iterator[Sighting]:
+    for sighting in sightings:
+        if walk := sighting.walk:
+            camera.look(walk.recording.frame_size, config.camera)
+            walk = replace(walk, recording=replace(walk.recording, optics=camera.optics(Optics())))
+        yield replace(sighting, walk=walk)
+        if walk and sighting.ended:
+            camera.learn(walk)

@@ -9,6 +9,7 @@ import numpy as np
 
 from edgegait.clock import Moment
 from edgegait.gait.camera.model import CameraModel, Learned
+from edgegait.gait.camera.passers import ANONYMOUS, Passers
 from edgegait.gallery.database import Database
 from edgegait.gallery.notes import Note
 
@@ -26,6 +27,7 @@ class _Record(msgspec.Struct, frozen=True):
     focal: float
     pixel_aspect: float
     sums: dict[str, bytes]  # little-endian doubles
+    passers: tuple[str, bytes, float] = ("", b"", 0.0)  # as `Passers` has them
 
 
 class _Checked(msgspec.Struct, frozen=True):
@@ -72,6 +74,7 @@ class CameraNote:
 
 def _encode(learned: Learned, since: str) -> _Checked:
     sums = {name: each.astype("<f8").tobytes() for name, each in learned.sums.items()}
+    passers = learned.passers if learned.passers.people >= ANONYMOUS else Passers()
     record = msgspec.msgpack.encode(
         _Record(
             since,
@@ -81,6 +84,7 @@ def _encode(learned: Learned, since: str) -> _Checked:
             learned.focal,
             learned.pixel_aspect,
             sums,
+            (passers.key, passers.total.astype("<f8").tobytes(), passers.people),
         )
     )
     return _Checked(record, zlib.crc32(record))
@@ -93,5 +97,9 @@ def _decode(value: _Checked) -> tuple[Learned, str]:
     sums = Learned().sums  # one that was not kept starts empty
     for name in sums.keys() & record.sums.keys():
         sums[name] = np.frombuffer(record.sums[name], "<f8").reshape(sums[name].shape)
-    learned = Learned(record.picture, record.placement, record.walks, record.focal, record.pixel_aspect, sums)
+    key, total, people = record.passers
+    passers = Passers(key, np.frombuffer(total, "<f8"), people)
+    learned = Learned(
+        record.picture, record.placement, record.walks, record.focal, record.pixel_aspect, passers, sums
+    )
     return learned, record.since

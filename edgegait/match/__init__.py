@@ -1,7 +1,6 @@
 """Walks and enrolled templates to decisions."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from msgspec import structs
 
@@ -42,8 +41,7 @@ def assemble(settings: MatchSettings, single: Callable[[MatchSettings], Recognis
 
 def _shipped(settings: MatchSettings) -> Recogniser:
     if settings.method == "default":
-        parameters = load_parameters(settings.parameters)
-        return DefaultRecogniser(replace(parameters, threshold=settings.threshold or parameters.threshold))
+        return DefaultRecogniser(load_parameters(settings.parameters), settings.threshold)
     if settings.method in INVARIANT:
         from edgegait.match.methods.invariant import load_invariant
 

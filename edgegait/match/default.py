@@ -1,37 +1,41 @@
-"""The default recogniser: warped width vectors and a signature, both behind fitted projections."""
+"""The default recogniser: a signature finds the likeliest people, and the scoring model weighs each."""
 
-import struct
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgegait.events import CANDIDATES, Candidate
 from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.walk import Walk
 from edgegait.match.columns import columns
 from edgegait.match.features import describe
-from edgegait.match.likeness import among_enrolled
 from edgegait.match.parameters import Parameters
-from edgegait.match.score import probabilities
-from edgegait.match.search import Searcher
-from edgegait.match.template import TEMPLATE, make_templates
-from edgegait.types import F64
+from edgegait.match.score import Sharing, less_likeness, pooled, probabilities, terms_of
+from edgegait.match.template import LENGTH, TEMPLATE, TRAIT_NAMES, Templates, make_templates
+from edgegait.native import kernels
+from edgegait.types import F64, I32
 
-MAX_DOUBT = 2.0  # no walk comes near it
-_DOUBT = struct.Struct("<f")  # the end of a template
+SHORTLIST = 16  # people
+ODD_LIKENESS = 0.3  # what an odd camera gives to all who pass; it counts as one passer, so a few prove little
+MAX_TRAIT = 1e4  # no walk comes near it
+_TRAITS_AT = TEMPLATE["signature"].itemsize + TEMPLATE["cycle"].itemsize
 
 
 class DefaultRecogniser:
-    def __init__(self, parameters: Parameters) -> None:
+    """A `threshold` can make it stricter than its parameters are, and never laxer."""
+
+    def __init__(self, parameters: Parameters, threshold: float | None = None) -> None:
         self.parameters = parameters
         self.key = f"default-{parameters.key}"
-        self.threshold = parameters.threshold
+        self.threshold = max(parameters.threshold, threshold or 0)
 
     def template(self, walk: Walk) -> bytes:
         return make_templates([describe(walk)], self.parameters).tobytes()
 
     def index(self, templates: Iterable[tuple[str, bytes]]) -> "DefaultIndex":
-        return DefaultIndex(templates, self.parameters)
+        return DefaultIndex(templates, self)
 
     def log_ratios(self, templates: Sequence[bytes]) -> F64:
         """(walks, walks), symmetric: the log-likelihood ratio of one person against two, for each pair.
@@ -39,35 +43,98 @@ class DefaultRecogniser:
         An entry depends on its two walks alone, and on no threshold, gallery or order.
         """
         walks = np.frombuffer(b"".join(templates), TEMPLATE)
-        searcher, distances = (
-            Searcher(walks, np.arange(len(walks), dtype=np.int32)),
-            np.empty((len(walks),) * 2),
+        ratios = np.array(
+            [terms_of(walk, walks) @ self.parameters.weights[Sharing.UNKNOWN] for walk in walks]
         )
-        for row, walk in zip(distances, walks, strict=True):
-            nearest, found = searcher.nearest(walk, len(walks))
-            row[nearest] = found
-        return self.parameters.scale.slope * (distances + distances.T) / 2 + self.parameters.scale.offset
+        return np.asarray((ratios + ratios.T) / 2)
 
-
-def _is_sound(pair: tuple[str, bytes]) -> bool:
-    """One doubt that is no number, or is far out, would spoil everyone's score."""
-    return len(pair[1]) >= _DOUBT.size and abs(_DOUBT.unpack_from(pair[1], -_DOUBT.size)[0]) < MAX_DOUBT
+    def note_passer(self, template: bytes, camera: CameraModel) -> None:
+        """Teach a camera what it does to everyone's signature, from a walk that got no name."""
+        signature = np.frombuffer(template, TEMPLATE)[0]["signature"] / LENGTH
+        camera.learned = replace(camera.learned, passers=camera.learned.passers.plus(self.key, signature))
 
 
 class DefaultIndex:
-    def __init__(self, templates: Iterable[tuple[str, bytes]], parameters: Parameters) -> None:
-        self._people, self._owners, enrolled = columns(filter(_is_sound, templates), TEMPLATE)
-        self._searcher = Searcher(enrolled, self._owners)
-        self._scale = parameters.scale
-        self._likeness = self._scale.likeness(among_enrolled(enrolled, self._owners), len(self._people))
+    def __init__(self, templates: Iterable[tuple[str, bytes]], recogniser: DefaultRecogniser) -> None:
+        self._key, self._weights = recogniser.key, recogniser.parameters.weights
+        self._people, self._owners, self._enrolled = columns(filter(_is_sound, templates), TEMPLATE)
+        self._by_owner = np.argsort(self._owners, kind="stable")
+        self._starts = _starts(self._owners[self._by_owner])
+        self._residents: tuple[int, F64, int] = (
+            0,
+            np.zeros(0),
+            0,
+        )  # a placement, and what `_enrolled_at` gives
 
     def rank(self, template: bytes, camera: CameraModel | None = None) -> list[Candidate]:
         if not self._people:
             return []
-        nearest, distances = self._searcher.nearest(np.frombuffer(template, TEMPLATE)[0], CANDIDATES)
-        people = len(self._people)
-        scores = probabilities(self._scale.log_ratios(distances, people, self._likeness), people)
-        return [
-            Candidate(self._people[owner], score)
-            for owner, score in zip(self._owners[nearest], scores.tolist(), strict=True)
-        ]
+        probe = np.frombuffer(template, TEMPLATE)[0]
+        places = self._shortlist(probe)
+        walks, starts = np.empty(len(places), TEMPLATE), _starts(self._owners[places])
+        for name, column in self._enrolled.items():
+            walks[name] = column[places]
+
+        terms = terms_of(probe, walks)
+        ratios = terms @ self._weights[Sharing.UNKNOWN]
+        if camera is not None:
+            placement = camera.learned.placement
+            here = (walks["stature"]["placement"] == placement) & (placement != 0)
+            known = less_likeness(terms, self._usual_likeness(walks, starts, here, camera))
+            weights = self._weights[np.where(here, Sharing.SAME, Sharing.OTHER)]
+            # What a camera has learned can only help, so a resident who is all that it sees loses nothing.
+            ratios = np.maximum(ratios, (known * weights).sum(1))
+            ratios += camera.height_log_ratios(probe["stature"], walks["stature"])
+        scores = probabilities(pooled(ratios, ratios, terms, starts), len(self._people))
+        people = [self._people[owner] for owner in self._owners[places[starts]]]
+        candidates = map(Candidate, people, scores.tolist())
+        return sorted(candidates, key=lambda each: (-each.score, each.person))[:CANDIDATES]
+
+    def _shortlist(self, probe: np.void) -> I32:
+        """The walks of the people whose signatures are nearest. The order of enrolment does not change it."""
+        products = np.empty((1, len(self._owners)), np.int32)
+        kernels.project(self._enrolled["signature"], probe["signature"][None].astype(np.int16), products)
+        best = np.maximum.reduceat(products[0, self._by_owner], self._starts)
+        least = np.partition(best, -SHORTLIST)[-SHORTLIST] if len(best) > SHORTLIST else best.min()
+        places = np.flatnonzero((best >= least)[self._owners])
+        owners = self._owners[places]
+        return places[np.lexsort((products[0, places], owners, best[owners]))].astype(np.int32)
+
+    def _usual_likeness(
+        self, walks: Templates, starts: I32, here: NDArray[np.bool_], camera: CameraModel
+    ) -> F64:
+        """Each walk's mean cosine with other people at this camera: passers, and those enrolled at it."""
+        signatures, passers = walks["signature"] / LENGTH, camera.learned.passers
+        total, people = np.full(len(walks), ODD_LIKENESS), np.ones(len(walks))
+        if passers.key == self._key:
+            total, people = total + signatures @ passers.total, people + passers.people
+        if placement := camera.learned.placement:
+            everyone, count = self._enrolled_at(placement)
+            for first, last in zip(starts, [*starts[1:], len(walks)], strict=True):
+                own = signatures[first:last][here[first:last]]
+                total[first:last] += signatures[first:last] @ (everyone - own.sum(0) / max(len(own), 1))
+                people[first:last] += count - bool(len(own))
+        return np.asarray(np.maximum(total / people, 0))
+
+    def _enrolled_at(self, placement: int) -> tuple[F64, int]:
+        """The sum of each person's mean signature at a placement of a camera, and how many people that is."""
+        if (found := self._residents)[0] != placement:
+            here = self._enrolled["stature"]["placement"] == placement
+            walks = np.bincount(self._owners[here], minlength=len(self._people))
+            shares = here / np.maximum(walks, 1)[self._owners] / LENGTH
+            total = np.einsum("w,wl->l", shares, self._enrolled["signature"])  # with no copy as floats
+            found = self._residents = placement, total, int(np.count_nonzero(walks))
+        return found[1:]
+
+
+def _starts(owners: I32) -> I32:
+    """Where each run of one owner begins."""
+    return np.flatnonzero(np.diff(owners, prepend=-1)).astype(np.int32)
+
+
+def _is_sound(pair: tuple[str, bytes]) -> bool:
+    """One trait that is no number would spoil everyone's score."""
+    if len(pair[1]) != TEMPLATE.itemsize:
+        return False
+    traits = np.frombuffer(pair[1], "<f4", len(TRAIT_NAMES), _TRAITS_AT)
+    return bool(np.abs(traits).max() < MAX_TRAIT)

@@ -2,81 +2,65 @@
 
 import hashlib
 import io
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from edgegait.errors import ModelError
-from edgegait.match import features
-from edgegait.match.score import Scale
-from edgegait.native import kernels
-from edgegait.types import F32, F64, I8, I16
+from edgegait.match import features, network
+from edgegait.match.linear import Linear
+from edgegait.types import F64
 
-CYCLE_LANES, PART_LANES = 32, 96  # values that come out for each frame of a cycle, and for each part
+log = logging.getLogger(__name__)
+
+CYCLE_LANES, BLOCK_LANES = 32, 64  # values that come out for each frame of a cycle, and for each block
+WEIGHTS_SHAPE = (3, 12)
 SHIPPED = {"builtin": "builtin.npz", "rendered": "rendered.npz"}
 MAX_UNPACKED_BYTES = 16 * 2**20
-MAX_SCALE = 1e6  # far above any that a fit gives, and far below an overflow
-
-
-@dataclass(frozen=True, slots=True)
-class Projection:
-    """`(x - centre) @ (matrix * scales).T`, with the product in integers."""
-
-    centre: I16  # (inputs,), or (frames, inputs) for a cycle
-    matrix: I8  # (outputs, inputs)
-    scales: F32  # (outputs,)
-
-    @classmethod
-    def quantise(cls, centre: F64, matrix: F64) -> "Projection":
-        scales = np.abs(matrix).max(1) / 127 + 1e-30
-        whole = np.ascontiguousarray((matrix / scales[:, None]).round(), np.int8)
-        return cls(centre.round().astype(np.int16), whole, scales.astype(np.float32))
-
-    def apply(self, values: I16) -> F32:
-        """Project one input, or many along leading axes."""
-        centred = (values - self.centre).reshape(-1, self.matrix.shape[1])
-        out = np.empty((len(centred), len(self.matrix)), np.int32)
-        kernels.project(self.matrix, centred, out)
-        return (out.astype(np.float32) * self.scales).reshape(*values.shape[:-1], -1)
+MAX_VALUE = 1e6  # far above any that a fit gives, and far below an overflow
 
 
 @dataclass(frozen=True, slots=True)
 class Parameters:
-    """All that is fitted."""
+    """All that is fitted, but for the network."""
 
-    cycle: Projection
-    parts: tuple[Projection, ...]  # one for each of `features.PARTS`
-    scale: Scale
+    cycle: Linear
+    blocks: tuple[Linear, ...]  # one for each of `features.BLOCKS`
+    weights: F64  # (`score.Sharing`, `score.Terms`)
     threshold: float
     origin: str = ""  # for a site's own, the shipped parameters that they were made from
 
     @property
+    def projections(self) -> tuple[Linear, ...]:
+        return self.cycle, *self.blocks
+
+    @property
     def key(self) -> str:
         """The same for any two sets of parameters that give the same templates."""
-        digest = hashlib.sha256(bytes([features.VERSION]))
-        for projection in (self.cycle, *self.parts):
-            for array in (projection.centre, projection.matrix, projection.scales):
+        digest = hashlib.sha256(bytes([features.VERSION]) + network.digest())
+        for projection in self.projections:
+            for array in projection.arrays("").values():
                 digest.update(array.tobytes())
         return digest.hexdigest()[:16]
 
     def to_bytes(self) -> bytes:
         """The content of an `.npz` file."""
-        arrays: dict[str, Any] = {"scale": self.scale, "threshold": self.threshold, "origin": self.origin}
-        for number, projection in enumerate((self.cycle, *self.parts)):
-            arrays |= {f"{field}{number}": getattr(projection, field) for field in _FIELDS}
-        np.savez_compressed(file := io.BytesIO(), version=features.VERSION, **arrays)
+        arrays: dict[str, Any] = {"weights": self.weights}
+        for number, projection in enumerate(self.projections):
+            arrays |= projection.arrays(str(number))
+        file = io.BytesIO()
+        np.savez_compressed(
+            file, version=features.VERSION, threshold=self.threshold, origin=self.origin, **arrays
+        )
         return file.getvalue()
 
 
-_FIELDS = {"centre": np.int16, "matrix": np.int8, "scales": np.float32}
 _SHAPES = [
-    (inputs, outputs, inputs, outputs)
-    for inputs, outputs in [
-        (features.CYCLE_VALUES, CYCLE_LANES),
-        *((part.values, PART_LANES) for part in features.PARTS),
-    ]
+    ((CYCLE_LANES, features.CYCLE_VALUES), (CYCLE_LANES,), (2 * features.PHASES, CYCLE_LANES)),
+    *(((BLOCK_LANES, inputs), (BLOCK_LANES,), (BLOCK_LANES,)) for inputs in features.BLOCKS),
 ]
 
 
@@ -87,27 +71,33 @@ def load_parameters(name: str) -> Parameters:
         with np.load(path) as file:
             if sum(each.file_size for each in file.zip.infolist()) > MAX_UNPACKED_BYTES:
                 raise ValueError("too large")
-            if file["version"] != features.VERSION:
-                raise ModelError(f"{name} was fitted for another release of edgegait: calibrate again")
-            cycle, *parts = (
-                Projection(
-                    *(np.ascontiguousarray(file[f"{field}{n}"], kind) for field, kind in _FIELDS.items())
-                )
-                for n in range(1 + len(features.PARTS))
-            )
-            if [
-                (each.centre.shape[-1], *each.matrix.shape, *each.scales.shape) for each in (cycle, *parts)
-            ] != _SHAPES:
+            threshold, origin = float(file["threshold"]), name if name in SHIPPED else str(file["origin"])
+            if not 0 < threshold < 1:
+                raise ValueError("wrong threshold")
+            if file["version"] > features.VERSION:
+                raise ModelError(f"{name} was fitted for a later release of edgegait: calibrate again")
+            if file["version"] < features.VERSION and name not in SHIPPED:
+                return _upgraded(name, origin if origin in SHIPPED else "builtin", threshold)
+            layers = [Linear.read(file, str(number)) for number in range(len(_SHAPES))]
+            weights = file["weights"].astype(np.float64).reshape(WEIGHTS_SHAPE)
+            if [(each.matrix.shape, each.scales.shape, each.bias.shape) for each in layers] != _SHAPES:
                 raise ValueError("wrong shapes")
-            scale, origin = Scale(*file["scale"].tolist()), name if name in SHIPPED else str(file["origin"])
-            threshold = float(file["threshold"])
-            scales = np.hstack([scale, *(each.scales for each in (cycle, *parts))])
-            if not (0 < threshold < 1 and np.abs(scales).max() < MAX_SCALE):
+            floats = [weights, *(each.scales for each in layers), *(each.bias for each in layers)]
+            if not all(np.abs(each).max() < MAX_VALUE for each in floats):
                 raise ValueError("wrong values")
-            return Parameters(cycle, tuple(parts), scale, threshold, origin)
+            return Parameters(layers[0], tuple(layers[1:]), weights, threshold, origin)
     except ModelError:
         raise
     except OSError as error:
         raise ModelError(f"cannot read match.parameters {name}: {error.strerror}") from error
     except Exception as error:  # zipfile and numpy raise a dozen kinds for a damaged archive
         raise ModelError(f"{name} is not a file of edgegait's parameters") from error
+
+
+def _upgraded(name: str, origin: str, threshold: float) -> Parameters:
+    """An earlier release's projections take other features, so only its choice of strictness carries over."""
+    log.warning(
+        "%s is from an earlier release, so `%s` is used with its threshold: calibrate again", name, origin
+    )
+    shipped = load_parameters(origin)
+    return replace(shipped, threshold=max(threshold, shipped.threshold))

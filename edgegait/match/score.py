@@ -1,67 +1,128 @@
-"""Turns distances into the probability that the walker is each candidate."""
+"""The default recogniser's scoring model: how much likelier a walk is from one person than from a stranger.
 
+The log-likelihood ratio of two walks is a weighted sum of `Terms`. The parameters hold a set of weights for
+each `Sharing` of a camera.
+"""
+
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
-from edgegait.events import CANDIDATES
-from edgegait.types import F64
+from edgegait.match import dtw
+from edgegait.match.features import BLOCKS, PHASES
+from edgegait.match.template import LENGTH, SHARES, SPREAD, TEMPLATE, TRUNK, Templates
+from edgegait.types import F64, I32, U8
 
-SMALL_GALLERY = 15
+BAND = dtw.thesis_band(2 * PHASES, 2 * PHASES)
+UNRELATED = 1.13 * SPREAD * TEMPLATE["cycle"].itemsize  # the warping distance between cycles of pure noise
+POOLING = 0.12  # 0 would average a person's walks, and a large value would take the likeliest
+
+# These set only where each term bends.
+CADENCE_SPREAD, STEP_SPREAD = 0.06, 0.08  # as shares: about one person's from day to day
+TURN = 0.45  # radians
+FAR_TURN = (0.45, 0.75)  # in the cosine of the slant: from the first to the second, two views stop comparing
+FULL_FRAMES = 20
+ROUGHNESS = (0.2, 0.5)
+SLIGHT_DISTORTION = 0.1  # the network reads this much at any camera
+SLIGHT_LIKENESS, LIKENESS_GAIN = 0.08, 1.3  # the same for a camera's likeness; what is left counts for more
+
+
+class Sharing(IntEnum):
+    """What is known of the camera that saw a walk, and whether it saw the enrolled one too."""
+
+    UNKNOWN = 0  # it may have, and may make strangers look alike
+    # At these, the likeness that the camera gives to all who pass has been taken off.
+    OTHER = 1
+    SAME = 2
+
+
+class Terms(NamedTuple):
+    """What is known of some pairs of walks."""
+
+    constant: F64
+    # How alike they are.
+    signature: F64  # the cosine of their signatures
+    changed_trunk: F64  # the trunk's part of that, as far as a coat or bag has changed it
+    warping: F64  # the likeness of their half-cycles of width vectors, by DTW
+    cadence: F64
+    step: F64
+    # How they were seen. Where that differs or is poor, one person looks less alike, and so do two.
+    turn: F64  # between their views, from 0 to 1
+    outfit: F64  # how much the coat or bag differs, from 0 to 1
+    sparsity: F64  # of their frames
+    roughness: F64  # of their masks
+    # Two walks that are both unlike the usual resemble each other for that alone.
+    distortion: F64
+    oddness: F64
+
+
+CONSTANT, SIGNATURE, TURNED = map(Terms._fields.index, ("constant", "signature", "turn"))
+
+
+def from_either_foot(cycle: U8) -> tuple[U8, U8]:
+    """Which foot a walk began on is not known (Kale, 2.6.1)."""
+    return cycle, np.roll(cycle, PHASES, 0)
+
+
+def terms_of(probe: np.void, enrolled: Templates) -> F64:
+    """(enrolled, terms). All fade to 0 where the views are too far apart to say anything."""
+    products = enrolled["signature"].astype(np.int32) * probe["signature"]
+    blocks = products.reshape(len(enrolled), len(BLOCKS), -1).sum(2) / LENGTH**2
+    signature = blocks.sum(1)
+    warped = [dtw.distances(each, enrolled["cycle"], BAND) for each in from_either_foot(probe["cycle"])]
+    one, others = probe["traits"], enrolled["traits"]
+
+    def apart(trait: str) -> F64:
+        return np.asarray(np.abs(others[trait] - one[trait]), np.float64)
+
+    def unlike(trait: str, spread: float) -> F64:
+        mean = np.maximum((others[trait] + one[trait]) / 2, 0.2)
+        return np.asarray(np.log1p((apart(trait) / (mean * spread)) ** 2))
+
+    def log_product(trait: str, least: float, most: float) -> F64:
+        return np.asarray(np.log(np.clip(one[trait], least, most) * np.clip(others[trait], least, most)))
+
+    turn, outfit = 1 - np.exp(-((apart("slant") / TURN) ** 2)), np.tanh(apart("coat") / 2 + apart("backpack"))
+    terms = Terms(
+        constant=np.ones(len(enrolled)),
+        signature=signature,
+        changed_trunk=outfit * (blocks[:, TRUNK].sum(1) - SHARES[TRUNK].sum() * signature),
+        warping=1 - np.minimum(*warped) / UNRELATED,
+        cadence=unlike("cadence", CADENCE_SPREAD),
+        step=unlike("step", STEP_SPREAD) * (1 - turn),
+        turn=turn,
+        outfit=outfit * (1 - turn),
+        sparsity=2 * np.log(FULL_FRAMES) - log_product("frames", 1, FULL_FRAMES),
+        roughness=log_product("roughness", *ROUGHNESS) - 2 * np.log(ROUGHNESS[0]),
+        distortion=np.maximum(np.minimum(one["distortion"], others["distortion"]) - SLIGHT_DISTORTION, 0),
+        oddness=np.maximum(np.minimum(one["oddness"], others["oddness"]), 0) * (1 - turn),
+    )
+    relevance = np.interp(np.abs(np.cos(one["slant"]) - np.cos(others["slant"])), FAR_TURN, (1, 0.01))
+    return np.asarray(np.column_stack(terms) * relevance[:, None])
+
+
+def less_likeness(terms: F64, usual: F64) -> F64:
+    """With the signature's cosine less the `usual` one of this camera's people with the enrolled walk."""
+    usual, less = np.maximum(usual - SLIGHT_LIKENESS, 0) * LIKENESS_GAIN, terms.copy()
+    less[:, SIGNATURE] -= usual * terms[:, CONSTANT]
+    return less
+
+
+def pooled(values: F64, log_ratios: F64, terms: F64, starts: I32) -> F64:
+    """(people, ...) the mean over each person's walks, which begin at `starts`.
+
+    Likelier walks count for more, and so do those in the probe's view. One person's walks share their
+    errors, so their ratios must not be added.
+    """
+    weights = terms[:, CONSTANT] * np.exp(POOLING * np.clip(log_ratios, -100, 100) - terms[:, TURNED])
+    sums = np.add.reduceat((values.T * weights).T, starts)
+    return np.asarray((sums.T / np.add.reduceat(weights, starts)).T)
 
 
 def probabilities(log_ratios: F64, people: int) -> F64:
-    """Beforehand a stranger is as likely as all enrolled people together.
+    """That the walker is each candidate. Beforehand a stranger is as likely as all enrolled people together.
 
     So a larger gallery asks more of a match, and strangers are named no more often than in a small one.
-    The smallest ask no less than `SMALL_GALLERY` does, as a margin for cameras unlike those that
-    were calibrated on.
     """
-    stranger = np.log(max(people, SMALL_GALLERY))
-    return np.asarray(np.exp(log_ratios - np.logaddexp.reduce(np.append(log_ratios, stranger))))
-
-
-CROWDING_WEIGHT = 1.25
-ASSUMED_CROWDING = 0.04  # counts as one runner-up, so it matters only in the smallest galleries
-RARE = 4  # standard deviations; strangers come this near, since their distances have a long lower tail
-SAME_PERSON = 5  # standard deviations; two enrolled people who are nearer than this are one under two names
-DOUBTED_PEOPLE = 2  # a gallery of this many is believed by half
-FEW_PEOPLE = 5  # fewer cannot show that a camera suits the parameters
-# The likeness that is assumed for so few, and about the most that any measured camera has needed.
-ASSUMED_LIKENESS, HARDEST_LIKENESS = 0.125, 0.22
-
-
-class Scale(NamedTuple):
-    slope: float  # with the offset, makes a log-likelihood ratio of a distance
-    offset: float
-    usual: float  # strangers' distances at a camera that suits the parameters are at least this on average
-    spread: float  # and this is their standard deviation
-
-    def crowding(self, distances: F64, people: int) -> float:
-        """What to add to a walk's distances, nearest first, because the runners-up are too near.
-
-        At a camera unlike those that were fitted on, everybody looks alike. The runners-up are
-        strangers to the walk, so they show by how much.
-        """
-        others = distances[1:CANDIDATES]
-        shares = (np.arange(len(others)) + 2 - 0.375) / (people + 0.25)  # Blom's plotting positions
-        expected = self.usual + self.spread * 4.91 * (shares**0.14 - (1 - shares) ** 0.14)  # normal quantiles
-        excess = max(float(np.sum(expected - others)), 0.0)
-        return CROWDING_WEIGHT * (excess + ASSUMED_CROWDING) / (len(others) + 1)
-
-    def likeness(self, among_enrolled: F64, people: int) -> float:
-        """What to add to every distance, because the enrolled people are too near to each other.
-
-        They are strangers to each other, so they show how near this camera lets a stranger come. A small
-        gallery may hold no two who look alike by luck, so it is given a margin.
-        """
-        least = ASSUMED_LIKENESS if people < FEW_PEOPLE else 0.0
-        if not len(among_enrolled):
-            return least
-        apart = among_enrolled[among_enrolled >= np.median(among_enrolled) - SAME_PERSON * self.spread]
-        shown = float(self.usual - apart.mean() + RARE * (apart.std() - self.spread))
-        margin = max(1 / max(people, FEW_PEOPLE) - 1 / SMALL_GALLERY, 0.0)
-        return max(least, shown * people / (people + DOUBTED_PEOPLE), min(shown + margin, HARDEST_LIKENESS))
-
-    def log_ratios(self, distances: F64, people: int, likeness: float = 0.0) -> F64:
-        return self.slope * (distances + max(self.crowding(distances, people), likeness)) + self.offset
+    return np.asarray(np.exp(log_ratios - np.logaddexp.reduce(np.append(log_ratios, np.log(people)))))

@@ -5,44 +5,54 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from edgegait.match.features import PARTS, PHASES, Features
-from edgegait.match.parameters import CYCLE_LANES, PART_LANES, Parameters
+from edgegait.gait.camera.floor import STATURE
+from edgegait.match.features import BLOCKS, PARTS, PHASES, Features
+from edgegait.match.parameters import BLOCK_LANES, CYCLE_LANES, Parameters
 from edgegait.types import F32
 
-SPREAD = 28  # the root mean square of a stored value; int8 then holds over four times that
+SPREAD = 28  # the root mean square of a cycle's values; a byte then holds over four times that
+LENGTH = 560  # of a signature, which gives its heaviest block about that spread
 
-# Walks that are far from the average one resemble each other for that alone, as do short or small ones.
-ODDNESS = 0.04  # the doubt for each factor of e in a walk's distance from the average
-SHORTFALL = 0.05  # and for each factor of e by which it lacks these:
-ENOUGH = (3.0, 50.0)  # steps, and pixels of height
+# Each block's share of a signature: the outline's head, back, chest, thighs and shins, and then the
+# network's head, trunk, legs and whole walker.
+SHARES = np.array([0.17, 0.07, 0.09, 0.09, 0.17, 0.07, 0.07, 0.07, 0.2])
+TRUNK = [1, 2, 3, 6]  # the blocks that a coat or bag changes
 
+# As `Features` and its conditions have them. Oddness is the log of the outline's distance from the average
+# walk's, where 1 is the usual distance.
+TRAIT_NAMES = ("cadence", "step", "frames", "roughness", "slant", "coat", "backpack", "distortion", "oddness")
+TRAITS = np.dtype([(name, "<f4") for name in TRAIT_NAMES])
 TEMPLATE = np.dtype(
     [
-        ("signature", np.int8, (len(PARTS) * PART_LANES,)),
+        ("signature", np.int8, (len(BLOCKS) * BLOCK_LANES,)),
         ("cycle", np.uint8, (2 * PHASES, CYCLE_LANES)),
-        ("doubt", "<f4"),  # added to every distance from this walk, in units of an unrelated one
+        ("traits", TRAITS),
+        ("stature", STATURE),
     ]
 )
 Templates = NDArray[np.void]
 
 
 def make_templates(walks: Sequence[Features], parameters: Parameters) -> Templates:
+    """A signature keeps only each projection's direction, since its length goes with the masks' sharpness."""
     templates = np.zeros(len(walks), TEMPLATE)
-    cycles, _ = _normalised(parameters.cycle.apply(np.array([walk.cycle for walk in walks])))
-    parts = [
-        _normalised(projection.apply(np.array([walk.parts[number] for walk in walks])))
-        for number, projection in enumerate(parameters.parts)
-    ]
-    templates["cycle"] = cycles.round() + 128
-    templates["signature"] = np.hstack(
-        [(values * part.weight**0.5).round() for (values, _), part in zip(parts, PARTS, strict=True)]
-    )
-    shortfalls = np.log(np.array([ENOUGH]) / [(walk.steps, walk.height) for walk in walks]).clip(0)
-    templates["doubt"] = ODDNESS * np.log([size for _, size in parts]).mean(0) + SHORTFALL * shortfalls.sum(1)
+    cycles = parameters.cycle(np.array([walk.cycle for walk in walks]))
+    templates["cycle"] = _at_length(cycles, SPREAD * cycles[0].size ** 0.5) + 128
+    blocks = [each(np.array([walk.blocks[n] for walk in walks])) for n, each in enumerate(parameters.blocks)]
+    scaled = (_at_length(block, LENGTH * share**0.5) for block, share in zip(blocks, SHARES, strict=True))
+    templates["signature"] = np.hstack(list(scaled))
+    oddness = np.log([np.linalg.norm(block, axis=1) + 1e-6 for block in blocks[: len(PARTS)]]).mean(0)
+    templates["traits"] = list(map(_traits, walks, oddness))
+    templates["stature"] = [walk.stature for walk in walks]
     return templates
 
 
-def _normalised(values: F32) -> tuple[F32, F32]:
-    """Each walk's values at the same length, so that only their direction counts; and their old lengths."""
-    sizes = np.sqrt(np.mean(values**2, axis=tuple(range(1, values.ndim)), keepdims=True)) + np.float32(1e-6)
-    return np.clip(values * (SPREAD / sizes), -127, 127), sizes.ravel()
+def _traits(walk: Features, oddness: float) -> tuple[float, ...]:
+    seen = walk.conditions
+    looks = seen.slant, seen.coat, seen.backpack, seen.distortion
+    return walk.cadence_hz, walk.step, walk.frames, walk.roughness, *looks, oddness
+
+
+def _at_length(values: F32, length: float) -> F32:
+    lengths = np.sqrt(np.sum(values**2, axis=tuple(range(1, values.ndim)), keepdims=True)) + np.float32(1e-6)
+    return np.asarray(np.clip(values * (length / lengths), -127, 127).round())

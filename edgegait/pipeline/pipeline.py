@@ -1,6 +1,5 @@
 """Frames in, events and alerts out. A node, the Python API and every evaluation run this one class."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -15,9 +14,10 @@ from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.finder import WalkFinder
 from edgegait.gait.quality import MIN_SPEED
 from edgegait.gait.view.geometry import glance
-from edgegait.gait.walk import Sighting, Walk
+from edgegait.gait.walk import Sighting
 from edgegait.gallery.index import Snapshot
 from edgegait.match.decision import named
+from edgegait.match.default import DefaultRecogniser
 from edgegait.match.recogniser import Recogniser
 from edgegait.names import new_id
 from edgegait.pipeline.advice import CameraAdvice
@@ -120,7 +120,8 @@ class Pipeline:
             if sighting.ended:
                 self.advice.add_walk(sighting.reason)
             report = self._decided.pop(sighting.serial, None)
-            ranking = self._rank(sighting.walk, snapshot) if self._needs_rank(sighting, report) else []
+            needed = self._needs_rank(sighting, report)
+            ranking = self._rank(sighting, snapshot, undecided=report is None) if needed else []
             if report is not None:
                 report = self._follow(report, sighting, snapshot, now, output)
             else:
@@ -207,17 +208,18 @@ class Pipeline:
         early = match.early and set(match.methods).isdisjoint(INVARIANT)
         return early and report is None and bool(sighting.walk and sighting.walk.rhythm.steps >= EARLY_STEPS)
 
-    def _rank(self, walk: Walk | None, snapshot: Snapshot) -> list[Candidate]:
-        if walk is None:
+    def _rank(self, sighting: Sighting, snapshot: Snapshot, *, undecided: bool) -> list[Candidate]:
+        if sighting.walk is None:
             return []
-        walks, optics = [walk], walk.recording.optics
-        if optics.pixel_aspect != 1:  # someone may have been enrolled here before that was learned
-            recording = dataclasses.replace(
-                walk.recording, optics=dataclasses.replace(optics, pixel_aspect=1.0)
-            )
-            walks.append(dataclasses.replace(walk, recording=recording))
-        rankings = [snapshot.index.rank(snapshot.recogniser.template(each), self.camera) for each in walks]
-        return max(rankings, key=lambda ranking: ranking[0].score if ranking else 0.0)
+        recogniser = snapshot.recogniser
+        template = recogniser.template(sighting.walk)
+        ranking = snapshot.index.rank(template, self.camera)
+        passer = (
+            undecided and sighting.ended and not self.enrolling and not named(ranking, recogniser.threshold)
+        )
+        if passer and isinstance(recogniser, DefaultRecogniser):
+            recogniser.note_passer(template, self.camera)
+        return ranking
 
     def _new_report(
         self, sighting: Sighting, person: str | None, ranking: Sequence[Candidate], now: Moment

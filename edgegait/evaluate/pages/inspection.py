@@ -12,7 +12,7 @@ from edgegait.evaluate.inspection import Inspection, Warp
 from edgegait.evaluate.pages import ACCENT, SECOND, inline, inline_plot, joints, new_plot, render
 from edgegait.gait.walk import ROWS, Walk
 from edgegait.match.parameters import CYCLE_LANES
-from edgegait.match.search import BAND
+from edgegait.match.score import BAND
 from edgegait.match.template import SPREAD
 
 WARPED_CANDIDATES = 3

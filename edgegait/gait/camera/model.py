@@ -9,6 +9,7 @@ import numpy as np
 from edgegait.config.stages import CameraSettings
 from edgegait.gait.camera import floor, lens, tilt
 from edgegait.gait.camera.floor import Statures, stature_of
+from edgegait.gait.camera.passers import Passers
 from edgegait.gait.camera.regression import OUTLIER
 from edgegait.gait.rectify import LEVEL_ERROR, cues_of
 from edgegait.gait.view.optics import GIVEN_DOUBT, USUAL_FOCAL, Hang, Optics
@@ -44,6 +45,7 @@ class Learned:
     walks: int = 0
     focal: float = USUAL_FOCAL  # the one in use, whether given or learned
     pixel_aspect: float = 1.0
+    passers: Passers = field(default_factory=Passers)
     sums: dict[str, F64] = field(default_factory=lambda: {name: np.zeros(SUMS[name]) for name in SUMS})
 
     @property

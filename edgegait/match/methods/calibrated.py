@@ -25,6 +25,7 @@ QUALITIES = 2
 # one earns no further allowance.
 LEAST_QUALITY, MOST_QUALITY = (0.05, 0.01), (1.6, 0.42)
 LEAST_DISTANCE = 1e-3
+SMALL_GALLERY = 15
 
 
 class Calibration(msgspec.Struct, frozen=True):
@@ -38,6 +39,11 @@ class Calibration(msgspec.Struct, frozen=True):
 
 
 UNCALIBRATED = Calibration((-1.0, 0.0, *[0.0] * QUALITIES), 1.0)  # it ranks, and names nobody
+
+
+def scores_of(log_ratios: F64, people: int) -> F64:
+    """These methods know nothing of cameras, so as a margin no gallery counts as under `SMALL_GALLERY`."""
+    return probabilities(log_ratios, max(people, SMALL_GALLERY))
 
 
 def measure_for(settings: MatchSettings) -> Measure:
@@ -109,7 +115,7 @@ class CalibratedIndex:
         best = np.argsort(least, kind="stable")[:CANDIDATES]
         # The nearest walk's quality serves for everyone, so that the thesis's order of people holds.
         terms = evidence(least[best], probe["quality"], self.enrolled["quality"][distances.argmin()])
-        scores = probabilities(self._recogniser.calibration.log_ratios(terms), len(self.people))
+        scores = scores_of(self._recogniser.calibration.log_ratios(terms), len(self.people))
         return [
             Candidate(self.people[owner], score) for owner, score in zip(best, scores.tolist(), strict=True)
         ]

@@ -16,9 +16,8 @@ from edgegait.events import CANDIDATES, Candidate, Unfit
 from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.walk import Walk
 from edgegait.match.columns import Fields
-from edgegait.match.methods.calibrated import QUALITIES, Calibration, evidence, quality
+from edgegait.match.methods.calibrated import QUALITIES, Calibration, evidence, quality, scores_of
 from edgegait.match.recogniser import Recogniser
-from edgegait.match.score import probabilities
 from edgegait.types import F64, I32
 
 VERSION = 1  # rises with any change that makes a walk give another template
@@ -148,7 +147,7 @@ class InvariantIndex:
         distances = recogniser.measure.distances(probe, self._enrolled)
         terms = weigh(recogniser.measure, probe, self._enrolled, distances, self._owners)
         log_ratios, people = recogniser.calibration.log_ratios(terms), list(self._people)
-        scores = probabilities(log_ratios, len(people))
+        scores = scores_of(log_ratios, len(people))
         return [Candidate(people[n], float(scores[n])) for n in np.argsort(-log_ratios)[:CANDIDATES]]
 
     def _fallen_back(self, plain: list[Candidate], reason: Unfit) -> list[Candidate]:

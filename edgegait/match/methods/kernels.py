@@ -52,7 +52,7 @@ _warp = helper(FunctionType(dtw._warp.__code__, vars(dtw) | {"_local": _uncorrel
 def warp_silhouettes(probe: U64x2, references: U64x3, band: int, costs: I32x2, out: I32x1) -> int:
     """As `match.kernels.warp`, for frames of bits."""
     for n in range(len(references)):
-        out[n] = _warp(probe, references[n], band, dtw.UNREACHABLE, costs)
+        out[n] = _warp(probe, references[n], band, costs)
     return 0
 
 
