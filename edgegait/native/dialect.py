@@ -21,7 +21,6 @@ U8x1 = Annotated[U8, "uint8", 1]
 U8x2 = Annotated[U8, "uint8", 2]
 U8x3 = Annotated[U8, "uint8", 3]
 U16x2 = Annotated[NDArray[np.uint16], "uint16", 2]
-I8x1 = Annotated[I8, "int8", 1]
 I8x2 = Annotated[I8, "int8", 2]
 I16x1 = Annotated[I16, "int16", 1]
 I16x2 = Annotated[I16, "int16", 2]
@@ -62,49 +61,39 @@ def all_kernels() -> dict[str, Any]:
     return _exported
 
 
-def _sum_of_differences(squared: bool) -> Any:
-    """An intrinsic `f(lanes, first, i, second, j)` over `first.flat[i + k] - second.flat[j + k]`, k < lanes.
+def _sad(_: Any, lanes: Any, first: Any, i: Any, second: Any, j: Any) -> Any:
+    """`sad(lanes, first, i, second, j)`: the sum of `abs(first.flat[i + k] - second.flat[j + k])`, k < lanes.
 
-    The arrays hold bytes and `lanes` is a constant. Written as vector operations, these become PSADBW
-    and PMADDWD on x86-64 and UABD and SMLAL on aarch64, which LLVM does not find in a short loop.
+    The arrays hold bytes and `lanes` is a constant. Written as vector operations, this becomes PSADBW
+    on x86-64 and UABD on aarch64, which LLVM does not find in a short loop.
     """
+    if not isinstance(lanes, numba.types.IntegerLiteral):
+        return None
+    # A length that is no power of two is taken in equal blocks, which share one horizontal sum.
+    count, word = lanes.literal_value & -lanes.literal_value, ir.IntType(32)
+    words = ir.VectorType(word, count)
 
-    def define(_: Any, lanes: Any, first: Any, i: Any, second: Any, j: Any) -> Any:
-        if not isinstance(lanes, numba.types.IntegerLiteral):
-            return None
-        # A length that is no power of two is taken in equal blocks, which share one horizontal sum.
-        count, word = lanes.literal_value & -lanes.literal_value, ir.IntType(32)
-        words = ir.VectorType(word, count)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def fetch(position: int, offset: int) -> Any:
+            array = context.make_array(signature.args[position])(context, builder, arguments[position])
+            start = builder.gep(builder.gep(array.data, [arguments[position + 1]]), [word(offset)])
+            vector = builder.bitcast(start, ir.VectorType(ir.IntType(8), count).as_pointer())
+            return builder.zext(builder.load(vector, align=1), words)
 
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            def fetch(position: int, offset: int) -> Any:
-                array = context.make_array(signature.args[position])(context, builder, arguments[position])
-                start = builder.gep(builder.gep(array.data, [arguments[position + 1]]), [word(offset)])
-                vector = builder.bitcast(start, ir.VectorType(ir.IntType(8), count).as_pointer())
-                widen = builder.sext if first.dtype.signed else builder.zext
-                return widen(builder.load(vector, align=1), words)
+        total = zero = ir.Constant(words, None)
+        for offset in range(0, lanes.literal_value, count):
+            gap = builder.sub(fetch(1, offset), fetch(3, offset))
+            negated = builder.sub(zero, gap, flags=["nsw"])
+            total = builder.add(total, builder.select(builder.icmp_signed("<", gap, zero), negated, gap))
+        add_up = numba.core.cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(word, [words]), f"llvm.vector.reduce.add.v{count}i32"
+        )
+        return builder.call(add_up, [total])
 
-            total = zero = ir.Constant(words, None)
-            for offset in range(0, lanes.literal_value, count):
-                gap = builder.sub(fetch(1, offset), fetch(3, offset))
-                if squared:
-                    size = builder.mul(gap, gap)
-                else:
-                    negated = builder.sub(zero, gap, flags=["nsw"])
-                    size = builder.select(builder.icmp_signed("<", gap, zero), negated, gap)
-                total = builder.add(total, size)
-            add_up = numba.core.cgutils.get_or_insert_function(
-                builder.module, ir.FunctionType(word, [words]), f"llvm.vector.reduce.add.v{count}i32"
-            )
-            return builder.call(add_up, [total])
-
-        return numba.int32(lanes, first, numba.intp, second, numba.intp), generate
-
-    return intrinsic(prefer_literal=True)(define)
+    return numba.int32(lanes, first, numba.intp, second, numba.intp), generate
 
 
-sad: Callable[[int, U8, int, U8, int], int] = _sum_of_differences(squared=False)
-ssd: Callable[[int, I8, int, I8, int], int] = _sum_of_differences(squared=True)
+sad: Callable[[int, U8, int, U8, int], int] = intrinsic(prefer_literal=True)(_sad)
 
 
 def _flat(_: Any, array: Any) -> Any:
