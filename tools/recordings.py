@@ -10,6 +10,7 @@ from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, and more threads only spin
 
+from figures import without_figures
 from population.walks import GROUP, walks_of
 
 from edgegait.config.load import load_config
@@ -79,7 +80,7 @@ def rendered_parameters():
         for person in CALIBRATION_PEOPLE
         for recording, truth in walks_of(person)
     )
-    parameters = fit_projections([], priors())
+    parameters = without_figures(fit_projections([], priors()))
     return with_weights(parameters, Comparisons.joined(list(compare(with_variants(walks, 4), parameters, 0))))
 
 
@@ -105,7 +106,7 @@ def builtin_fitter(passages):
         ((*_labels(entry), walk) for entry, walk in labelled_walks(passages)), ODD_CAMERAS
     )
     return lambda without=(): fit_parameters(
-        [e for e in examples if e.person not in without], priors(), ROUNDS
+        [e for e in examples if e.person not in without], priors(), ROUNDS, without_figures
     )
 
 

@@ -26,7 +26,7 @@ from edgegait.node.daemon import Node
 from edgegait.sim import Person, Scene, crossing
 
 PEOPLE = {"Ada Lovelace": 1, "Grace Hopper": 2, "Alan Turing": 3}  # the seed of each one's build and gait
-STRANGER = 4
+STRANGER = 6
 WALKS = 3
 MAX_TAKES = 8  # walks offered to one enrolment; recognition uses the next, which was never enrolled
 PATIENCE_S = 60.0  # for one walk to be rendered and reported, on a small and busy board

@@ -120,10 +120,15 @@ def with_weights(parameters: Parameters, found: Comparisons) -> Parameters:
     return replace(parameters, weights=np.array([fit_weights(found, each) for each in Sharing]))
 
 
-def fit_parameters(examples: Sequence[Example], priors: Sequence[Prior], rounds: int) -> Parameters:
-    """Projections fitted on everyone, with the scoring model fitted in cross-validation."""
-    found = cross_compared(lambda some: fit_projections(some, priors), examples, rounds)
-    return with_weights(fit_projections(examples, priors), found)
+def fit_parameters(
+    examples: Sequence[Example],
+    priors: Sequence[Prior],
+    rounds: int,
+    adjust: Callable[[Parameters], Parameters] = replace,
+) -> Parameters:
+    """Projections fitted on everyone and adjusted, with the scoring model fitted in cross-validation."""
+    found = cross_compared(lambda some: adjust(fit_projections(some, priors)), examples, rounds)
+    return with_weights(adjust(fit_projections(examples, priors)), found)
 
 
 def _covariance(deviations: NDArray[Any]) -> F64:
