@@ -229,7 +229,7 @@ def test_a_camera_that_is_turned_starts_again():
 
 
 class Spy:
-    """A recogniser and index that knows only walks which were not stretched."""
+    """A recogniser and index that notes how many walks the camera had learned at each ranking."""
 
     threshold = 0.5
 
@@ -237,14 +237,14 @@ class Spy:
         self.walks_learned = []
 
     def template(self, found):
-        return bytes([found.recording.optics.pixel_aspect == 1])
+        return b""
 
     def rank(self, template, camera=None):
         self.walks_learned.append(camera.learned.walks)
-        return [Candidate("ada", 0.8 * template[0])]
+        return [Candidate("ada", 0.8)]
 
 
-def test_a_walk_is_ranked_before_it_is_learned_and_also_as_it_was_before_the_pixel_shape():
+def test_a_walk_is_ranked_before_it_is_learned():
     spy, pipeline = Spy(), Pipeline(Config(), masks=True)
     snapshot = Snapshot(spy, spy, {"ada": "Ada"}, {})
     for seed in range(5):
@@ -314,11 +314,13 @@ def test_a_camera_is_kept_by_name_and_written_seldom(tmp_path):
         assert stored().learned.placement == model.learned.placement
 
 
-@pytest.mark.parametrize("damage", ["a bit", "foreign", "another shape"])
+@pytest.mark.parametrize("damage", ["a bit", "foreign", "another shape", "no number"])
 def test_a_record_that_cannot_be_trusted_means_starting_again(tmp_path, damage):
     learned = taught(passers(LEVEL)).learned
     if damage == "another shape":
         learned = replace(learned, sums={**learned.sums, "tilt": np.zeros(3)})
+    elif damage == "no number":
+        learned = replace(learned, sums={**learned.sums, "floor": learned.sums["floor"] * np.nan})
     with existing(tmp_path / "g.db") as gallery:
         CameraNote(gallery.database, "door").keep(learned, at(0), at_once=True)
         with closing(sqlite3.connect(tmp_path / "g.db")) as db, db:

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgegait.clock import Moment
 from edgegait.gait.camera.model import CameraModel, Learned
-from edgegait.gait.camera.passers import ANONYMOUS, Passers
+from edgegait.gait.camera.passers import Passers
 from edgegait.gallery.database import Database
 from edgegait.gallery.notes import Note
 
@@ -74,7 +74,7 @@ class CameraNote:
 
 def _encode(learned: Learned, since: str) -> _Checked:
     sums = {name: each.astype("<f8").tobytes() for name, each in learned.sums.items()}
-    passers = learned.passers if learned.passers.people >= ANONYMOUS else Passers()
+    passers = learned.passers if learned.passers.anonymous else Passers()
     record = msgspec.msgpack.encode(
         _Record(
             since,
@@ -97,8 +97,12 @@ def _decode(value: _Checked) -> tuple[Learned, str]:
     sums = Learned().sums  # one that was not kept starts empty
     for name in sums.keys() & record.sums.keys():
         sums[name] = np.frombuffer(record.sums[name], "<f8").reshape(sums[name].shape)
+    if not all(np.isfinite(each).all() for each in sums.values()):
+        raise ValueError("its sums are not finite")
     key, total, people = record.passers
     passers = Passers(key, np.frombuffer(total, "<f8"), people)
+    if not passers.anonymous:
+        passers = Passers()  # none that was written; the geometry may well be sound
     learned = Learned(
         record.picture, record.placement, record.walks, record.focal, record.pixel_aspect, passers, sums
     )

@@ -13,14 +13,17 @@ from edgegait.match.columns import columns
 from edgegait.match.features import describe
 from edgegait.match.parameters import Parameters
 from edgegait.match.score import Sharing, less_likeness, pooled, probabilities, terms_of
-from edgegait.match.template import LENGTH, TEMPLATE, TRAIT_NAMES, Templates, make_templates
+from edgegait.match.template import LENGTH, TEMPLATE, Templates, make_templates
 from edgegait.native import kernels
 from edgegait.types import F64, I32
 
 SHORTLIST = 16  # people
 ODD_LIKENESS = 0.3  # what an odd camera gives to all who pass; it counts as one passer, so a few prove little
-MAX_TRAIT = 1e4  # no walk comes near it
-_TRAITS_AT = TEMPLATE["signature"].itemsize + TEMPLATE["cycle"].itemsize
+MAX_TRAIT = 1e4  # no walk comes near it, nor does its stature
+MAX_LENGTH = 1.05 * LENGTH  # of a signature; rounding adds less
+# Where a template's floats lie: its traits, and its stature but for the placement.
+_TRAITS, _STATURE = (TEMPLATE.fields[name][1] for name in ("traits", "stature"))  # type: ignore[index]
+_FLOATS = slice(_TRAITS, _STATURE), slice(_STATURE + TEMPLATE["stature"]["placement"].itemsize, None)
 
 
 class DefaultRecogniser:
@@ -60,11 +63,7 @@ class DefaultIndex:
         self._people, self._owners, self._enrolled = columns(filter(_is_sound, templates), TEMPLATE)
         self._by_owner = np.argsort(self._owners, kind="stable")
         self._starts = _starts(self._owners[self._by_owner])
-        self._residents: tuple[int, F64, int] = (
-            0,
-            np.zeros(0),
-            0,
-        )  # a placement, and what `_enrolled_at` gives
+        self._residents: tuple[int, F64, int] = 0, np.zeros(0), 0  # a placement, and its `_enrolled_at`
 
     def rank(self, template: bytes, camera: CameraModel | None = None) -> list[Candidate]:
         if not self._people:
@@ -106,14 +105,15 @@ class DefaultIndex:
         """Each walk's mean cosine with other people at this camera: passers, and those enrolled at it."""
         signatures, passers = walks["signature"] / LENGTH, camera.learned.passers
         total, people = np.full(len(walks), ODD_LIKENESS), np.ones(len(walks))
-        if passers.key == self._key:
+        if passers.suit(self._key, signatures.shape[1]):
             total, people = total + signatures @ passers.total, people + passers.people
         if placement := camera.learned.placement:
             everyone, count = self._enrolled_at(placement)
-            for first, last in zip(starts, [*starts[1:], len(walks)], strict=True):
-                own = signatures[first:last][here[first:last]]
-                total[first:last] += signatures[first:last] @ (everyone - own.sum(0) / max(len(own), 1))
-                people[first:last] += count - bool(len(own))
+            owners = np.searchsorted(starts, np.arange(len(walks)), "right") - 1
+            own = (owners == np.arange(len(starts))[:, None]) & here  # (people, walks)
+            others = everyone - own / np.maximum(own.sum(1, keepdims=True), 1) @ signatures
+            total += np.einsum("wl,wl->w", signatures, others[owners])
+            people += count - own.any(1)[owners]
         return np.asarray(np.maximum(total / people, 0))
 
     def _enrolled_at(self, placement: int) -> tuple[F64, int]:
@@ -133,8 +133,9 @@ def _starts(owners: I32) -> I32:
 
 
 def _is_sound(pair: tuple[str, bytes]) -> bool:
-    """One trait that is no number would spoil everyone's score."""
-    if len(pair[1]) != TEMPLATE.itemsize:
+    """A trait that is no number would spoil everyone's score, and too long a signature draws strangers."""
+    if len(template := pair[1]) != TEMPLATE.itemsize:
         return False
-    traits = np.frombuffer(pair[1], "<f4", len(TRAIT_NAMES), _TRAITS_AT)
-    return bool(np.abs(traits).max() < MAX_TRAIT)
+    floats = np.frombuffer(b"".join(template[span] for span in _FLOATS), "<f4")
+    signature = np.frombuffer(template, np.int8, TEMPLATE["signature"].itemsize).astype(np.float32)
+    return bool(np.abs(floats).max() < MAX_TRAIT and signature @ signature < MAX_LENGTH**2)
