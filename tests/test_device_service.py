@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from node_rig import ADA, Site
 
 ROOT = Path(__file__).parents[1]
 PATIENCE_S = 120  # the kernels may have to be built
@@ -31,6 +32,18 @@ def test_a_node_is_ready_with_no_broker_and_feeds_the_watchdog(source, program, 
                 node.terminate()
     assert heard == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
     assert node.returncode == 0
+
+
+def test_a_node_that_derives_its_templates_asks_for_more_time_until_it_is_ready(tmp_path, monkeypatch):
+    site, name = Site(tmp_path / "g.db", None), f"edgegait-test-{os.getpid()}"
+    site.enrol("Ada", ADA)
+    monkeypatch.setenv("NOTIFY_SOCKET", f"@{name}")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0{name}")
+        systemd.settimeout(PATIENCE_S)
+        for expected in [b"EXTEND_TIMEOUT_USEC=300000000", b"READY=1"], [b"READY=1"]:
+            with site.node("match.parameters=rendered"):
+                assert [systemd.recv(100) for _ in expected] == expected
 
 
 @pytest.mark.parametrize("more", [[], ["jetson.conf"]])

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from msgspec.structs import asdict
@@ -65,8 +65,11 @@ class _Among:
 class GalleryIndex:
     """Keeps a `Snapshot` in step with a gallery. It belongs to the gallery's thread, but for `latest`."""
 
-    def __init__(self, gallery: Gallery, recogniser: Recogniser) -> None:
+    def __init__(
+        self, gallery: Gallery, recogniser: Recogniser, on_deriving: Callable[[], None] = lambda: None
+    ) -> None:
         self.recogniser = recogniser
+        self._on_deriving = on_deriving  # called for each walk whose template is not cached
         # Another thread holds this from looking a name up to sending it, so that an erasure waits for both.
         self.naming = threading.Lock()
         self._gallery = gallery
@@ -135,6 +138,7 @@ class GalleryIndex:
 
     def _templates(self, recogniser: Recogniser) -> Iterator[tuple[str, bytes]]:
         def derive(recording: Recording) -> bytes:
+            self._on_deriving()
             self._drop_erased()  # an erasure cannot wait for a large gallery
             return recogniser.template(to_walk(recording))
 

@@ -97,7 +97,7 @@ class Node:
     def _assemble(self, gallery: Gallery, rollout: Rollout) -> _Parts:
         config, feed, inbox = rollout.config, self._feed, self._inbox
         feed.change(config.camera)
-        index = GalleryIndex(gallery, load_recogniser(config.match))
+        index = GalleryIndex(gallery, load_recogniser(config.match), self._systemd.starting)
         index.refresh()
         camera = CameraNote(gallery.database, config.node.id)
         pipeline = Pipeline(config, feed.name, camera=camera.load())

@@ -1,11 +1,13 @@
 """What a node tells systemd, as sd_notify(3) describes. Without systemd, this does nothing."""
 
+import math
 import os
 import socket
 import time
 from contextlib import suppress
 
 FEEDS_PER_PERIOD = 4
+MORE_TIME_S = 300  # that a start asks for, from the latest sign of progress
 
 
 class Systemd:
@@ -15,9 +17,16 @@ class Systemd:
         address = os.environ.get("NOTIFY_SOCKET", "")
         self._address = f"\0{address[1:]}" if address.startswith("@") else address
         self._interval_s = int(os.environ.get("WATCHDOG_USEC", 0)) / 1e6 / FEEDS_PER_PERIOD
-        self._due_s = 0.0
+        self._due_s = self._start_due_s = 0.0
+
+    def starting(self) -> None:
+        """Call at any rate while a long start makes progress. After `ready` it does nothing."""
+        if (now_s := time.monotonic()) >= self._start_due_s:
+            self._start_due_s = now_s + MORE_TIME_S / FEEDS_PER_PERIOD
+            self._send(b"EXTEND_TIMEOUT_USEC=%d" % (MORE_TIME_S * 10**6))
 
     def ready(self) -> None:
+        self._start_due_s = math.inf
         self._send(b"READY=1")
 
     def alive(self) -> None:
