@@ -1,7 +1,8 @@
 """What each release stored opens whole in this one. The people in tests/released are rendered.
 
-At a release that changes a stored format, run this file with `tools` on PYTHONPATH. It adds
-a folder for that version, which then never changes.
+When a stored format changes, run this file with `tools` on PYTHONPATH. It writes the folder `unreleased`,
+which a release renames to its version, and which then never changes. Each `site.npz` is from that
+release's `calibrate --false-names 0.5`.
 """
 
 import hashlib
@@ -11,14 +12,21 @@ from datetime import datetime, timezone
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pytest
 from local_broker import Mosquitto, eventually
 from node_rig import BLANK, Site, cli, pictures
+from realistic import walk, with_optics
 
-from edgegait import __version__
 from edgegait.api import Images, open_gallery
+from edgegait.clock import Moment
+from edgegait.config.stages import CameraSettings, MatchSettings
+from edgegait.gait.view.optics import Optics
 from edgegait.gallery import backup
+from edgegait.gallery.cameras import CameraNote
+from edgegait.gallery.index import sample_of
 from edgegait.gallery.store import Gallery
+from edgegait.match import load_recogniser
 
 RELEASED = Path(__file__).with_name("released")
 PASSPHRASE = "rendered people only"
@@ -42,6 +50,33 @@ def log_of(path):
     return json.loads(cli("people", "--log", "--json", "--db", path))
 
 
+def camera_of(path):
+    with Gallery(path) as gallery:
+        learned = CameraNote(gallery.database, "door").load().learned
+    hang = learned.hang and round(learned.hang.roll_deg, 1)
+    return [learned.picture, learned.placement, learned.walks, hang, learned.passers.people]
+
+
+def write_camera(path):
+    recogniser = load_recogniser(MatchSettings(parameters="rendered"))
+    with Gallery(path) as gallery:
+        camera = (note := CameraNote(gallery.database, "door")).load()
+        camera.look((320, 240), CameraSettings())
+        for passer in range(30):
+            found = with_optics(walk(passer, passer % 2), camera.optics(Optics()))
+            recogniser.note_passer(recogniser.template(found), camera)
+            camera.learn(found)
+        note.keep(camera.learned, Moment.now(), at_once=True)
+
+
+def write_parameters(path, scratch):
+    recogniser = load_recogniser(MatchSettings())
+    with Gallery(scratch / "site.db") as gallery:
+        for person in range(12):
+            gallery.enrol(str(person), [sample_of(walk(person, take), recogniser, "") for take in range(4)])
+    cli("calibrate", "--db", scratch / "site.db", "--out", path, "--false-names", 0.5)
+
+
 def write(folder, broker):
     site = Site(folder / "gallery.db", broker.start(), "fleet.trial_s=0.5")
     ada, li, zoe = CAST.items()
@@ -58,12 +93,14 @@ def write(folder, broker):
             operator.push("all", 7, PUSHED)
             operator.config("applied", all=7)
         broker.stop()
-        stage.show(pictures(1) + pictures(4))
+        stage.show(pictures(1) + pictures(5))
         eventually(lambda: len(site.outbox()) == 2)
     with Gallery(site.path) as gallery:
         backup.export(gallery, folder / "backup", PASSPHRASE)
     events = [report.id for report in site.outbox()]
+    write_camera(site.path)
     expected = {"contents": contents(site.path), "log": log_of(site.path), "events": events}
+    expected["camera"] = camera_of(site.path)
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
     (folder / "gallery.db.lock").unlink()
 
@@ -110,7 +147,27 @@ def test_a_node_takes_up_its_config_events_and_transactions(release, expected, m
         assert operator.ask("rename", **RENAMING)["repeat"]
 
 
+def test_what_a_camera_learned_is_kept(release, expected):
+    assert camera_of(release / "gallery.db") == expected.get("camera", ["", 0, 0, None, 0])
+    with open_gallery(release / "gallery.db", settings=["match.parameters=rendered"]) as engine:
+        events = engine.identify(Images(pictures(1)), Images(pictures(5)), camera="door")
+        assert [event.person for event in events] == ["Ada Lovelace", None]
+
+
+def test_a_node_starts_and_recognises_with_its_calibration_and_is_no_laxer(release, eventually):
+    """Once the features or the network have changed, that is with the shipped parameters."""
+    path, events = release / "site.npz", []
+    assert load_recogniser(MatchSettings(parameters=str(path))).threshold >= np.load(path)["threshold"] > 0.95
+    site = Site(release / "gallery.db", None, f"match.parameters={path}")
+    with site.node(on_event=events.append) as camera:
+        camera.show(pictures(1) + pictures(5))
+        eventually(lambda: len(events) == 2)
+    assert [event.person for event in events] == ["Ada Lovelace", None]
+
+
 if __name__ == "__main__":
-    (new := RELEASED / __version__).mkdir(parents=True)
+    shutil.rmtree(new := RELEASED / "unreleased", ignore_errors=True)
+    new.mkdir()
     with TemporaryDirectory() as scratch, Mosquitto(Path(scratch)) as broker:
         write(new, broker)
+        write_parameters(new / "site.npz", Path(scratch))

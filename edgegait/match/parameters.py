@@ -48,7 +48,7 @@ class Parameters:
 
     def to_bytes(self) -> bytes:
         """The content of an `.npz` file."""
-        arrays: dict[str, Any] = {"weights": self.weights}
+        arrays: dict[str, Any] = {"weights": self.weights, "model": _model()}
         for number, projection in enumerate(self.projections):
             arrays |= projection.arrays(str(number))
         file = io.BytesIO()
@@ -76,7 +76,7 @@ def load_parameters(name: str) -> Parameters:
                 raise ValueError("wrong threshold")
             if file["version"] > features.VERSION:
                 raise ModelError(f"{name} was fitted for a later release of edgegait: calibrate again")
-            if file["version"] < features.VERSION and name not in SHIPPED:
+            if name not in SHIPPED and (file["version"] < features.VERSION or str(file["model"]) != _model()):
                 return _upgraded(name, origin if origin in SHIPPED else "builtin", threshold)
             layers = [Linear.read(file, str(number)) for number in range(len(_SHAPES))]
             weights = file["weights"].astype(np.float64).reshape(WEIGHTS_SHAPE)
@@ -94,10 +94,15 @@ def load_parameters(name: str) -> Parameters:
         raise ModelError(f"{name} is not a file of edgegait's parameters") from error
 
 
+def _model() -> str:
+    """What a file was fitted for, beside its version: one network, and so many terms."""
+    return f"{network.digest().hex()} {WEIGHTS_SHAPE}"
+
+
 def _upgraded(name: str, origin: str, threshold: float) -> Parameters:
-    """An earlier release's projections take other features, so only its choice of strictness carries over."""
+    """It was fitted for other features or another model, so only its strictness carries over."""
     log.warning(
-        "%s is from an earlier release, so `%s` is used with its threshold: calibrate again", name, origin
+        "%s is from another release, so `%s` is used with its threshold: calibrate again", name, origin
     )
     shipped = load_parameters(origin)
     return replace(shipped, threshold=max(threshold, shipped.threshold))

@@ -116,7 +116,7 @@ def parameters(data, folder):
 
 
 def _parameter_samples():
-    small = ("version", "scale", "threshold", "origin", "scales0", "centre0")
+    small = ("version", "model", "weights", "threshold", "origin", "0.scales", "0.bias")
     return [f"{name}.npy\n".encode() + _arrays()[f"{name}.npy"] for name in small]
 
 
