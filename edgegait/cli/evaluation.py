@@ -63,7 +63,7 @@ def calibrate_(out: Path, false_names: float) -> None:
     print(f"  refitted parameters  {result.named_refitted:4.0%}")
     print(f"Wrote the {'refitted' if result.refitted else 'shipped'} projections, calibrated. To use them:")
     print(f"\n[match]\nparameters = {json.dumps(str(out.absolute()), ensure_ascii=False)}")
-    if config.match.threshold is not None:
+    if (config.match.threshold or 0) > result.parameters.threshold:
         print("# and remove `threshold`, which overrides theirs")
 
 

@@ -136,7 +136,10 @@ class MatchSettings(Section, frozen=True):
     ] = "builtin"
     threshold: Annotated[
         Annotated[float, Meta(gt=0, lt=1)] | None,
-        Meta(description="Least score that names a person. By default, the one fitted with the parameters."),
+        Meta(
+            description="Least score that names a person. By default, the one fitted with the parameters. "
+            "The default method takes only a higher one: to name more, `calibrate` with more `--false-names`."
+        ),
     ] = None
     half_cycles: Annotated[
         Literal[1, 2, 4], Meta(description="How many `width`, `contours` and `silhouette` compare.")
