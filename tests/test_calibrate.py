@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from walking import walk_of
+from realistic import walk as walk_of
 
 from edgegait.config.stages import MatchSettings
 from edgegait.evaluate.calibration import fit_weights, threshold_for
@@ -16,18 +16,19 @@ from edgegait.evaluate.site import calibrate, examples_in
 from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
+from edgegait.match.features import describe
 from edgegait.match.parameters import load_parameters
 from edgegait.match.score import probabilities
 
 
 @pytest.fixture(scope="module")
 def site():
-    return {str(seed): [walk_of(seed, take=take, fps=12) for take in range(3)] for seed in range(12)}
+    return {str(seed): [walk_of(seed, take) for take in range(3)] for seed in range(12)}
 
 
 @pytest.fixture(scope="module")
 def examples(site):
-    return [Example.of(person, "site", walk) for person, walks in site.items() for walk in walks]
+    return [Example(person, "", "", describe(walk)) for person, walks in site.items() for walk in walks]
 
 
 @pytest.mark.parametrize("people", [15, 100, 500])
@@ -56,9 +57,12 @@ def test_parameters_that_suit_a_site_are_kept(examples):
 
 def test_a_site_whose_camera_distorts_everyone_is_refitted(examples):
     rng = np.random.default_rng(1)
-    bias = [rng.integers(-15, 16, part.shape, np.int16) for part in examples[0].features.parts]
+    bias = [
+        rng.normal(0, 0.2 * block.std(), block.shape).astype(np.float32)
+        for block in examples[0].features.blocks
+    ]
     distorted = [
-        replace(each, features=replace(each.features, parts=tuple(map(np.add, each.features.parts, bias))))
+        replace(each, features=replace(each.features, blocks=tuple(map(np.add, each.features.blocks, bias))))
         for each in examples
     ]
     result = calibrate(distorted, load_parameters("builtin"), 0.01)

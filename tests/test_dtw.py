@@ -1,4 +1,4 @@
-"""The warping, projection and search kernels, against plain Python."""
+"""The warping and projection kernels, against plain Python."""
 
 import math
 
@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgegait.match import dtw, search
-from edgegait.match.parameters import Projection
-from edgegait.match.template import TEMPLATE
+from edgegait.match import dtw
+from edgegait.match.linear import FULL_SCALE, Linear
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -54,49 +53,30 @@ def test_input_past_the_limits_is_refused(shape):
         dtw.distances(np.zeros(shape, np.uint8), np.zeros((1, *shape), np.uint8), 1)
 
 
-def random_templates(rng, count):
-    """Near copies of a few, so that pruning has close calls and ties to get right."""
-    templates = np.zeros(count, TEMPLATE)
-    kinds, noise = rng.integers(0, 4, count), int(rng.choice([1, 2, 30]))
-    for field, low in (("signature", -90), ("cycle", 0)):
-        shape = TEMPLATE[field].shape
-        templates[field] = rng.integers(low, low + 180, (4, *shape))[kinds] + rng.integers(
-            0, noise, (count, *shape)
-        )
-    templates["doubt"] = rng.integers(-2, 3, count) / 64
-    return templates
+def test_a_linear_layer_is_exact_at_its_limits():
+    rng, inputs = np.random.default_rng(2), 4096
+    matrix = np.vstack([rng.integers(-127, 128, (3, inputs)), np.full(inputs, 127)]).astype(np.int8)
+    values = np.vstack([rng.integers(-FULL_SCALE, FULL_SCALE, inputs), *np.full((2, inputs), FULL_SCALE)])
+    values[0, 0], values[2] = FULL_SCALE, -FULL_SCALE
+    layer = Linear(matrix, np.ones(4, np.float32), np.zeros(4, np.float32))
+    assert np.array_equal(layer(values.astype(np.int16)), (values @ matrix.T).astype(np.float32))
 
 
-@given(seeds, st.integers(0, 150), st.integers(1, 40))
-def test_pruned_search_gives_the_best_five_of_a_full_scan(seed, count, people):
+@given(seeds, st.integers(1, 300), st.integers(1, 9), st.sampled_from([0, 1e-9, 1, 1e9]))
+def test_a_linear_layer_errs_by_no_more_than_its_rounding(seed, inputs, outputs, size):
     rng = np.random.default_rng(seed)
-    probe, enrolled = (templates := random_templates(rng, count + 1))[0], templates[1:]
-    owners = rng.integers(0, people, count).astype(np.int32)
-    cycles = np.ascontiguousarray(enrolled["cycle"])
-    warped = np.minimum(*(dtw.distances(np.roll(probe["cycle"], n, 0), cycles, search.BAND) for n in (0, 8)))
-    squares = ((enrolled["signature"].astype(int) - probe["signature"]) ** 2).sum(1)
-    full = (squares + search.WARP_WEIGHT * warped) / search.UNRELATED + enrolled["doubt"] + probe["doubt"]
-    best = {}
-    for template in np.argsort(full, kind="stable"):
-        best.setdefault(owners[template], template)
-
-    nearest, distances = search.Searcher(enrolled, owners).nearest(probe, 5)
-    assert nearest.tolist() == list(best.values())[:5]
-    assert distances == pytest.approx(full[nearest], abs=1e-5)
+    weights, bias = rng.normal(size=(outputs, inputs)), size * rng.normal(size=outputs)
+    weights[0] *= seed % 2  # an output that is always its bias
+    values = (size * rng.normal(size=(2, 3, inputs))).astype(np.float32)
+    layer = Linear.quantise(weights, bias)
+    assert (np.abs(layer.weights - weights).max(1) <= np.abs(weights).max(1) / 253).all()
+    rounding = np.abs(values).max(-1, keepdims=True) / FULL_SCALE / 2 * np.abs(layer.weights).sum(1)
+    assert (np.abs(layer(values) - (values @ layer.weights.T + bias)) <= 1.01 * rounding + 1e-6 * size).all()
+    assert np.array_equal(layer(values[1, 2]), layer(values)[1, 2])
 
 
-def test_a_walk_that_begins_on_the_other_foot_is_the_same_walk():
-    enrolled = random_templates(np.random.default_rng(1), 1)
-    enrolled["doubt"] = 0
-    probe = enrolled.copy()
-    probe["cycle"] = np.roll(probe["cycle"], 8, axis=1)
-    assert search.Searcher(enrolled, np.zeros(1, np.int32)).nearest(probe[0], 5)[1].tolist() == [0]
-
-
-def test_projection_is_exact_at_its_limits():
-    rng = np.random.default_rng(2)
-    matrix = np.vstack([rng.integers(-127, 128, (3, 4096)), np.full(4096, 127)]).astype(np.int8)
-    values = np.vstack([rng.integers(-2047, 2048, 4096), np.full(4096, 2047)]).astype(np.int16)
-    projection = Projection(np.full(4096, -2047, np.int16), matrix, np.ones(4, np.float32))
-    expected = (values.astype(np.int64) + 2047) @ matrix.T
-    assert np.array_equal(projection.apply(values), expected.astype(np.float32))
+def test_a_centred_layer_takes_its_centre_to_zero():
+    rng = np.random.default_rng(3)
+    weights, centre = rng.normal(size=(8, 100)), rng.integers(0, FULL_SCALE, 100).astype(float)
+    centre[0] = FULL_SCALE
+    assert np.abs(Linear.centred(weights, centre)(centre)).max() < 0.05

@@ -3,18 +3,21 @@
 from dataclasses import replace
 
 import numpy as np
+from benchmarks.inputs import FIRST_SEED
 from benchmarks.timing import Headline, least_seconds
 from dtaidistance import dtw_ndim
+from population.walks import walks_of
 
-from edgegait.evaluate.rendered import rendered_examples
-from edgegait.match import dtw, search
-from edgegait.match.parameters import load_parameters
+from edgegait.config.stages import CameraSettings, MatchSettings
+from edgegait.gait.camera.model import CameraModel
+from edgegait.gait.normalise import to_walk
+from edgegait.match import dtw, load_recogniser, score
+from edgegait.match.features import describe
 from edgegait.match.template import make_templates
 
 HEADINGS = "", "Measured", "Target"
 FRAMES, VALUES, BAND = 50, 42, 5
 WALKS_EACH, STRANGERS = 4, 10
-UNSEEN = 1000  # the first rendered person whom no parameters were fitted on
 
 
 def peer(series, probes, band, **options):
@@ -37,30 +40,35 @@ def run(inputs):
     dtw_ratio = theirs / ours
 
     count = 1000 if inputs.quick else 10_000
-    templates = _population(rng, count + STRANGERS * WALKS_EACH, 4 if inputs.quick else 40)
-    enrolled, owners = templates[:count], np.arange(count, dtype=np.int32) // WALKS_EACH
-    stranger, *_ = strangers = templates[count::WALKS_EACH]
-    searcher = search.Searcher(enrolled, owners)
-    cycles = np.concatenate(
-        [[stranger["cycle"], np.roll(stranger["cycle"], 8, 0)], enrolled["cycle"]]
-    ).astype(float)
-    fifth = np.sort(peer(cycles, 2, search.BAND))[4]
-    blind = enrolled.copy()
-    blind["signature"], blind["doubt"] = stranger["signature"], 0
-    warping_only = search.Searcher(blind, owners)
-    cold, batch, bare, theirs, told = least_seconds(
-        lambda: searcher.nearest(stranger, 5),
-        lambda: [searcher.nearest(each, 5) for each in strangers],
-        lambda: warping_only.nearest(stranger, 5),
-        lambda: peer(cycles, 2, search.BAND, use_pruning=True),
-        lambda: peer(cycles, 2, search.BAND, max_dist=fifth * 1.001),
+    recogniser, camera = load_recogniser(MatchSettings()), CameraModel("bench")
+    people = [
+        [to_walk(each) for each, _ in walks_of(FIRST_SEED + n)] for n in range(4 if inputs.quick else 40)
+    ]
+    templates = make_templates(
+        _population(rng, count + STRANGERS * WALKS_EACH, people), recogniser.parameters
+    )
+    camera.look((320, 240), CameraSettings())
+    templates["stature"]["placement"] = camera.learned.placement
+    enrolled, strangers = templates[:count], [each.tobytes() for each in templates[count::WALKS_EACH]]
+    recogniser.note_passer(strangers[-1], camera)
+    index = recogniser.index((str(n // WALKS_EACH), each.tobytes()) for n, each in enumerate(enrolled))
+    probes = score.from_either_foot(templates[count]["cycle"])
+    cycles = np.concatenate([probes, enrolled["cycle"]]).astype(float)
+    fifth = np.sort(peer(cycles, 2, score.BAND))[4]
+    cold, batch, theirs, told, made = least_seconds(
+        lambda: index.rank(strangers[0], camera),
+        lambda: [index.rank(each, camera) for each in strangers],
+        lambda: peer(cycles, 2, score.BAND, use_pruning=True),
+        lambda: peer(cycles, 2, score.BAND, max_dist=fifth * 1.001),
+        lambda: [recogniser.template(each) for each in people[0]],
     )
     ours = batch / STRANGERS
     measured = f"{theirs / ours:.0f}x ({1e3 * ours:.2f} ms against {1e3 * theirs:.0f} ms)"
     yield f"Search of {count:,} templates, mean of {STRANGERS} strangers", measured, "50x"
     yield "The same, once, with the processor's caches cold", f"{theirs / cold:.0f}x", ""
     yield "The same, with the peer told beforehand how far off the fifth best is", f"{told / ours:.0f}x", ""
-    yield "The same, with no signatures to prune by", f"{theirs / bare:.0f}x", ""
+    frames = np.mean([len(each.silhouettes) for each in people[0]])
+    yield f"A template, from a walk of {frames:.0f} frames", f"{1e3 * made / len(people[0]):.1f} ms", ""
     yield Headline(
         "DTW",
         f"{dtw_ratio:.0f} times the speed of dtaidistance's C code; "
@@ -69,12 +77,12 @@ def run(inputs):
 
 
 def _population(rng, count, people):
-    """Templates that vary between and within people as a few rendered people's walks do."""
-    rendered = [[e.features for e in rendered_examples(UNSEEN + 8 * n)] for n in range(people)]
+    """Features that vary between and within people as a few rendered people's walks do."""
+    rendered = [list(map(describe, walks)) for walks in people]
     first = rendered[0][0]
-    ends = np.cumsum([first.cycle.size, *map(len, first.parts)])[:-1]
+    ends = np.cumsum([first.cycle.size, *map(len, first.blocks)])[:-1]
     flat = [
-        np.array([np.concatenate([w.cycle.ravel(), *w.parts]) for w in walks], np.float32)
+        np.array([np.concatenate([w.cycle.ravel(), *w.blocks]) for w in walks], np.float32)
         for walks in rendered
     ]
     means = np.array([walks.mean(0) for walks in flat])
@@ -84,9 +92,8 @@ def _population(rng, count, people):
         return rng.standard_normal((size, len(deviations)), np.float32) @ deviations / len(deviations) ** 0.5
 
     persons = means.mean(0) + draw(means - means.mean(0), count // WALKS_EACH)
-    walks = (persons.repeat(WALKS_EACH, 0) + draw(within, count)).astype(np.int16)
-    features = [
-        replace(first, cycle=cycle.reshape(first.cycle.shape), parts=tuple(parts))
-        for cycle, *parts in (np.split(walk, ends) for walk in walks)
+    walks = persons.repeat(WALKS_EACH, 0) + draw(within, count)
+    return [
+        replace(first, cycle=cycle.reshape(first.cycle.shape), blocks=tuple(blocks))
+        for cycle, *blocks in (np.split(walk, ends) for walk in walks)
     ]
-    return make_templates(features, load_parameters("builtin"))
