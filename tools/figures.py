@@ -15,7 +15,7 @@ from edgegait.match.features import describe
 from edgegait.match.linear import Linear
 
 SEEDS = range(400_000, 400_090)
-DIRECTIONS = 4  # of each block; with fewer, over 7% of the figures are taken for one of ten others
+DIRECTIONS = 4  # of each block; with none, 15% of the figures are taken for one of ten others
 
 
 @cache

@@ -6,6 +6,7 @@ import tarfile
 import tempfile
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, and more threads only spin
@@ -29,7 +30,8 @@ from edgegait.match.methods.synthesis import Synthesis
 
 # Rendered people on whom the network was not trained.
 PRIOR_PEOPLE, CALIBRATION_PEOPLE = range(100_000, 100_800), range(200_000, 200_400)
-MOST_AZIMUTH_DEG = 60  # of the prior's walks; frontal ones have too little in common with the rest
+SIMULATOR_PEOPLE = 100
+VIEW_STEP, MOST_SLANT = 0.7, 1.05  # radians; frontal walks have too little in common with the rest
 ODD_CAMERAS = 16  # that are imitated at each site
 ROAMING_PEOPLE, SYNTHESIS_PEOPLE = 100, 25  # the second only calibrate, so fewer do
 ROUNDS = 3
@@ -63,12 +65,17 @@ def read_passages(folder: Path, settings=()):
 
 @cache
 def priors():
+    """The simulator's plainer people are among them, since the demo and users' own trials show those."""
+    walks = chain(
+        (("simulator", *each) for each in roaming(SIMULATOR_PEOPLE)),
+        (("population", str(n), to_walk(each)) for n in PRIOR_PEOPLE for each, _ in walks_of(n)),
+    )
+    described = ((site, person, describe(walk)) for site, person, walk in walks)
     return priors_of(
         [
-            Example(str(person), "", "", describe(to_walk(recording)))
-            for person in PRIOR_PEOPLE
-            for recording, truth in walks_of(person)
-            if truth.azimuth_deg < MOST_AZIMUTH_DEG
+            Example(person, site, str(round(features.conditions.slant / VIEW_STEP)), features)
+            for site, person, features in described
+            if features.conditions.slant < MOST_SLANT
         ]
     )
 
@@ -80,8 +87,9 @@ def rendered_parameters():
         for person in CALIBRATION_PEOPLE
         for recording, truth in walks_of(person)
     )
+    examples = [each for each in with_variants(walks, 4) if each.features.conditions.slant < MOST_SLANT]
     parameters = without_figures(fit_projections([], priors()))
-    return with_weights(parameters, Comparisons.joined(list(compare(with_variants(walks, 4), parameters, 0))))
+    return with_weights(parameters, Comparisons.joined(list(compare(examples, parameters, 0))))
 
 
 @cache

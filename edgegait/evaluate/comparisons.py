@@ -27,7 +27,16 @@ KINDS = {
     "distorted": (0.02, (0.03, 0.04, 0.05)),
 }
 # A few dozen people cannot fix the weights of terms this weak. Each is a share of the signature's.
-TIED = {"signature": 1.0, "changed_trunk": -0.6, "warping": 0.05, "cadence": -0.006, "step": -0.002}
+TIED = {
+    "signature": 1.0,
+    "changed_trunk": -0.6,
+    "warping": 0.05,
+    "cadence": -0.006,
+    "step": -0.002,
+    "sparsity": 0.05,
+    "roughness": 0.03,
+    "oddness": -0.15,
+}
 TURNED = 0.4  # radians between the mean views of two settings
 PRIOR_LOG_ODDS = -3.5  # the fit is at its best where a home's decisions fall
 ROUNDS = 2

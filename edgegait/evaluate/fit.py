@@ -20,11 +20,11 @@ DIRECTIONS = 256  # of a block, in which the population varies most; the rest ar
 POPULATION_WEIGHTS = (0.1,) * (1 + len(PARTS)) + (1.0,) * (
     len(BLOCKS) - len(PARTS)
 )  # the same, of the population
-SETTING_WEIGHT = 3.0  # the variance among settings
-VARIANT_WEIGHTS = {"sparse": 0.3, "distorted": 0.05}  # what a worse camera changes
+SETTING_WEIGHT = 10.0  # the variance among settings
+VARIANT_WEIGHTS = {"sparse": 0.3, "distorted": 0.1}  # what a worse camera changes
 EVENNESS = 0.15  # the variance among people, so that no few directions outvote the rest
 SHRINKAGE = 1e-4  # of the within-person variance in all, added to every direction
-THRESHOLD = 0.93  # about one stranger's walk in a hundred reaches it
+THRESHOLD = 0.92  # about one stranger's walk in a hundred reaches it
 
 Fitter = Callable[[Sequence[Example]], Parameters]
 
@@ -37,6 +37,7 @@ class Prior:
     centre: F64
     within: F64  # among the walks of one person
     total: F64
+    settings: F64  # (settings, ...) the mean of each, from the centre
 
 
 def block_of(walks: Sequence[Features], block: int) -> F32:
@@ -66,7 +67,8 @@ def priors_of(population: Sequence[Example]) -> list[Prior]:
         values -= (centre := centre_of(values))
         directions = np.linalg.eigh(_covariance(values))[1][:, -DIRECTIONS:].astype(np.float32)
         values = values @ directions
-        priors.append(Prior(directions, centre, spread(values, people)[0], _covariance(values)))
+        total, settings = spread(values, [f"{each.site}/{each.setting}" for each in population])
+        priors.append(Prior(directions, centre, spread(values, people)[0], total, settings))
     return priors
 
 
@@ -76,13 +78,14 @@ def fit_projections(examples: Sequence[Example], priors: Sequence[Prior]) -> Par
     plain = [each for each in examples if not each.variant]
     for block, (prior, weight) in enumerate(zip(priors, POPULATION_WEIGHTS, strict=True)):
         centre, total, within = prior.centre, prior.total, weight * prior.within
-        noise = weight * EVENNESS * prior.total
+        noise, settings = weight * EVENNESS * prior.total, prior.settings + prior.centre @ prior.directions
         if plain:
             values = block_of([each.features for each in plain], block)
             centre, values = centre_of(values), values @ prior.directions
-            among_people, settings = spread(values, [f"{each.site}/{each.setting}" for each in plain])
+            among_people, own = spread(values, [f"{each.site}/{each.setting}" for each in plain])
             total, within = total + among_people, within + spread(values, [each.person for each in plain])[0]
-            noise += EVENNESS * among_people + SETTING_WEIGHT * _covariance(settings - settings.mean(0))
+            noise, settings = noise + EVENNESS * among_people, np.concatenate([settings, own])
+        noise += SETTING_WEIGHT * _covariance(settings - settings.mean(0))
         for variant, share in VARIANT_WEIGHTS.items():
             if pairs := [
                 (each.features, each.original)

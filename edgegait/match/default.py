@@ -13,12 +13,15 @@ from edgegait.match.columns import columns
 from edgegait.match.features import describe
 from edgegait.match.parameters import Parameters
 from edgegait.match.score import Sharing, less_likeness, pooled, probabilities, terms_of
-from edgegait.match.template import LENGTH, TEMPLATE, Templates, make_templates
+from edgegait.match.template import LENGTH, TEMPLATE, make_templates
 from edgegait.native import kernels
 from edgegait.types import F64, I32
 
 SHORTLIST = 16  # people
-ODD_LIKENESS = 0.3  # what an odd camera gives to all who pass; it counts as one passer, so a few prove little
+# The cosine between strangers at a site that the parameters have not seen, and at an odd camera. Each counts
+# as one more person among those who show the true one, so a few prove little.
+NEW_SITE_LIKENESS, ODD_LIKENESS = (0.2, 0.45), 0.3
+FRONTAL = (0.9, 1.3)  # radians of slant, for the first two: from the front, people differ less
 MAX_TRAIT = 1e4  # no walk comes near it, nor does its stature
 MAX_LENGTH = 1.05 * LENGTH  # of a signature; rounding adds less
 # Where a template's floats lie: its traits, and its stature but for the placement.
@@ -63,68 +66,65 @@ class DefaultIndex:
         self._people, self._owners, self._enrolled = columns(filter(_is_sound, templates), TEMPLATE)
         self._by_owner = np.argsort(self._owners, kind="stable")
         self._starts = _starts(self._owners[self._by_owner])
-        self._residents: tuple[int, F64, int] = 0, np.zeros(0), 0  # a placement, and its `_enrolled_at`
 
     def rank(self, template: bytes, camera: CameraModel | None = None) -> list[Candidate]:
         if not self._people:
             return []
         probe = np.frombuffer(template, TEMPLATE)[0]
-        places = self._shortlist(probe)
-        walks, starts = np.empty(len(places), TEMPLATE), _starts(self._owners[places])
+        products = np.empty(len(self._owners), np.int32)
+        kernels.project(
+            self._enrolled["signature"], probe["signature"][None].astype(np.int16), products[None]
+        )
+        places = self._shortlist(products)
+        walks, owners = np.empty(len(places), TEMPLATE), self._owners[places]
         for name, column in self._enrolled.items():
             walks[name] = column[places]
 
-        terms = terms_of(probe, walks)
-        ratios = terms @ self._weights[Sharing.UNKNOWN]
+        assumed = np.interp(probe["traits"]["slant"], FRONTAL, NEW_SITE_LIKENESS)
+        terms, starts = terms_of(probe, walks), _starts(owners)
+        likeness, others = self._likeness(products, np.ones(len(products), bool), owners)
+        usual, known = (assumed + likeness) / (1 + others), np.full(len(walks), -np.inf)
         if camera is not None:
-            placement = camera.learned.placement
-            here = (walks["stature"]["placement"] == placement) & (placement != 0)
-            known = less_likeness(terms, self._usual_likeness(walks, starts, here, camera))
+            placement, passers = camera.learned.placement, camera.learned.passers
+            at_camera = (self._enrolled["stature"]["placement"] == placement) & (placement != 0)
+            here, (likeness, others) = at_camera[places], self._likeness(products, at_camera, owners)
+            usual = np.maximum(usual, here * (assumed + likeness) / (1 + others))
+            if passers.suit(self._key, len(probe["signature"])):
+                likeness, others = (
+                    likeness + walks["signature"] @ passers.total / LENGTH,
+                    others + passers.people,
+                )
             weights = self._weights[np.where(here, Sharing.SAME, Sharing.OTHER)]
-            # What a camera has learned can only help, so a resident who is all that it sees loses nothing.
-            ratios = np.maximum(ratios, (known * weights).sum(1))
+            known = (
+                less_likeness(terms, (max(ODD_LIKENESS, assumed) + likeness) / (1 + others)) * weights
+            ).sum(1)
+        # Passers can only speak for a match, so a resident who is all that a camera sees loses nothing.
+        ratios = np.maximum(less_likeness(terms, usual) @ self._weights[Sharing.UNKNOWN], known)
+        if camera is not None:
             ratios += camera.height_log_ratios(probe["stature"], walks["stature"])
+
         scores = probabilities(pooled(ratios, ratios, terms, starts), len(self._people))
-        people = [self._people[owner] for owner in self._owners[places[starts]]]
-        candidates = map(Candidate, people, scores.tolist())
+        candidates = map(Candidate, (self._people[owner] for owner in owners[starts]), scores.tolist())
         return sorted(candidates, key=lambda each: (-each.score, each.person))[:CANDIDATES]
 
-    def _shortlist(self, probe: np.void) -> I32:
+    def _shortlist(self, products: I32) -> I32:
         """The walks of the people whose signatures are nearest. The order of enrolment does not change it."""
-        products = np.empty((1, len(self._owners)), np.int32)
-        kernels.project(self._enrolled["signature"], probe["signature"][None].astype(np.int16), products)
-        best = np.maximum.reduceat(products[0, self._by_owner], self._starts)
+        best = np.maximum.reduceat(products[self._by_owner], self._starts)
         least = np.partition(best, -SHORTLIST)[-SHORTLIST] if len(best) > SHORTLIST else best.min()
         places = np.flatnonzero((best >= least)[self._owners])
         owners = self._owners[places]
-        return places[np.lexsort((products[0, places], owners, best[owners]))].astype(np.int32)
+        return places[np.lexsort((products[places], owners, best[owners]))].astype(np.int32)
 
-    def _usual_likeness(
-        self, walks: Templates, starts: I32, here: NDArray[np.bool_], camera: CameraModel
-    ) -> F64:
-        """Each walk's mean cosine with other people at this camera: passers, and those enrolled at it."""
-        signatures, passers = walks["signature"] / LENGTH, camera.learned.passers
-        total, people = np.full(len(walks), ODD_LIKENESS), np.ones(len(walks))
-        if passers.suit(self._key, signatures.shape[1]):
-            total, people = total + signatures @ passers.total, people + passers.people
-        if placement := camera.learned.placement:
-            everyone, count = self._enrolled_at(placement)
-            owners = np.searchsorted(starts, np.arange(len(walks)), "right") - 1
-            own = (owners == np.arange(len(starts))[:, None]) & here  # (people, walks)
-            others = everyone - own / np.maximum(own.sum(1, keepdims=True), 1) @ signatures
-            total += np.einsum("wl,wl->w", signatures, others[owners])
-            people += count - own.any(1)[owners]
-        return np.asarray(np.maximum(total / people, 0))
+    def _likeness(self, products: I32, counted: NDArray[np.bool_], candidates: I32) -> tuple[F64, F64]:
+        """For each candidate: the sum of the probe's mean cosines with the other people, and their number.
 
-    def _enrolled_at(self, placement: int) -> tuple[F64, int]:
-        """The sum of each person's mean signature at a placement of a camera, and how many people that is."""
-        if (found := self._residents)[0] != placement:
-            here = self._enrolled["stature"]["placement"] == placement
-            walks = np.bincount(self._owners[here], minlength=len(self._people))
-            shares = here / np.maximum(walks, 1)[self._owners] / LENGTH
-            total = np.einsum("w,wl->l", shares, self._enrolled["signature"])  # with no copy as floats
-            found = self._residents = placement, total, int(np.count_nonzero(walks))
-        return found[1:]
+        They are strangers to whoever is the candidate, so they show how alike this site makes strangers.
+        """
+        walks = np.bincount(self._owners, counted)
+        # Whole numbers, so that their sum does not depend on their order.
+        means = np.bincount(self._owners, products * counted) // np.maximum(walks, 1)
+        others = np.count_nonzero(walks) - walks[candidates].clip(0, 1)
+        return (means.sum() - means[candidates]) / LENGTH**2, others
 
 
 def _starts(owners: I32) -> I32:

@@ -25,7 +25,8 @@ FAR_TURN = (0.45, 0.75)  # in the cosine of the slant: from the first to the sec
 FULL_FRAMES = 20
 ROUGHNESS = (0.2, 0.5)
 SLIGHT_DISTORTION = 0.1  # the network reads this much at any camera
-SLIGHT_LIKENESS, LIKENESS_GAIN = 0.08, 1.3  # the same for a camera's likeness; what is left counts for more
+# From the usual cosine between strangers to the part that is taken off. The first is that of a good camera.
+LIKENESS = (0.08, 0.25, 0.8), (0.0, 0.25, 0.8)
 
 
 class Sharing(IntEnum):
@@ -49,6 +50,7 @@ class Terms(NamedTuple):
     step: F64
     # How they were seen. Where that differs or is poor, one person looks less alike, and so do two.
     turn: F64  # between their views, from 0 to 1
+    turned_signature: F64
     outfit: F64  # how much the coat or bag differs, from 0 to 1
     sparsity: F64  # of their frames
     roughness: F64  # of their masks
@@ -57,7 +59,9 @@ class Terms(NamedTuple):
     oddness: F64
 
 
-CONSTANT, SIGNATURE, TURNED = map(Terms._fields.index, ("constant", "signature", "turn"))
+CONSTANT, SIGNATURE, TURNED, TURNED_SIGNATURE = map(
+    Terms._fields.index, ("constant", "signature", "turn", "turned_signature")
+)
 
 
 def from_either_foot(cycle: U8) -> tuple[U8, U8]:
@@ -92,6 +96,7 @@ def terms_of(probe: np.void, enrolled: Templates) -> F64:
         cadence=unlike("cadence", CADENCE_SPREAD),
         step=unlike("step", STEP_SPREAD) * (1 - turn),
         turn=turn,
+        turned_signature=turn * signature,
         outfit=outfit * (1 - turn),
         sparsity=2 * np.log(FULL_FRAMES) - log_product("frames", 1, FULL_FRAMES),
         roughness=log_product("roughness", *ROUGHNESS) - 2 * np.log(ROUGHNESS[0]),
@@ -103,9 +108,10 @@ def terms_of(probe: np.void, enrolled: Templates) -> F64:
 
 
 def less_likeness(terms: F64, usual: F64) -> F64:
-    """With the signature's cosine less the `usual` one of this camera's people with the enrolled walk."""
-    usual, less = np.maximum(usual - SLIGHT_LIKENESS, 0) * LIKENESS_GAIN, terms.copy()
-    less[:, SIGNATURE] -= usual * terms[:, CONSTANT]
+    """With the signature's cosine measured from the `usual` one between strangers here, and not from 0."""
+    usual, less = np.interp(usual, *LIKENESS), terms.copy()
+    for term, scale in ((SIGNATURE, CONSTANT), (TURNED_SIGNATURE, TURNED)):
+        less[:, term] = (terms[:, term] - usual * terms[:, scale]) / (1 - usual)
     return less
 
 
