@@ -14,15 +14,17 @@ from click.testing import CliRunner
 
 from edgegait.cli import edgegait
 from edgegait.config.load import Config
-from edgegait.evaluate import measures, protocol, refit
+from edgegait.evaluate import measures, protocol, refit, trial
 from edgegait.evaluate.entry import DatasetError, Entry
 from edgegait.evaluate.extraction import extract
 from edgegait.evaluate.layouts import read_entries
-from edgegait.evaluate.metrics import figures, rate
+from edgegait.evaluate.metrics import figures, rate, reliability
 from edgegait.evaluate.trial import Outcome
 from edgegait.gallery import replica
 from edgegait.gallery.records import Label
 from edgegait.gallery.store import Gallery
+from edgegait.match.parameters import load_parameters
+from edgegait.match.score import Terms
 from edgegait.sim import Person, crossing, write_video
 
 PEOPLE = 8
@@ -178,6 +180,34 @@ def test_the_equal_error_rate_of_two_normal_scores_is_the_known_one():
     assert (found.roc.false_accepts[0], found.roc.true_accepts[-1]) == (0, 100)
 
 
+def test_reliability_weighs_strangers_and_enrolled_walkers_alike():
+    def outcome(number, rank, best, stranger_best):
+        entry = Entry("", str(number), "", Path())
+        return Outcome(entry, rank < math.inf, rank, 0, (), 1, frozenset(), False, best, stranger_best)
+
+    known = [outcome(0, 1, 1.0, 0.0), outcome(1, 1, 0.6, 0.6), outcome(2, 2, 0.2, 0.05)]
+    visitors, missed = [outcome(n, math.inf, 0.0, 0.0) for n in range(3, 6)], outcome(6, math.inf, None, None)
+    found = [(e.low, e.walks, e.score, e.right.value) for e in reliability([*known, *visitors, missed])]
+    # There are three walks of enrolled people and six of strangers, so the first count double.
+    assert found == [(0, 5, 0.01, 0), (0.1, 1, 0.2, 0), (0.5, 2, 0.6, 66.7), (0.99, 1, 1, 100)]
+    assert reliability(visitors) == []
+
+
+def test_eval_shows_what_each_term_adds(cli, casia_c):
+    """With the signature's weight alone, it is all that matters."""
+    parameters = load_parameters("builtin")
+    weights = parameters.weights * np.isin(Terms._fields, ["constant", "signature"])
+    weights[:, 0] = 0
+    Path("one.npz").write_bytes(replace(parameters, weights=weights).to_bytes())
+    words = "--set", "match.parameters=one.npz", "eval", casia_c
+    report = json.loads(cli(*words, "--json").stdout)
+    rank1 = {each["without"]: each["rank1"]["value"] for each in report["terms"]}
+    assert rank1["nothing"] == rank1["warping"] == report["overall"]["default"]["rank1"]["value"]
+    assert rank1["signature"] == 0
+    assert min(rank1["the outline's blocks"], rank1["the network's blocks"]) > 50
+    assert re.search(r"(?s)best score.*without.*warping", cli(*words).stdout)
+
+
 def test_eval_counts_a_missed_walk_against_and_warns_of_fitted_people(cli, casia_c):
     done = cli("eval", casia_c, "--json", "--html", "report.html")
     report = json.loads(done.stdout)
@@ -188,18 +218,33 @@ def test_eval_counts_a_missed_walk_against_and_warns_of_fitted_people(cli, casia
     assert baseline["named"] is None
     page = Path("report.html").read_text(encoding="utf-8")
     assert all("model card" in text for text in (report["caveat"], done.stderr, page))
+    assert (report["reliability"][0]["right"]["value"], report["reliability"][-1]["right"]["value"]) == (
+        0,
+        100,
+    )
+    assert 'alt="Reliability of the score"' in page and "<td>warping</td>" in page
     assert re.findall(r'(?:src|href)="(?!data:)', page) == []
 
 
-def test_with_folds_each_person_is_probed_once_by_a_fit_that_never_saw_them(cli, casia_c, monkeypatch):
-    fitted_on, fit = [], refit.fit_parameters
-    monkeypatch.setattr(
-        refit, "fit_parameters", lambda some: fitted_on.append({e.person for e in some}) or fit(some)
-    )
+def test_with_folds_nobody_in_a_gallery_was_fitted_on(cli, casia_c, monkeypatch):
+    fitted_on, enrolled, adapt, enrol = [], [], refit.adapt, trial.enrol
+
+    def adapting(start, examples):
+        fitted_on.append({each.person for each in examples})
+        return adapt(start, examples)
+
+    def enrolling(recogniser, settings, offered):
+        enrolled.append(({each.entry.who for each in offered}, fitted_on[-1]))
+        return enrol(recogniser, settings, offered)
+
+    monkeypatch.setattr(refit, "adapt", adapting)
+    monkeypatch.setattr(trial, "enrol", enrolling)
     report = json.loads(cli("eval", casia_c, "--folds", 2, "--json").stdout)
+    assert enrolled and all(gallery.isdisjoint(fitted) for gallery, fitted in enrolled)
+    assert "`rendered` parameters adapted" in report["caveat"]
     assert [len(people) for people in fitted_on] == [PEOPLE // 2] * 2
     assert fitted_on[0].isdisjoint(fitted_on[1])
-    assert (report["folds"], report["rows"][0]["gallery"]) == (2, PEOPLE)
+    assert (report["folds"], report["rows"][0]["gallery"]) == (2, PEOPLE // 2)
     assert report["overall"]["default"]["walks"] == PEOPLE + 1
 
 

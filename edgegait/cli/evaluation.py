@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import click
@@ -72,7 +73,7 @@ def calibrate_(out: Path, false_names: float) -> None:
 @click.option("--root", "roots", type=Path, metavar="DIR", multiple=True, help="Where a list's paths start.")
 @click.option("--enroll", metavar="CONDITION", multiple=True, help="Enrol this; may be repeated, or hold *.")
 @click.option("--probe", metavar="CONDITION", multiple=True, help="Probe this; may be repeated, or hold *.")
-@click.option("--folds", type=click.IntRange(min=2), metavar="N", help="Refit, and probe only unseen people.")
+@click.option("--folds", type=click.IntRange(min=2), metavar="N", help="Refit, and use only unseen people.")
 @click.option("--methods", is_flag=True, help="Compare the thesis's methods, and run its ablations.")
 @click.option("--views", is_flag=True, help="Probe each view against each, and leave one out of all.")
 @click.option("--html", type=Path, metavar="FILE", help="Also write a page with plots.")
@@ -122,7 +123,7 @@ def eval_(
         return
     report = study(passages, splits, dealt, config.match)
 
-    print(as_json(report) if json else _table(report))
+    print(as_json(report) if json else "\n\n".join(_tables(report)))
     note(report.caveat)
     if html:
         from edgegait.evaluate.pages.report import report_page
@@ -141,10 +142,15 @@ def _read(entries: Sequence[Entry], config: Config, masks: bool) -> list[Passage
     return [passage for entry in watched for passage in extract(entry, config, masks=masks)]
 
 
-def _table(report: Report) -> str:
+def _tables(report: Report) -> Iterator[str]:
     lines = [(printable(row.dataset), printable(row.probed), *_cells(row.figures)) for row in report.rows]
     lines.append(("overall", "", *_cells(report.overall)))
-    return tabulate(lines, HEADINGS, missingval="-", disable_numparse=True)
+    table = partial(tabulate, missingval="-", disable_numparse=True)
+    yield table(lines, HEADINGS)
+    if bins := [(f"{e.low:g} to {e.high:g}", e.walks, f"{e.score:.3f}", e.right) for e in report.reliability]:
+        yield table(bins, ("best score", "walks", "mean score", "right"))
+    if terms := [(each.without, each.rank1, each.equal_error_rate) for each in report.terms]:
+        yield table(terms, ("without", "rank-1", "EER"))
 
 
 def _markdown(table: Table) -> str:

@@ -1,9 +1,12 @@
 """Rates and curves. Their intervals resample people, since one person's walks succeed or fail together."""
 
+import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from edgegait.evaluate.trial import Outcome
 from edgegait.types import F64, I32
@@ -13,6 +16,7 @@ TAILS = (2.5, 97.5)  # percentiles
 Z = 1.96  # the same interval, in standard deviations
 MAX_RANK = 20
 ROC_POINTS = 200
+SCORE_EDGES = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1.0)
 
 
 class Rate(Struct, frozen=True):
@@ -49,6 +53,16 @@ class Figures(Struct, frozen=True):
     strangers_named: Rate | None
 
 
+class Bin(Struct, frozen=True):
+    """The best candidates whose scores are from `low` up to `high`."""
+
+    low: float
+    high: float
+    walks: int
+    score: float  # their mean
+    right: Rate
+
+
 def figures(outcomes: Sequence[Outcome], *, decides: bool = True) -> Figures:
     """Without `decides`, the recogniser has no threshold, so the rates of names are left out."""
     known = [each for each in outcomes if each.enrolled]
@@ -79,13 +93,38 @@ def figures(outcomes: Sequence[Outcome], *, decides: bool = True) -> Figures:
     )
 
 
+def reliability(outcomes: Sequence[Outcome]) -> list[Bin]:
+    """How often the best candidate is the walker, by score. A walk counts as theirs, and as a stranger's.
+
+    The two kinds weigh the same in all, as a score assumes. So with either kind missing there is no table.
+    """
+    kinds = (
+        [(e.best, e.rank == 1, e.entry.who) for e in outcomes if e.best is not None and e.rank < math.inf],
+        [(e.stranger_best, False, e.entry.who) for e in outcomes if e.stranger_best is not None],
+    )
+    if not all(kinds):
+        return []
+    scores, right, people = map(np.array, zip(*kinds[0], *kinds[1], strict=True))
+    weights = np.concatenate([np.full(len(kind), 1 / len(kind)) for kind in kinds])
+    places, bins = np.digitize(scores, SCORE_EDGES[1:-1]), []
+    for place, (low, high) in enumerate(pairwise(SCORE_EDGES)):
+        if (held := places == place).any():
+            mean = round(float(np.average(scores[held], weights=weights[held])), 3)
+            share = _weighted(right[held], people[held].tolist(), weights[held])
+            bins.append(Bin(low, high, int(held.sum()), mean, share))
+    return bins
+
+
 def rate(flags: Sequence[bool], people: Sequence[str]) -> Rate | None:
     """The share of walks that are flagged, given whose each is."""
-    if not flags:
-        return None
+    return _weighted(np.array(flags), people, np.ones(len(flags))) if flags else None
+
+
+def _weighted(flags: NDArray[np.bool_], people: Sequence[str], weights: F64) -> Rate:
     owners, draws = _draws(people)
-    low, high = np.percentile(draws @ np.bincount(owners, flags) / (draws @ np.bincount(owners)), TAILS)
-    return _widened(float(np.mean(flags)), low, high, len(flags))
+    flagged, whole = (draws @ np.bincount(owners, each) for each in (flags * weights, weights))
+    low, high = np.percentile(flagged / whole, TAILS)
+    return _widened(float(np.average(flags, weights=weights)), low, high, len(flags))
 
 
 def _verification(outcomes: Sequence[Outcome]) -> tuple[Rate | None, Roc | None]:

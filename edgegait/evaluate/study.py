@@ -10,11 +10,13 @@ from edgegait.config.stages import MatchSettings
 from edgegait.evaluate.baseline import EnergyImageRecogniser, energy_image
 from edgegait.evaluate.entry import DatasetError
 from edgegait.evaluate.extraction import Passage, labelled_walks
-from edgegait.evaluate.metrics import Figures, figures
+from edgegait.evaluate.metrics import Bin, Figures, figures, reliability
 from edgegait.evaluate.protocol import Split
 from edgegait.evaluate.refit import Refitter
+from edgegait.evaluate.terms import Ablation, ablated_outcomes, ablation
 from edgegait.evaluate.trial import Outcome, outcomes
 from edgegait.match import load_recogniser
+from edgegait.match.default import DefaultRecogniser
 from edgegait.match.recogniser import Recogniser
 
 BASELINE = EnergyImageRecogniser.key
@@ -24,6 +26,7 @@ _FITTED_ON = {
     "builtin": f"The shipped parameters were fitted on the people named in the model card. {_CAUTION}",
     "rendered": "The parameters were fitted on rendered walkers alone.",
 }
+_REFITTED = {True: "the `rendered` parameters adapted to", False: "a calibration fitted on"}
 
 
 class Row(Struct, frozen=True):
@@ -32,8 +35,8 @@ class Row(Struct, frozen=True):
     dataset: str
     enrolled: tuple[str, ...]
     probed: str
-    gallery: int  # people offered for enrolment
-    refused: int  # those of them with no usable walk
+    gallery: int  # people offered for enrolment; with folds, in the largest gallery
+    refused: int  # people with no usable walk, in all folds
     figures: dict[str, Figures]
 
 
@@ -44,15 +47,19 @@ class Report(Struct, frozen=True):
     caveat: str
     rows: list[Row]
     overall: dict[str, Figures]
+    reliability: list[Bin]
+    terms: list[Ablation]  # empty but for the default recogniser
 
 
 def study(
     passages: Sequence[Passage], splits: Sequence[Split], folds: Sequence[set[str]], settings: MatchSettings
 ) -> Report:
-    """With `folds`, each is probed by recognisers that were fitted on the others."""
+    """With `folds`, each is enrolled and probed on its own, by recognisers fitted on the others."""
     found: dict[str, dict[Split, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
-    method = "+".join(settings.methods)
-    for who in folds or [{passage.entry.who for passage in passages}]:
+    ablated: dict[str, list[Outcome]] = defaultdict(list)
+    method, groups = "+".join(settings.methods), folds or [{passage.entry.who for passage in passages}]
+    for who in groups:
+        theirs = [passage for passage in passages if passage.entry.who in who]
         others = [passage for passage in passages if passage.entry.who not in who]
         ours = Refitter(others).recogniser(settings) if folds else load_recogniser(settings)
         fitted = _baseline(others) if folds else None
@@ -60,7 +67,10 @@ def study(
             # With no other people to learn from, the baseline learns from the gallery, as it was published.
             baseline = fitted or _baseline([passage for passage in passages if split.enrols(passage.entry)])
             for name, recogniser in ((method, ours), (BASELINE, baseline)):
-                found[name][split] += outcomes(recogniser, settings, split, passages, who)
+                found[name][split] += outcomes(recogniser, settings, split, theirs, who)
+            if isinstance(ours, DefaultRecogniser):
+                for without, outcome in ablated_outcomes(ours, split, theirs):
+                    ablated[without].append(outcome)
 
     def measured(among: Sequence[Split], conditions: Sequence[str]) -> dict[str, Figures]:
         return {
@@ -74,23 +84,30 @@ def study(
     rows = []
     for split in splits:
         offered = [passage for passage in passages if split.enrols(passage.entry)]
-        people = {passage.entry.person for passage in offered}
-        refused = people - {entry.person for entry, _ in labelled_walks(offered)}
+        people = {passage.entry.who for passage in offered}
+        largest = max(len(people & who) for who in groups)
+        refused = people - {entry.who for entry, _ in labelled_walks(offered)}
         probed = {each.entry.condition for each in found[BASELINE][split]}
         rows += [
-            Row(split.dataset, split.enrolled, name, len(people), len(refused), measured([split], [name]))
+            Row(split.dataset, split.enrolled, name, largest, len(refused), measured([split], [name]))
             for name in split.probed
             if name in probed
         ]
     overall = measured(splits, [row.probed for row in rows])
-    return Report(__version__, method, len(folds) or None, caveat(settings, len(folds)), rows, overall)
+    bins = reliability([each for some in found[method].values() for each in some])
+    terms = [ablation(without, some) for without, some in ablated.items()]
+    return Report(
+        __version__, method, len(folds) or None, caveat(settings, len(folds)), rows, overall, bins, terms
+    )
 
 
 def caveat(settings: MatchSettings, folds: int) -> str:
     """What a reader must know of whom the recogniser was fitted on."""
     if folds:
+        fitted = dict.fromkeys(_REFITTED[method == "default"] for method in settings.methods)
         return (
-            f"Each of {folds} folds was probed with parameters that were fitted on the other folds' people."
+            f"Each of {folds} folds was enrolled and probed on its own, with {' and '.join(fitted)} "
+            "the other folds' people. These are not the figures of the parameters that a node uses."
         )
     own = f"The parameters were fitted on the people of the gallery that they were calibrated on. {_CAUTION}"
     if settings.methods != ("default",):  # the other methods have only their shipped calibration

@@ -47,10 +47,11 @@ ABLATIONS: list[Changes] = [
     *({"method": "width", "eigenvectors": count} for count in (1, 3, 5)),
     *({"method": "width", "half_cycles": count} for count in (1, 2)),
     {"method": "width", "either_foot": False},
-    {"method": "silhouette", "legs_only": True},
-    *({"method": "hmm-direct", "distance": distance} for distance in get_args(Distance)[1:]),
-    *({"method": "hmm-indirect", "exemplars": count} for count in (3, 8)),
-    {"method": "legs-height", "fixed_camera": True},
+    *({"method": "silhouette", "legs_only": flag} for flag in (False, True)),
+    *({"method": "hmm-direct", "distance": distance} for distance in get_args(Distance)),
+    *({"method": "hmm-indirect", "exemplars": count} for count in (3, 5, 8)),
+    *({"method": "legs-height", "fixed_camera": flag} for flag in (False, True)),
+    {"method": "contours"},
 ]
 THESIS_TRIO: tuple[Method, ...] = ("width", "hmm-indirect", "hmm-direct")
 SPARSE = 4  # a camera that takes one frame in this many
@@ -111,7 +112,7 @@ def _methods(
 
 
 def _ablations(passages: Sequence[Passage], splits: Sequence[Split], settings: MatchSettings) -> Table:
-    """A ranking needs no calibration, so these have nothing fitted in them and need no folds."""
+    """A ranking needs no calibration, so these have nothing fitted in them, and enrol everyone."""
 
     def row(label: str, measure: Measure, film: Callable[[Walk], Walk] = lambda walk: walk) -> list[str]:
         hits = [column for split in splits for column in _hits(measure, passages, split, film)]
@@ -168,11 +169,12 @@ def _side_with_front(
 def _opinions(
     recogniser: Recogniser, passages: Sequence[Passage], view: str, who: set[str]
 ) -> dict[str, list[Opinion]]:
+    passages = [passage for passage in passages if passage.entry.who in who]
     enrolled = labelled_walks(each for each in passages if each.entry.condition == f"{view}-a")
     index = recogniser.index((entry.person, recogniser.template(walk)) for entry, walk in enrolled)
     found = defaultdict(list)
     for passage in passages:
-        if passage.entry.condition == f"{view}-b" and passage.entry.who in who:
+        if passage.entry.condition == f"{view}-b":
             candidates = index.rank(recogniser.template(walks[0])) if (walks := passage.walks()) else []
             found[passage.entry.person].append(Opinion(candidates, recogniser.threshold))
     return found

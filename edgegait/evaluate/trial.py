@@ -35,6 +35,8 @@ class Outcome:
     events: int
     names: frozenset[str]  # given to it with everyone enrolled
     stranger_named: bool  # whether it got a name with everyone enrolled but the walker
+    best: float | None = None  # the best candidate's score with everyone enrolled, if there is a candidate
+    stranger_best: float | None = None  # the same with everyone but the walker
 
 
 class _Cached:
@@ -54,16 +56,24 @@ class _Cached:
         return self._recogniser.index(templates)
 
 
-def outcomes(
-    recogniser: Recogniser, settings: MatchSettings, split: Split, passages: Sequence[Passage], who: set[str]
-) -> Iterator[Outcome]:
-    """Everyone is enrolled, and the people in `who` are probed."""
-    offered = [passage for passage in passages if split.enrols(passage.entry)]
-    people = {passage.entry.person for passage in offered}
-    gallery = [
+def enrol(
+    recogniser: Recogniser, settings: MatchSettings, offered: Iterable[Passage]
+) -> list[tuple[str, bytes]]:
+    """(person, template) for each walk that an enrolment would store."""
+    return [
         (entry.person, recogniser.template(walk))
         for entry, walk in enrolled_walks(offered, default_of(recogniser, settings))
     ]
+
+
+def outcomes(
+    recogniser: Recogniser, settings: MatchSettings, split: Split, passages: Sequence[Passage], who: set[str]
+) -> Iterator[Outcome]:
+    """The people in `who` are enrolled and probed, and nobody else: a fitted rival is too easy to beat."""
+    passages = [passage for passage in passages if passage.entry.who in who]
+    offered = [passage for passage in passages if split.enrols(passage.entry)]
+    people = {passage.entry.person for passage in offered}
+    gallery = enrol(recogniser, settings, offered)
     everyone, own = recogniser.index(gallery), defaultdict(list)
     for pair in gallery:
         own[pair[0]].append(pair)
@@ -74,14 +84,17 @@ def outcomes(
     config = Config(match=settings)
     for passage in passages:
         entry = passage.entry
-        if not split.probes(entry) or entry.who not in who:
+        if not split.probes(entry):
             continue
         cached, scores, order = _Cached(recogniser), {}, []
+        best = stranger_best = None
         for walk in passage.walks()[:1]:
             template = cached.template(walk)
             scores = {person: index.rank(template)[0].score for person, index in alone.items()}
             # An index lists only its best few. Scores against one person at a time order the rest.
-            order = [candidate.person for candidate in everyone.rank(template)]
+            ranked, rivals = everyone.rank(template), without(entry.person).rank(template)
+            best, stranger_best = (each[0].score if each else None for each in (ranked, rivals))
+            order = [candidate.person for candidate in ranked]
             order += sorted(sorted(scores.keys() - set(order)), key=lambda person: -scores[person])
         names = replay(passage, config, cached, everyone)
         yield Outcome(
@@ -93,6 +106,8 @@ def outcomes(
             len(names),
             frozenset(filter(None, names)),
             any(replay(passage, config, cached, without(entry.person))),
+            best,
+            stranger_best,
         )
 
 

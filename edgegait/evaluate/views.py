@@ -43,15 +43,14 @@ def in_views(entries: Sequence[Entry], patterns: Sequence[str] = ()) -> list[Ent
 def view_tables(
     passages: Sequence[Passage], folds: Sequence[set[str]], settings: MatchSettings
 ) -> Iterator[Table]:
-    """Two for each data set. With `folds`, each is probed by a recogniser that was fitted on the others."""
+    """Two for each data set. With `folds`, each is on its own, under a recogniser fitted on the others."""
     tallies = {passage.entry.dataset: _Tally() for passage in passages}
     for who in folds or [{passage.entry.who for passage in passages}]:
         others = [passage for passage in passages if passage.entry.who not in who]
         recogniser = Refitter(others).recogniser(settings) if folds else load_recogniser(settings)
+        theirs = [passage for passage in passages if passage.entry.who in who]
         for dataset, tally in tallies.items():
-            tally.probe(
-                recogniser, [passage for passage in passages if passage.entry.dataset == dataset], who
-            )
+            tally.probe(recogniser, [passage for passage in theirs if passage.entry.dataset == dataset])
     for dataset, tally in tallies.items():
         yield from tally.tables(f"{dataset}, {'+'.join(settings.methods)}")
 
@@ -66,8 +65,8 @@ class _Tally:
         self._misnamed: Counter[tuple[str, str]] = Counter()
         self._fell_back: Counter[tuple[str, str]] = Counter()
 
-    def probe(self, recogniser: Recogniser, passages: Sequence[Passage], who: set[str]) -> None:
-        self._walks.update(view_of(passage.entry) for passage in passages if passage.entry.who in who)
+    def probe(self, recogniser: Recogniser, passages: Sequence[Passage]) -> None:
+        self._walks.update(view_of(passage.entry) for passage in passages)
         walks = [(each.entry, recogniser.template(walk)) for each in passages for walk in each.walks()[:1]]
         for view in (*dict.fromkeys(view_of(entry) for entry, _ in walks), ALL):
             gallery = {
@@ -75,8 +74,6 @@ class _Tally:
             }
             whole = recogniser.index(gallery.values())
             for number, (entry, template) in enumerate(walks):
-                if entry.who not in who:
-                    continue
                 rest = (pair for other, pair in gallery.items() if other != number)
                 index, cell = recogniser.index(rest) if number in gallery else whole, (view, view_of(entry))
                 for best in index.rank(template)[:1]:

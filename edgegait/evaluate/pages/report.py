@@ -2,8 +2,8 @@
 
 from matplotlib.ticker import FormatStrFormatter, MaxNLocator
 
-from edgegait.evaluate.metrics import Figures
-from edgegait.evaluate.pages import ACCENT, FAINT, SECOND, inline_plot, new_plot, render
+from edgegait.evaluate.metrics import Bin, Figures
+from edgegait.evaluate.pages import ACCENT, FAINT, INK, SECOND, inline_plot, new_plot, render
 from edgegait.evaluate.study import Report
 
 LEAST_FALSE_ACCEPTS = 0.1  # percent; where the logarithmic axis begins
@@ -14,7 +14,20 @@ def report_page(report: Report, source: str) -> str:
     if len(parts) > 1:
         parts.insert(0, ("Overall", report.overall))
     plots = [(caption, _curves(figures)) for caption, figures in parts]
-    return render("report.html", report=report, source=source, plots=plots)
+    reliability = _reliability(report.reliability) if report.reliability else None
+    return render("report.html", report=report, source=source, plots=plots, reliability=reliability)
+
+
+def _reliability(bins: list[Bin]) -> str:
+    figure, (panel,) = new_plot(4.8, 3.4)
+    scores, rates = [each.score for each in bins], [each.right for each in bins]
+    reach = [[each.value - each.low for each in rates], [each.high - each.value for each in rates]]
+    panel.plot((0, 1), (0, 100), ":", color=INK, label="As often as the score says")
+    panel.errorbar(scores, [each.value for each in rates], reach, fmt="o-", color=ACCENT, label="Measured")
+    panel.set(xlabel="Best candidate's score", ylabel="Right, %", xlim=(-0.02, 1.02), ylim=(-2, 102))
+    panel.legend(loc="lower right", frameon=False)
+    panel.grid(color=FAINT)
+    return inline_plot(figure)
 
 
 def _curves(figures: dict[str, Figures]) -> str:

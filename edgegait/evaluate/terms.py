@@ -1,0 +1,80 @@
+"""What each term of the default recogniser's score adds: the same walks, ranked without it."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from edgegait.config.stages import MatchSettings
+from edgegait.evaluate.extraction import Passage
+from edgegait.evaluate.metrics import Rate, figures
+from edgegait.evaluate.protocol import Split
+from edgegait.evaluate.trial import Outcome, enrol
+from edgegait.match.default import DefaultRecogniser
+from edgegait.match.features import BLOCKS, PARTS
+from edgegait.match.parameters import BLOCK_LANES
+from edgegait.match.score import Sharing, Terms, pooled, terms_of
+from edgegait.match.template import SHARES, TEMPLATE, Templates
+from edgegait.types import F64
+
+_TERMS = [name for name in Terms._fields if name != "constant"]
+_OF_OUTLINE = np.arange(len(BLOCKS)) < len(PARTS)
+_KEPT_BLOCKS = {"the outline's blocks": ~_OF_OUTLINE, "the network's blocks": _OF_OUTLINE}
+
+
+class Ablation(Struct, frozen=True):
+    without: str  # "nothing", one of `score.Terms`, or some blocks of the signature
+    rank1: Rate | None
+    equal_error_rate: Rate | None
+
+
+def ablation(without: str, outcomes: Sequence[Outcome]) -> Ablation:
+    found = figures(outcomes, decides=False)
+    return Ablation(without, found.rank1, found.equal_error_rate)
+
+
+def ablated_outcomes(
+    recogniser: DefaultRecogniser, split: Split, passages: Sequence[Passage]
+) -> Iterator[tuple[str, Outcome]]:
+    """For each probe, what was left out and what came of it. These give ranks and scores, but no names."""
+    offered = [passage for passage in passages if split.enrols(passage.entry)]
+    expected = {passage.entry.person for passage in offered}
+    gallery = sorted(enrol(recogniser, MatchSettings(), offered))
+    enrolled = np.frombuffer(b"".join(template for _, template in gallery), TEMPLATE)
+    people, starts = np.unique([person for person, _ in gallery], return_index=True)
+    weights = recogniser.parameters.weights[Sharing.UNKNOWN]
+    for passage in passages:
+        if not split.probes(entry := passage.entry):
+            continue
+        walks = passage.walks()[:1] if gallery else []
+        found: dict[str, dict[str, float]] = {name: {} for name in ("nothing", *_TERMS, *_KEPT_BLOCKS)}
+        for walk in walks:
+            probe = np.frombuffer(recogniser.template(walk), TEMPLATE)
+            for name, terms, ratios in _ratios(probe, enrolled, weights):
+                scores = pooled(ratios, ratios, terms, starts.astype(np.int32))
+                found[name] = dict(zip(people.tolist(), scores.tolist(), strict=True))
+        for name, rivals in found.items():
+            own, others = rivals.pop(entry.person, -math.inf), tuple(rivals.values())
+            rank = 1 + sum(each >= own for each in others) if own > -math.inf else math.inf
+            known = entry.person in expected
+            yield name, Outcome(entry, known, rank, own, others, len(walks), frozenset(), False)
+
+
+def _ratios(probe: Templates, enrolled: Templates, weights: F64) -> Iterator[tuple[str, F64, F64]]:
+    """What is left out, the terms, and the log-likelihood ratio with each enrolled walk."""
+    terms, names = terms_of(probe[0], enrolled), np.array(Terms._fields)
+    for name in ("nothing", *_TERMS):
+        yield name, terms, terms @ (weights * (names != name))
+    for name, kept in _KEPT_BLOCKS.items():
+        terms = terms_of(_with_blocks(probe, kept)[0], enrolled)
+        # The blocks that remain stand for the whole signature, in which the trunk's share no longer holds.
+        scales = np.where(names == "signature", 1 / SHARES[kept].sum(), names != "changed_trunk")
+        yield name, terms, terms @ (weights * scales)
+
+
+def _with_blocks(templates: Templates, kept: NDArray[np.bool_]) -> Templates:
+    copy = templates.copy()
+    copy["signature"][:, ~np.repeat(kept, BLOCK_LANES)] = 0
+    return copy
