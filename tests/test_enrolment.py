@@ -14,7 +14,7 @@ from edgegait.events import Reason
 from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
-from edgegait.match.agreement import LIVE, RECORDED, walkers
+from edgegait.match.agreement import LIVE, RECORDED, Pairs, same_way
 from edgegait.pipeline.enrolment import MAX_SPARE_WALKS, Enrolment
 
 ADA, BOB = 5, 11  # seeds of two people who are clearly unlike
@@ -93,8 +93,9 @@ def test_a_recording_of_two_people_in_equal_parts_gives_no_walk(home):
     assert home.gallery.people() == []
 
 
-def test_one_walk_each_way_is_kept_however_unlike_with_a_remark(home):
-    enrolled = home.enrol("Ada", passes(ADA, 0) + passes(BOB, 1))
+def test_one_walk_each_way_is_kept_however_unlike_with_a_remark(home, monkeypatch):
+    weaken_walks_back(home, monkeypatch, -4)
+    enrolled = home.enrol("Ada", passes(ADA, 0, 1))
     assert enrolled.walks == 2 and "unlike each other" in enrolled.remarks[0]
 
 
@@ -177,12 +178,34 @@ def test_a_passer_by_who_came_first_is_outvoted(home):
     assert (enrolment.serials, enrolment.passers_by) == (serials(hers), set(serials(his)))
 
 
-def test_the_first_walk_back_is_told_what_is_needed(home, monkeypatch):
-    enrolment, ratios = home.begin("Ada", 4), home.index.recogniser.log_ratios
-    there_and_back = passes(ADA, 0, 1, 2, 3)
-    # As at most real cameras, where a walk back is only weak evidence.
-    weak = lambda each: np.where(np.indices((len(each),) * 2).sum(0) % 2, 0.0, ratios(each))  # noqa: E731
+def weaken_walks_back(home, monkeypatch, most=1):
+    """As at a slanted path, where a walk back is at best weak evidence."""
+    ratios = home.index.recogniser.log_ratios
+
+    def weak(templates):
+        found = ratios(templates)
+        rows, columns = np.indices(found.shape)
+        return np.where(rows == columns, found, np.minimum(found, np.where((rows + columns) % 2, most, 9)))
+
     monkeypatch.setattr(home.index.recogniser, "log_ratios", weak)
+
+
+@pytest.mark.parametrize("last", [ADA, BOB])
+def test_the_next_walker_does_not_take_the_place_of_one_who_walked_as_often(home, monkeypatch, last):
+    weaken_walks_back(home, monkeypatch)
+    enrolment, hers = home.begin("Ada", 2), passes(ADA, 0, 1)
+    told = home.walk(enrolment, hers + passes(BOB, 0, 1, 2))
+    assert not enrolment.complete and "someone else has walked as often" in told[-1].text
+    home.walk(enrolment, passes(BOB, 3) if last == BOB else passes(ADA, 3, 2, 5))
+    assert enrolment.complete and (hers[0].serial in enrolment.serials) == (last == ADA)
+    enrolled = home.store(enrolment)
+    warned = [each for each in enrolled.remarks if "someone else walked later" in each]
+    assert [each.endswith(f"undo {enrolled.enrolment}") for each in warned] == [True] * (last == BOB)
+
+
+def test_the_first_walk_back_is_told_what_is_needed(home, monkeypatch):
+    enrolment, there_and_back = home.begin("Ada", 4), passes(ADA, 0, 1, 2, 3)
+    weaken_walks_back(home, monkeypatch)
     first, back, third, _ = home.walk(enrolment, there_and_back)
     assert (first.problem, back.problem, third.problem) == (None, "unconfirmed", None)
     assert "3 more" in first.text and "a second walk to the left" in back.text
@@ -238,19 +261,28 @@ def test_a_stream_of_passers_by_does_not_shut_the_person_out(home):
 
 
 def two_pairs(within, across, headings):
-    return np.where(np.equal.outer(headings, headings), within, across).astype(float), headings
+    ratios = np.where(np.equal.outer(headings, headings), within, across).astype(float)
+    np.fill_diagonal(ratios, 17)
+    return Pairs(ratios, same_way(headings), np.full(len(headings), 0.2))
+
+
+def test_where_everybody_is_alike_walks_must_be_as_near_as_one_person_s():
+    for within, walkers in ((15, [(0, 1), (2, 3)]), (12, [(0, 1, 2, 3)])):
+        pairs = replace(two_pairs(within, 7, [0, 0, 3, 3]), same_way=np.ones((4, 4), bool))
+        assert pairs.walkers(LIVE) == walkers
 
 
 def test_taking_turns_is_evidence_for_one_walker():
-    assert walkers(*two_pairs(9, 0, [0, 3, 0, 3]), LIVE) == [(0, 1, 2, 3)]
-    assert walkers(*two_pairs(9, 0, [0, 0, 3, 3]), LIVE) == [(0, 1), (2, 3)]
-    assert walkers(*two_pairs(9, -3, [0, 3, 0, 3]), LIVE) == [(0, 2), (1, 3)]
-    assert walkers(*two_pairs(9, -3, [0, 3, 0, 3]), RECORDED) == [(0, 1, 2, 3)]
+    assert two_pairs(9, 1, [0, 3, 0, 3]).walkers(LIVE) == [(0, 1, 2, 3)]
+    assert two_pairs(9, 1, [0, 0, 3, 3]).walkers(LIVE) == [(0, 1), (2, 3)]
+    assert two_pairs(9, -1, [0, 3, 0, 3]).walkers(LIVE) == [(0, 2), (1, 3)]
+    assert two_pairs(9, -1, [0, 3, 0, 3]).walkers(RECORDED) == [(0, 1, 2, 3)]
+    assert two_pairs(9, -1, [0, 0, 3]).walkers(RECORDED) == [(0, 1), (2,)]
 
 
-def test_one_poor_walk_may_join_but_two_weak_likenesses_make_no_walker():
-    ratios, headings = two_pairs(9, 5, [0, 3, 0, 3])
-    ratios[0, 2] = ratios[2, 0] = 3
-    assert walkers(ratios, headings, LIVE) == [(0, 1, 2, 3)]
-    ratios[1, 3] = ratios[3, 1] = 3
-    assert len(walkers(ratios, headings, LIVE)) == 2
+@pytest.mark.parametrize(("ratio", "roughness", "joins"), [(0, 0.2, False), (0, 0.4, True), (-3, 0.4, False)])
+def test_a_walk_with_rough_masks_need_only_not_be_a_stranger_s(ratio, roughness, joins):
+    pairs = two_pairs(9, 6, [0, 3, 0, 3])
+    pairs.ratios[0, 1:] = pairs.ratios[1:, 0] = ratio
+    pairs.roughness[0] = roughness
+    assert pairs.walkers(LIVE) == ([(0, 1, 2, 3)] if joins else [(1, 2, 3), (0,)])

@@ -1,39 +1,48 @@
-"""Which walks are one person's, from the log-likelihood ratio of each pair. Every bar is such a ratio.
+"""Which walks are one person's, from the log-likelihood ratio of each pair.
 
-One person's walks in one direction, minutes apart, are very alike. There and back they are much less so: the
-other side shows, and a tilted camera leans them opposite ways. So walks the same way decide, if any.
+A bar is such a ratio. But some cameras make everybody alike, so walks must also be near each other, by the
+standard of one person's walks there. `tools/enrolment-accuracy` measures every constant.
 """
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edgegait.match.default import DefaultRecogniser
+from edgegait.match.score import ROUGHNESS
+from edgegait.match.template import TEMPLATE
 from edgegait.types import F64
 
 
 class Bars(NamedTuple):
     """The least mean ratios at which two groups of walks are taken for one person's."""
 
-    same_way: float  # over the pairs in one direction that link them
-    together: float  # over all such pairs of the final group: one poor walk may be among them, but not two
-    other_way: float  # over the pairs that link them, if none of those is in one direction
-    there_and_back: float  # the same where the groups take turns, as one walker must and two seldom do
+    alike: float
+    # A walk back shows the other side, and at an angle the other face, so it may say little. Groups that go
+    # opposite ways need less if they take turns, as one walker must and two seldom do.
+    taking_turns: float
     turns: int  # how many that takes
 
 
-# Anyone may pass a camera, whereas a user chose a recording. `tools/enrolment-accuracy` measures every bar.
-LIVE = Bars(same_way=1.5, together=4.0, other_way=4.0, there_and_back=-1.5, turns=3)
-RECORDED = Bars(same_way=1.5, together=2.0, other_way=-1.0, there_and_back=-4.0, turns=1)
-# Where one person's walks are very alike, strangers' are too. So `same_way` rises with a group's own mean.
-SPREAD = 7.0  # it stays this far below that mean
-MOST_ASKED = 5.0  # and never passes this
-# Of `resemblance`. They rise by the log of a gallery's size, as anyone in it could be a double.
-ALIKE = 3.0  # new walks are like a person's stored ones
+UNLIKE = 1.5  # below it, walks in one direction at one camera are different people's
+# Anyone may pass a camera, whereas a user chose a recording.
+LIVE = Bars(alike=2.5, taking_turns=0.0, turns=3)
+RECORDED = Bars(alike=UNLIKE, taking_turns=-1.5, turns=1)
+POSSIBLE = Bars(alike=UNLIKE, taking_turns=-5.0, turns=1)  # hardly any one person's walks fall short
+# A walk whose masks are so many times rougher than a group's resembles nobody, and has a bar of its own.
+ROUGH, ROUGH_BAR = 1.35, -1.0
+# Of a `Resemblance`. For other people they rise by the log of a gallery's size, as anyone could be a double.
+ALIKE = 2.5  # new walks are like a person's stored ones
 SAME_PERSON = 7.0  # they are surely that person's
+
+# The gap between two walks is how far their ratio falls short of a walk's with itself.
+LEAST_GAP = 2.0  # one person's usual gap is taken as no less, or a clip that repeats would shut out the rest
+VERY_NEAR, NEAR, NEAR_OPPOSITE = 1.5, 3.0, 6.0  # in usual gaps; the last is for walks that go opposite ways
 
 SAME_WAY_DEG = 45
 TURNING_SHARE = 2 / 3  # of the walks must reverse the one before; not all, since a pass can be missed
@@ -46,57 +55,82 @@ def same_way(headings: Sequence[float]) -> NDArray[np.bool_]:
     return np.asarray(np.cos(np.subtract.outer(headings, headings)) > math.cos(math.radians(SAME_WAY_DEG)))
 
 
-def walkers(ratios: F64, headings: Sequence[float], bars: Bars) -> list[Group]:
-    """The positions of each walker's walks, the most first. The walks are in order of time."""
-    parallel, found = same_way(headings), []
-    for group in _cluster(range(len(headings)), ratios, parallel, bars):
-        within = np.ix_(group, group)
-        pairs = ratios[within][np.triu(parallel[within], 1)]
-        if len(pairs) and pairs.mean() < bars.together:
-            found += _cluster(group, ratios, parallel, bars._replace(same_way=bars.together))
-        else:
-            found.append(group)
-    return sorted(found, key=lambda group: (-len(group), group))
+@dataclass(frozen=True, slots=True)
+class Pairs:
+    """How the walks of one scene compare with each other. They are in order of time."""
 
+    ratios: F64  # (walks, walks)
+    same_way: NDArray[np.bool_]  # (walks, walks)
+    roughness: F64  # (walks,)
 
-def _cluster(walks: Iterable[int], ratios: F64, parallel: NDArray[np.bool_], bars: Bars) -> list[Group]:
-    """Average linkage: the likeliest two groups are joined, until no two meet their bar."""
+    @classmethod
+    def of(
+        cls, recogniser: DefaultRecogniser, templates: Sequence[bytes], headings: Sequence[float]
+    ) -> "Pairs":
+        roughness = np.frombuffer(b"".join(templates), TEMPLATE)["traits"]["roughness"].astype(np.float64)
+        return cls(recogniser.log_ratios(templates), same_way(headings), roughness)
 
-    def link(one: Group, other: Group) -> float:
+    def walkers(self, bars: Bars, among: Iterable[int] | None = None) -> list[Group]:
+        """The positions of each walker's walks, the most first, by average linkage."""
+        groups: list[Group] = [(walk,) for walk in (range(len(self.ratios)) if among is None else among)]
+        links = {pair: self._link(*pair, bars) for pair in combinations(groups, 2)}
+        while links and links[best := max(links, key=links.__getitem__)] > -math.inf:
+            joined = tuple(sorted(best[0] + best[1]))
+            groups = [group for group in groups if group not in best]
+            links = {pair: link for pair, link in links.items() if not {*pair} & {*best}}
+            links |= {(group, joined): self._link(group, joined, bars) for group in groups}
+            groups.append(joined)
+        return sorted(groups, key=lambda group: (-len(group), group))
+
+    def contradict(self, one: Group, other: Group) -> bool:
+        """Whether two groups are different people's. Only walks the same way can show that."""
+        pairs = np.ix_(one, other)
+        ratios = self.ratios[pairs][self.same_way[pairs]]
+        return bool(len(ratios) and ratios.mean() < max(UNLIKE, self._least(NEAR, one, other)))
+
+    def _link(self, one: Group, other: Group, bars: Bars) -> float:
+        """The groups' mean ratio, or minus infinity if it is below their bar."""
         pairs, both = np.ix_(one, other), sorted(one + other)
-        if parallel[pairs].any():
-            ratio = ratios[pairs][parallel[pairs]].mean()
-            bar = max(_same_way_bar(ratios, group, bars) for group in (one, other))
-        else:
-            ratio, turns = ratios[pairs].mean(), np.count_nonzero(np.diff(np.isin(both, one)))
-            alternate = turns >= max(bars.turns, TURNING_SHARE * (len(both) - 1))
-            bar = bars.there_and_back if alternate else bars.other_way
-        return float(ratio) if ratio >= bar else -math.inf
+        opposite, (few, many) = not self.same_way[pairs].any(), sorted((one, other), key=len)
+        turns = np.count_nonzero(np.diff([walk in one for walk in both]))
+        taking_turns = opposite and turns >= max(bars.turns, TURNING_SHARE * (len(both) - 1))
+        bar = bars.taking_turns if taking_turns else bars.alike
+        bar = max(bar, self._least(NEAR_OPPOSITE if opposite else NEAR, one, other))
+        usual_roughness = max(np.median(self.roughness[list(many)]), ROUGHNESS[0])
+        if len(few) == 1 < len(many) and self.roughness[few] > ROUGH * usual_roughness:
+            bar = ROUGH_BAR
+        ratio = float(self.ratios[pairs].mean())
+        return ratio if ratio >= bar else -math.inf
 
-    groups: list[Group] = [(walk,) for walk in walks]
-    links = {pair: link(*pair) for pair in combinations(groups, 2)}
-    while links and links[best := max(links, key=links.__getitem__)] > -math.inf:
-        joined = tuple(sorted(best[0] + best[1]))
-        groups = [group for group in groups if group not in best]
-        links = {pair: ratio for pair, ratio in links.items() if pair[0] not in best and pair[1] not in best}
-        links |= {(group, joined): link(group, joined) for group in groups}
-        groups.append(joined)
-    return groups
-
-
-def contradicts(ratios: F64, headings: Sequence[float], walk: int, group: Group, bars: Bars) -> bool:
-    """Whether a walk outside a group is someone else's. Only walks the same way can show that."""
-    links, parallel = ratios[walk, group], same_way(headings)[walk, group]
-    return bool(parallel.any() and links[parallel].mean() < _same_way_bar(ratios, group, bars))
+    def _least(self, gaps: float, *groups: Group) -> float:
+        """The ratio of a walk that is so many usual gaps from the tightest group."""
+        least = -math.inf
+        for within in (self.ratios[np.ix_(group, group)] for group in groups if len(group) > 1):
+            itself, usual = within.diagonal().mean(), within[np.triu_indices(len(within), 1)].mean()
+            least = max(least, itself - gaps * max(itself - usual, LEAST_GAP))
+        return least
 
 
-def _same_way_bar(ratios: F64, group: Group, bars: Bars) -> float:
-    if len(group) == 1:
-        return bars.same_way
-    own = float(ratios[np.ix_(group, group)][np.triu_indices(len(group), 1)].mean())
-    return max(bars.same_way, min(own - SPREAD, MOST_ASKED))
+class Resemblance(NamedTuple):
+    """Of new walks to a person's stored ones. Each meets its likeliest, as they differ in view and outfit."""
 
+    ratio: float
+    gaps: float | None  # in usual gaps, which neither side shows if it has one walk
 
-def resemblance(ratios: F64) -> float:
-    """Of (new, stored) walks. Each new one meets its likeliest, as the stored differ in view and outfit."""
-    return float(ratios.max(1).mean())
+    @classmethod
+    def of(
+        cls, recogniser: DefaultRecogniser, new: Sequence[bytes], stored: Sequence[bytes]
+    ) -> "Resemblance":
+        ratios, count = recogniser.log_ratios([*new, *stored]), len(new)
+        itself, ratio = ratios.diagonal().mean(), ratios[:count, count:].max(1).mean()
+        np.fill_diagonal(ratios, -math.inf)
+        usual = max(side.max(1).mean() for side in (ratios[:count, :count], ratios[count:, count:]))
+        gaps = float((itself - ratio) / max(itself - usual, LEAST_GAP)) if usual > -math.inf else None
+        return cls(float(ratio), gaps)
+
+    def is_alike(self, odds_against: float = 0.0) -> bool:
+        """`odds_against` is a logarithm, as the ratio is."""
+        return self.ratio - odds_against >= ALIKE and (self.gaps is None or self.gaps <= NEAR)
+
+    def is_sure(self, odds_against: float) -> bool:
+        return self.ratio - odds_against >= SAME_PERSON and self.gaps is not None and self.gaps <= VERY_NEAR

@@ -7,6 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +22,9 @@ from edgegait.gallery import codec
 from edgegait.gallery.index import Snapshot, sample_of
 from edgegait.gallery.store import Expiry, Gallery, Person, Sample, Tags
 from edgegait.match import agreement
-from edgegait.match.agreement import ALIKE, LIVE, RECORDED, SAME_PERSON
+from edgegait.match.agreement import LIVE, POSSIBLE, RECORDED, Group, Pairs, Resemblance
 from edgegait.match.default import DefaultRecogniser
 from edgegait.names import clean_name, namesake
-from edgegait.types import F64
 
 MAX_SPARE_WALKS = 8  # held although they do not count, since the first walkers may have been passers-by
 COMPARED_WALKS = 8  # of a recording that are compared with the gallery; a long one takes no longer
@@ -59,6 +59,9 @@ class Advice(NamedTuple):
 
 
 BEGAN_EARLY = Advice("began_early", "the walk began before the request: walk again")
+CONTESTED = Advice(
+    "disagrees", "someone else has walked as often: the person to enrol must walk again, alone"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +101,6 @@ class Enrolment:
         self._recordings: list[list[_Held]] = []  # the walks that count in each
         self._passes: list[_Held] = []  # in order of time
         self._counted: list[_Held] = []  # of the passes
-        self._doubted = False  # the gallery speaks against a lone pass
         self._faults: Counter[str] = Counter()
         self._remarks: list[str] = []
 
@@ -145,11 +147,13 @@ class Enrolment:
         if sighting.walk is None or not sighting.alone:
             return Advice(_reason(sighting).value, _reason(sighting).advice)
         passes = self._passes = [*self._passes, self._hold(sighting.serial, sighting.walk, camera)]
-        ratios, headings, latest = self._ratios(passes), _headings(passes), len(passes) - 1
-        groups = agreement.walkers(ratios, headings, LIVE)
+        pairs, latest = self._pairs(passes), len(passes) - 1
+        groups = pairs.walkers(LIVE)
         own = next(group for group in groups if latest in group)
         likeness = self._likeness([passes[place] for place in own], gallery, snapshot)
         counted = groups[0]
+        if contested := 1 < self.wanted <= len(counted) and _is_contested(pairs, counted):
+            counted = counted[: self.wanted - 1]
         if self.wanted == 1:  # a lone pass has no others to agree with, so the gallery must not doubt it
             doubted = len(own) == 1 and (likeness.unlike_own or likeness.rival is not None)
             counted = () if doubted else own
@@ -157,9 +161,7 @@ class Enrolment:
 
         spare = [place for place in range(len(passes)) if place not in counted]
         self.passers_by = {
-            passes[place].serial
-            for place in spare
-            if counted and agreement.contradicts(ratios, headings, place, counted, LIVE)
+            passes[place].serial for place in spare if counted and pairs.contradict((place,), counted)
         }
         if len(spare) > MAX_SPARE_WALKS:
             self._passes = [walk for walk in passes if walk is not passes[spare[0]]]
@@ -172,9 +174,11 @@ class Enrolment:
             )
         if not counted:
             return Advice("someone_else", "the walk is unlike their stored ones: walk again to confirm it")
+        if contested:
+            return CONTESTED
         if latest in counted:
             return Advice(None, f"{self.wanted - len(counted)} more to go: keep walking there and back")
-        if agreement.same_way(headings)[latest, counted].any():
+        if pairs.same_way[latest, counted].any():
             return Advice(
                 "disagrees", "the walk is unlike the others: the same person must walk again, alone"
             )
@@ -199,7 +203,7 @@ class Enrolment:
         if not self._scenes:
             causes = "; ".join(why for why, _ in self._faults.most_common()) or NOBODY_SEEN
             raise EnrolmentError(f"nothing was enrolled, as {causes}")
-        doubts = self.doubts(gallery, snapshot)
+        doubts = [*self._passed_over(), *self.doubts(gallery, snapshot)]
         self.check(gallery, tags, expires)
         samples = [walk.sample for scene in self._scenes for walk in scene]
         person = gallery.enrol(self.name, samples, tags=tags, expires=expires)
@@ -216,24 +220,22 @@ class Enrolment:
         heading = math.atan2(path.approach, path.sideways) if path.speed >= MIN_SPEED else None
         return _Held(serial, sample_of(walk, self._recogniser, camera), heading)
 
-    def _ratios(self, walks: Sequence[_Held], more: Sequence[bytes] = ()) -> F64:
-        return self._recogniser.log_ratios([*(walk.sample.template for walk in walks), *more])
+    def _pairs(self, walks: Sequence[_Held]) -> Pairs:
+        return Pairs.of(self._recogniser, [walk.sample.template for walk in walks], _headings(walks))
 
     def _main_walker(self, source: str, walks: Sequence[_Held]) -> list[_Held]:
-        headings = _headings(walks)
-        groups = agreement.walkers(self._ratios(walks), headings, RECORDED)
+        pairs = self._pairs(walks)
+        groups = pairs.walkers(RECORDED)
         largest = [group for group in groups if len(group) == len(groups[0])]
-        places = sorted(place for group in largest for place in group)
+        if any(pairs.same_way[np.ix_(*both)].any() for both in combinations(largest, 2)):
+            return []
         if len(largest) > 1:
-            walker = np.array([next(n for n, group in enumerate(largest) if at in group) for at in places])
-            if (agreement.same_way([headings[at] for at in places]) & (walker[:, None] != walker)).any():
-                return []
             # As often one way as the other is what one person does, and some cameras make the two unlike.
             self._remarks.append(
                 f"{source}: the walks there and back are unlike each other, and all were kept: "
                 "check that it shows one person, and that the camera is level"
             )
-        return [walks[place] for place in places]
+        return [walks[place] for place in sorted(chain(*largest))]
 
     def _doubt(self, walks: Sequence[_Held], gallery: Gallery, snapshot: Snapshot) -> str | None:
         source, likeness = walks[0].sample.camera, self._likeness(walks, gallery, snapshot)
@@ -260,26 +262,31 @@ class Enrolment:
         if self.anyway:
             return _Likeness(False, None, False)
         some = walks[:: math.ceil(len(walks) / COMPARED_WALKS)]
+        new = [walk.sample.template for walk in some]
 
-        def resemblance(name: str) -> float | None:
+        def resemblance(name: str) -> Resemblance | None:
             stored = [self._recogniser.template(to_walk(each)) for each in gallery.recordings_of(name)]
-            return (
-                agreement.resemblance(self._ratios(some, stored)[: len(some), len(some) :])
-                if stored
-                else None
-            )
+            return Resemblance.of(self._recogniser, new, stored) if stored else None
 
         own = resemblance(self.name)
-        unlike_own = own is not None and own < ALIKE
+        unlike_own = own is not None and not own.is_alike()
         likeliest = {name for walk in some for name in _likeliest(walk.sample, snapshot)} - {self.name}
-        rivals = [(ratio, name) for name in likeliest if (ratio := resemblance(name)) is not None]
-        if rivals:
-            ratio, rival = max(rivals)
+        if rivals := {name: found for name in sorted(likeliest) if (found := resemblance(name))}:
+            rival = max(rivals, key=lambda name: rivals[name].ratio)
             # They must beat the claimed person as well as chance.
-            ratio -= max(math.log(len(snapshot.names)), own or 0.0)
-            if ratio >= ALIKE:
-                return _Likeness(unlike_own, rival, ratio >= SAME_PERSON)
+            odds = max(math.log(len(snapshot.names)), own.ratio if own and not unlike_own else 0.0)
+            if rivals[rival].is_alike(odds):
+                return _Likeness(unlike_own, rival, rivals[rival].is_sure(odds))
         return _Likeness(unlike_own, None, False)
+
+    def _passed_over(self) -> list[str]:
+        """A doubt if the first to walk after the request was not who counts."""
+        if not self._counted or self._passes[0] is self._counted[0]:
+            return []
+        return [
+            f"{self._counted[0].sample.camera}: the first walk is unlike those that were stored: "
+            f"if that was {self.name!r} and someone else walked later"
+        ]
 
     def _missing_way(self) -> list[str]:
         """A remark if the passes that count all go one way."""
@@ -288,6 +295,12 @@ class Enrolment:
             return []
         missing = walks[0].way(math.pi)
         return [f"this enrolment has no walk {missing}: enrol again that way, to be known both ways"]
+
+
+def _is_contested(pairs: Pairs, counted: Group) -> bool:
+    """Whether as many of the other passes may be one other person's."""
+    rivals = pairs.walkers(POSSIBLE, (walk for walk in range(len(pairs.ratios)) if walk not in counted))
+    return any(len(rival) >= len(counted) and pairs.contradict(rival, counted) for rival in rivals)
 
 
 def _reason(sighting: Sighting) -> Reason:
