@@ -2,6 +2,8 @@
 
 import math
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import astuple
 from typing import Annotated
 
@@ -66,6 +68,18 @@ def encode(recording: Recording) -> bytes:
 
 
 def decode(data: bytes) -> Recording:
+    with _reading(data) as stored:
+        return Recording(stored.frame_size, tuple(map(_unpack, stored.masks)), stored.optics)
+
+
+def packed_masks(data: bytes) -> list[tuple[int, int, bytes]]:
+    """Each mask's place and bits, which tell one walk from another for much less than `decode` costs."""
+    with _reading(data) as stored:
+        return [(mask.left, mask.top, mask.bits) for mask in stored.masks]
+
+
+@contextmanager
+def _reading(data: bytes) -> Iterator[_Stored]:
     if not data.startswith(_VERSION):
         raise GalleryError("a stored walk is damaged, or was written by a newer edgegait")
     try:
@@ -73,8 +87,7 @@ def decode(data: bytes) -> Recording:
         plain = inflater.decompress(data[len(_VERSION) :], _MAX_INFLATED_BYTES)
         if not inflater.eof:
             raise ValueError("it is cut short, or too large")
-        stored = msgspec.msgpack.decode(plain, type=_Stored)
-        return Recording(stored.frame_size, tuple(map(_unpack, stored.masks)), stored.optics)
+        yield msgspec.msgpack.decode(plain, type=_Stored)
     except (zlib.error, msgspec.DecodeError, ValueError, RecursionError) as error:
         raise GalleryError(f"a stored walk is damaged: {error}") from error
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from edgegait.errors import GalleryError
 from edgegait.gait.walk import Recording
@@ -52,20 +53,15 @@ def recordings_of(database: Database, name: str) -> list[Recording]:
 
 def owners(database: Database, recording: bytes) -> set[str]:
     """The names under which this very walk is stored, whatever its camera had learned by then."""
+    masks, names = codec.packed_masks(recording), set()
     with database.reading() as db:
         # SQLite knows a blob's length without reading it.
-        query = f"SELECT walks.id, name FROM {_WITH_OWNERS} WHERE abs(length(recording) - ?) <= ?"
-        candidates = db.execute(query, [len(recording), _OPTICS_BYTES]).fetchall()
-    masks = _masks(codec.decode(recording))
-    return {
-        name
-        for walk, name in candidates
-        if (stored := _recording(database, walk)) and _masks(stored) == masks
-    }
-
-
-def _masks(recording: Recording) -> list[tuple[int, int, bytes]]:
-    return [(each.left, each.top, each.bits.tobytes()) for each in recording.silhouettes]
+        query = f"SELECT name, recording FROM {_WITH_OWNERS} WHERE abs(length(recording) - ?) <= ?"
+        for name, stored in db.execute(query, [len(recording), _OPTICS_BYTES]):
+            with suppress(GalleryError):  # a damaged walk is not this one
+                if codec.packed_masks(stored) == masks:
+                    names.add(name)
+    return names
 
 
 def _cached_after(database: Database, seq: int, key: str) -> list[tuple[int, str, str, bytes | None]]:
