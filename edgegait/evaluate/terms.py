@@ -1,4 +1,7 @@
-"""What each term of the default recogniser's score adds: the same walks, ranked without it."""
+"""What each term of the default recogniser's score adds: the same walks, ranked without it.
+
+These are the ratios of the walks alone, with no allowance for how alike a gallery or a camera makes people.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -66,11 +69,13 @@ def _ratios(probe: Templates, enrolled: Templates, weights: F64) -> Iterator[tup
     """What is left out, the terms, and the log-likelihood ratio with each enrolled walk."""
     terms, names = terms_of(probe[0], enrolled), np.array(Terms._fields)
     for name in ("nothing", *_TERMS):
-        yield name, terms, terms @ (weights * (names != name))
+        yield name, terms, terms @ (weights * ~np.char.endswith(names, name))
     for name, kept in _KEPT_BLOCKS.items():
         terms = terms_of(_with_blocks(probe, kept)[0], enrolled)
         # The blocks that remain stand for the whole signature, in which the trunk's share no longer holds.
-        scales = np.where(names == "signature", 1 / SHARES[kept].sum(), names != "changed_trunk")
+        scales = np.where(
+            np.char.endswith(names, "signature"), 1 / SHARES[kept].sum(), names != "changed_trunk"
+        )
         yield name, terms, terms @ (weights * scales)
 
 
