@@ -82,6 +82,10 @@ class Pairs:
             groups.append(joined)
         return sorted(groups, key=lambda group: (-len(group), group))
 
+    def overlap(self, one: Group, other: Group) -> bool:
+        """Whether two groups have a direction in common."""
+        return bool(self.same_way[np.ix_(one, other)].any())
+
     def contradict(self, one: Group, other: Group) -> bool:
         """Whether two groups are different people's. Only walks the same way can show that."""
         pairs = np.ix_(one, other)
@@ -90,8 +94,8 @@ class Pairs:
 
     def _link(self, one: Group, other: Group, bars: Bars) -> float:
         """The groups' mean ratio, or minus infinity if it is below their bar."""
-        pairs, both = np.ix_(one, other), sorted(one + other)
-        opposite, (few, many) = not self.same_way[pairs].any(), sorted((one, other), key=len)
+        both = sorted(one + other)
+        opposite, (few, many) = not self.overlap(one, other), sorted((one, other), key=len)
         turns = np.count_nonzero(np.diff([walk in one for walk in both]))
         taking_turns = opposite and turns >= max(bars.turns, TURNING_SHARE * (len(both) - 1))
         bar = bars.taking_turns if taking_turns else bars.alike
@@ -99,7 +103,7 @@ class Pairs:
         usual_roughness = max(np.median(self.roughness[list(many)]), ROUGHNESS[0])
         if len(few) == 1 < len(many) and self.roughness[few] > ROUGH * usual_roughness:
             bar = ROUGH_BAR
-        ratio = float(self.ratios[pairs].mean())
+        ratio = float(self.ratios[np.ix_(one, other)].mean())
         return ratio if ratio >= bar else -math.inf
 
     def _least(self, gaps: float, *groups: Group) -> float:

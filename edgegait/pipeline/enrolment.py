@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from itertools import chain, combinations
 from typing import NamedTuple
 
-import numpy as np
 from msgspec import UNSET
 
 from edgegait.errors import EnrolmentError
@@ -178,7 +177,7 @@ class Enrolment:
             return CONTESTED
         if latest in counted:
             return Advice(None, f"{self.wanted - len(counted)} more to go: keep walking there and back")
-        if pairs.same_way[latest, counted].any():
+        if pairs.overlap((latest,), counted):
             return Advice(
                 "disagrees", "the walk is unlike the others: the same person must walk again, alone"
             )
@@ -227,7 +226,7 @@ class Enrolment:
         pairs = self._pairs(walks)
         groups = pairs.walkers(RECORDED)
         largest = [group for group in groups if len(group) == len(groups[0])]
-        if any(pairs.same_way[np.ix_(*both)].any() for both in combinations(largest, 2)):
+        if any(pairs.overlap(*both) for both in combinations(largest, 2)):
             return []
         if len(largest) > 1:
             # As often one way as the other is what one person does, and some cameras make the two unlike.
@@ -300,7 +299,7 @@ class Enrolment:
 def _is_contested(pairs: Pairs, counted: Group) -> bool:
     """Whether as many of the other passes may be one other person's."""
     rivals = pairs.walkers(POSSIBLE, (walk for walk in range(len(pairs.ratios)) if walk not in counted))
-    return any(len(rival) >= len(counted) and pairs.contradict(rival, counted) for rival in rivals)
+    return any(len(rival) >= len(counted) and pairs.overlap(rival, counted) for rival in rivals)
 
 
 def _reason(sighting: Sighting) -> Reason:
