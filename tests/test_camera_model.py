@@ -27,6 +27,7 @@ from edgegait.gait.rectify import rectify, slant_of
 from edgegait.gait.view.optics import Optics
 from edgegait.gallery import codec
 from edgegait.gallery.cameras import SETTLE_S, WRITE_INTERVAL_S, CameraNote
+from edgegait.gallery.database import Database
 from edgegait.gallery.index import Snapshot, sample_of
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
@@ -290,6 +291,12 @@ def existing(path):
 
 def at(uptime_s):
     return Moment(1.8e9 + uptime_s, "boot", uptime_s)
+
+
+def test_a_folder_that_cannot_be_read_does_not_stop_the_keeping_of_a_camera(tmp_path):
+    unreadable = tmp_path / ("x" * 300) / "g.db"  # its error, like a failing card's, is not "no such file"
+    CameraNote(Database(unreadable), "door").keep(CameraModel().learned, at(0))
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_camera_is_kept_by_name_and_written_seldom(tmp_path):

@@ -42,7 +42,7 @@ class CameraNote:
 
     def __init__(self, database: Database, name: str) -> None:
         self._name = name
-        self._path = database.path
+        self._database = database
         self._note = Note(database, f"camera {name}", _Checked())
         self._kept = Learned()
         self._value = _Checked()
@@ -68,7 +68,7 @@ class CameraNote:
         if learned is not self._kept and learned.placement and (at_once or now.uptime_s >= self._due_s):
             self._kept, self._value = learned, _encode(learned, self.since)
             self._due_s = now.uptime_s + WRITE_INTERVAL_S
-        if self._path.exists():
+        if self._database.inode is not None:  # a look at the path could raise an `OSError`, and end a node
             self._note.keep(self._value)
 
 
