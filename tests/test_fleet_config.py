@@ -1,11 +1,13 @@
 """Pushed config, at whole nodes and from the command line."""
 
 import json
+import math
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import islice
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -22,6 +24,8 @@ from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
 from edgegait.node.daemon import Node
 from edgegait.node.frames import Feed
+from edgegait.node.inbox import Crash, Inbox
+from edgegait.node.rollout import Rollout
 from edgegait.sim import write_video
 
 QUICK = "fleet.trial_s=0.5", "vision.refiner=none"
@@ -191,6 +195,18 @@ def test_a_version_that_breaks_the_frame_loop_is_rolled_back(site, fatal):
         assert "ZeroDivisionError" in operator.config("rolled_back")["error"]
         camera.show(pictures(ADA))
         assert operator.next("event")
+
+
+def test_a_version_is_not_blamed_for_an_error_under_the_config_before_it(site):
+    with Gallery(site.path) as gallery:
+        rollout, inbox = Rollout(site.config(), gallery.database), Inbox()
+        applier = SimpleNamespace(apply=lambda *_: None, settle=lambda _: False, frame_s=-math.inf)
+        inbox.configs.append(("all", b'{"version": 1, "config": {"enroll": {"walks": 2}}}'))
+        rollout.work(inbox, applier)
+        for config, state in (site.config(), "trial"), (rollout.config, "rolled_back"):
+            inbox.crashes.append(Crash(ValueError(), config))
+            rollout.work(inbox, applier)
+            assert rollout.reported.state == state
 
 
 def test_a_crash_on_trial_rolls_back_and_an_orderly_stop_does_not(site, tmp_path):

@@ -85,9 +85,7 @@ class Rollout:
         self._rejected: dict[str, Refused] = {}
         self._trial: _Trial | None = None
         self._saved = self._load()
-        self._last_refused = next(
-            iter(self._saved.failed), None
-        )  # the layer that the latest change failed in
+        self._last_refused = next(iter(self._saved.failed), None)  # the layer of the latest failure
         if self._saved.trying:
             self._fail(self._saved.trying, "the node crashed or lost power during the trial")
         self._good = self.config = self._resume()
@@ -101,10 +99,10 @@ class Rollout:
         before = self._saved, self._trial
         if inbox.crashes:
             crash = inbox.crashes[0]  # it stays there if a failing card stops the rollback
-            if self._trial is not None:
+            if crash.config == self.config:  # otherwise it says nothing of the config now in force
+                if self._trial is None:
+                    raise crash.error
                 self._roll_back(applier, f"a frame could not be processed ({type(crash.error).__name__})")
-            elif crash.config == self.config:  # otherwise it has been rolled back meanwhile
-                raise crash.error
             inbox.crashes.popleft()
         changed = {name for _ in range(len(inbox.configs)) if (name := self._read(*inbox.configs.popleft()))}
         if changed:
