@@ -2,6 +2,7 @@
 
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 from itertools import islice
 from types import SimpleNamespace
@@ -102,6 +103,28 @@ def test_only_a_passer_by_sets_off_a_rule_for_unknown(site):
         camera.show(pictures(BOB, 1))
         events = [operator.next("event") for _ in range(5)]
         assert [operator.next("alert")["id"] for _ in range(2)] == [events[1]["id"], events[4]["id"]]
+
+
+def test_a_blocked_card_does_not_keep_the_rules_off_past_an_enrolment_s_time(site):
+    site.enrol(NAME, ADA)
+    rules = 'alerts.rules=[{name = "r", when = ["unknown"]}]'
+    with site.online(rules) as (camera, operator), closing(sqlite3.connect(site.path)) as other:
+        operator.ask("enroll", person="Cy", timeout_s=1)
+        other.execute("BEGIN EXCLUSIVE")
+        time.sleep(1)
+        camera.show(pictures(BOB))
+        assert operator.next("alert")["result"] == "unknown"
+
+
+def test_an_enrolment_s_advice_does_not_repeat_a_forgotten_name(site):
+    site.enrol("Bob", BOB)
+    with site.online() as (camera, operator):
+        operator.ask("enroll", person=NAME, transaction=1)
+        camera.show(pictures(BOB, 1))
+        assert "Bob" in operator.next("response/enroll")["data"]["advice"]
+        assert operator.ask("forget", person="Bob")["status"] == "ok"
+        again = operator.ask("enroll", person=NAME, transaction=1)
+        assert again["data"]["problem"] == "someone_else" and "Bob" not in str(again)
 
 
 def run_out_of_time(camera, operator, monkeypatch):

@@ -1,6 +1,7 @@
 """Runs the requests that reach a node, each transaction once."""
 
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -42,6 +43,7 @@ SNAPSHOT_TIMEOUT_S = 5.0
 MAX_WAITING_SNAPSHOTS = 8
 HOLD_S = 600.0  # for which the walks of an enrolment that ran out of time wait in memory
 ORPHANED = "the person was forgotten or renamed"
+SOMEONE_ELSE = Advice("someone_else", "the walk looks like someone else's")
 
 
 @dataclass(slots=True)
@@ -52,9 +54,8 @@ class _Running:
     adds_to: str | None  # the id of the person who had the name when it began
     deadline_s: float
     advice: Advice | None = None  # after the latest walk
-    unalerted: dict[int, Report] = field(
-        default_factory=dict
-    )  # by serial: unknown walkers, who may be theirs
+    # By serial: the unknown walkers whom the alert rules have not seen, as each may be this person.
+    unalerted: dict[int, Report] = field(default_factory=dict)
 
     def is_orphaned(self, names: Mapping[str, str]) -> bool:
         return self.adds_to is not None and names.get(self.adds_to) != self.enrolment.name
@@ -132,6 +133,8 @@ class Commands:
                 self._reply(running.job, Response("progress", running.progress()))
         except EdgegaitError as error:
             self.abort(str(error))
+        if running.advice and running.advice.problem == SOMEONE_ELSE.problem:
+            running.advice = SOMEONE_ELSE  # a later reply must not repeat a name that is forgotten by then
 
     def _alert_passers_by(self, running: _Running) -> None:
         for serial in sorted(running.unalerted.keys() & running.enrolment.passers_by):
@@ -169,7 +172,7 @@ class Commands:
         if self._running is not None:
             self._alert_passers_by(self._running)
         self._running = running
-        self._frames.send(Enrolling(running is not None))
+        self._frames.send(Enrolling(running.deadline_s if running else -math.inf))
 
     def _look_up(self, job: Job) -> None:
         """These change nothing, so a repeat just gets a fresh answer, and no reply is remembered."""

@@ -1,4 +1,7 @@
-"""The capture thread, which waits for frames, and the frame thread, which runs the pipeline on them."""
+"""The capture thread, which waits for frames, and the frame thread, which runs the pipeline on them.
+
+They are two so that the pipeline needs no lock, yet takes orders and raises alerts while no frame comes.
+"""
 
 import math
 import queue
@@ -79,7 +82,7 @@ class Configure(NamedTuple):
 class Enrolling(NamedTuple):
     """An enrolment has begun or ended. While one runs, each walk that ends goes to `Inbox.walks`."""
 
-    running: bool
+    until_s: float  # monotonic; so a storage thread that waits for the card cannot keep the alert rules off
 
 
 class PasserBy(NamedTuple):
@@ -134,6 +137,7 @@ class FrameLoop:
         self._publisher = publisher
         self._fusion = fusion
         self._queue: queue.SimpleQueue[Frame | Order | _End] = queue.SimpleQueue()
+        self._enrolling_until_s = -math.inf
         self._still_wanted = False
         self._crashed = False  # under this config, and the storage thread has been told
         self.state = self._state()
@@ -180,6 +184,9 @@ class FrameLoop:
 
     def _handle(self, message: Frame | Order | None, *, lost: bool) -> None:
         pipeline, snapshot, now = self._pipeline, self._index.latest, Moment.now()
+        if isinstance(message, Enrolling):
+            self._enrolling_until_s = message.until_s
+        pipeline.enrolling = time.monotonic() < self._enrolling_until_s
         try:
             if isinstance(message, Frame):
                 self._inbox.latest_frame = message.index
@@ -203,8 +210,6 @@ class FrameLoop:
             case Configure(config, finder):
                 self._pipeline.configure(config, finder, now)
                 self._crashed = False
-            case Enrolling(running):
-                self._pipeline.enrolling = running
             case PasserBy(report):
                 self._deliver(self._pipeline.alert_late(report, self._index.latest, now))
             case CameraChanged():
