@@ -8,14 +8,14 @@ from functools import cache
 import numpy as np
 from click.testing import CliRunner
 from local_operator import Operator
+from walking import scan
 
 from edgegait.admin.client import Client
 from edgegait.capture.frame import Frame
 from edgegait.cli import edgegait
 from edgegait.config.load import Config, load_config
 from edgegait.config.node import MqttSettings
-from edgegait.gait.finder import scan
-from edgegait.gallery.index import GalleryIndex
+from edgegait.gallery.index import sample_of
 from edgegait.gallery.outbox import Outbox
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
@@ -109,9 +109,9 @@ class Site:
 
     def enrol(self, name, seed, takes=(1, 2), **label):
         with Gallery(self.path) as gallery:
-            index = GalleryIndex(gallery, load_recogniser(Config().match))
+            recogniser = load_recogniser(Config().match)
             return gallery.enrol(
-                name, [index.sample(walk(seed, take), camera="gate") for take in takes], **label
+                name, [sample_of(walk(seed, take), recogniser, "gate") for take in takes], **label
             )
 
     def people(self):

@@ -13,7 +13,7 @@ from edgegait.evaluate.calibration import fit_weights, threshold_for
 from edgegait.evaluate.comparisons import held_out
 from edgegait.evaluate.example import Example
 from edgegait.evaluate.site import calibrate, examples_in
-from edgegait.gallery.index import GalleryIndex
+from edgegait.gallery.index import GalleryIndex, sample_of
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
 from edgegait.match.features import describe
@@ -87,9 +87,9 @@ def test_the_command_writes_parameters_that_recognise_the_gallery(tmp_path, site
     assert refused.returncode == 1
     assert "takes 8 people with two walks each, and there are 0" in refused.stderr
     with Gallery(tmp_path / "g.db") as gallery:
-        index = GalleryIndex(gallery, load_recogniser(MatchSettings()))
+        shipped = load_recogniser(MatchSettings())
         for person, walks in site.items():
-            gallery.enrol(person, [index.sample(walk, camera="gate") for walk in walks])
+            gallery.enrol(person, [sample_of(walk, shipped, "gate") for walk in walks])
         assert f'parameters = "{tmp_path}/site.npz"' in run().stdout
         recogniser = load_recogniser(MatchSettings(parameters=str(tmp_path / "site.npz")))
         snapshot = GalleryIndex(gallery, recogniser).refresh()
@@ -101,10 +101,10 @@ def test_the_command_writes_parameters_that_recognise_the_gallery(tmp_path, site
 def test_a_large_gallery_is_sampled_and_people_with_several_walks_come_first(site, tmp_path, monkeypatch):
     monkeypatch.setattr("edgegait.evaluate.site.MOST_PEOPLE", 3)
     with Gallery(tmp_path / "gallery.db") as gallery:
-        index = GalleryIndex(gallery, load_recogniser(MatchSettings()))
+        shipped = load_recogniser(MatchSettings())
         for person, walks in site.items():
             gallery.enrol(
-                person, [index.sample(walk, camera="gate") for walk in walks[: 1 + (int(person) < 2)]]
+                person, [sample_of(walk, shipped, "gate") for walk in walks[: 1 + (int(person) < 2)]]
             )
         people = [example.person for example in examples_in(gallery)]
     assert (len(people), people.count("0"), people.count("1")) == (5, 2, 2)

@@ -6,13 +6,13 @@ from itertools import pairwise
 import cv2
 import numpy as np
 import pytest
-from walking import altered, crossing, endings, walk_of, walks
+from walking import altered, crossing, endings, scan, walk_of, walks
 
 from edgegait import sim
 from edgegait.capture.frame import Frame
 from edgegait.config.stages import GaitSettings, VisionSettings
 from edgegait.events import Reason
-from edgegait.gait.finder import WalkFinder, scan
+from edgegait.gait.finder import WalkFinder
 from edgegait.gait.normalise import MARGIN, to_walk
 from edgegait.gait.walk import COLUMNS, ROWS
 

@@ -8,7 +8,7 @@ from edgegait import sim
 from edgegait.config.stages import MatchSettings, Method
 from edgegait.evaluate.rendered import walks_in
 from edgegait.gallery import index as module
-from edgegait.gallery.index import GalleryIndex
+from edgegait.gallery.index import GalleryIndex, sample_of
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
 
@@ -31,7 +31,7 @@ def gallery(tmp_path):
 def index(gallery, walks):
     index = GalleryIndex(gallery, load_recogniser(MatchSettings()))
     for name in NAMES[:2]:
-        gallery.enrol(name, [index.sample(walks[name], camera="gate")] * 4)
+        gallery.enrol(name, [sample_of(walks[name], index.recogniser, "gate")] * 4)
     index.refresh()
     return index
 
@@ -46,7 +46,7 @@ def test_a_new_name_keeps_the_index_and_a_change_of_walks_does_not(gallery, inde
     assert index.refresh().index is built
     assert ranked(index.latest, walks["Ada"]) == ["Grace", "Bob"]
 
-    gallery.enrol("Bob", [index.sample(walks["Cy"], camera="gate")])
+    gallery.enrol("Bob", [sample_of(walks["Cy"], index.recogniser, "gate")])
     assert index.refresh().index.rank(index.recogniser.template(walks["Cy"]))[0].score > 0.99
     gallery.undo("Bob")
     assert index.refresh().index.rank(index.recogniser.template(walks["Cy"]))[0].score < 0.9
@@ -59,7 +59,7 @@ def test_a_change_of_method_goes_in_slices_between_which_people_come_and_go(
     old, new = index.recogniser, load_recogniser(MatchSettings("width"))
     assert index.use(new).recogniser is old
     gallery.forget("Ada")
-    gallery.enrol("Cy", [index.sample(walks["Cy"], camera="gate")])
+    gallery.enrol("Cy", [sample_of(walks["Cy"], index.recogniser, "gate")])
     assert ranked(index.refresh(), walks["Ada"]) == ["Bob"]
     assert index.changing
 
@@ -83,7 +83,7 @@ def test_a_poll_rests_between_builds_but_not_from_an_erasure(gallery, index, wal
     monkeypatch.setattr(module, "REST", 1e9)
     monkeypatch.setattr(module, "MAX_REST_S", 1e9)
     for name in "Cy", "Di":
-        gallery.enrol(name, [index.sample(walks["Cy"], camera="gate")])
+        gallery.enrol(name, [sample_of(walks["Cy"], index.recogniser, "gate")])
         index.poll()
     assert sorted(index.latest.names.values()) == ["Ada", "Bob", "Cy"]
     gallery.forget("Ada")

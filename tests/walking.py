@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from edgegait import sim
 from edgegait.config.stages import GaitSettings, VisionSettings
-from edgegait.gait.finder import scan
+from edgegait.gait.finder import WalkFinder
 
 
 def crossing(seed=1, **options):
@@ -14,6 +14,14 @@ def crossing(seed=1, **options):
 def altered(frames, change):
     """`change(image, time_s)` gives each new picture."""
     return (replace(frame, image=change(frame.image.copy(), frame.time_s)) for frame in frames)
+
+
+def scan(frames, vision, gait, *, masks=False):
+    """The finder's sightings of one scene, with no camera model."""
+    finder = WalkFinder(vision, gait, masks=masks)
+    for frame in frames:
+        yield from finder.feed(frame)
+    yield from finder.finish()
 
 
 def endings(frames, masks=False, **vision):

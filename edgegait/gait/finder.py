@@ -1,7 +1,5 @@
 """Frames in, walks out. Cameras, files and evaluations all go through here."""
 
-from collections.abc import Iterable, Iterator
-
 from edgegait.capture.frame import Frame
 from edgegait.config.stages import GaitSettings, VisionSettings
 from edgegait.gait.camera.lens import homography_of
@@ -78,13 +76,3 @@ class WalkFinder:
         for segment in self._segments.values():
             if any(p is not segment and p.last.height > COMPANY_HEIGHT * segment.tallest for p in people):
                 segment.alone = False
-
-
-def scan(
-    frames: Iterable[Frame], vision: VisionSettings, gait: GaitSettings, *, masks: bool = False
-) -> Iterator[Sighting]:
-    """Each call is a scene of its own. Walks that are in view at its end are ended there."""
-    finder = WalkFinder(vision, gait, masks=masks)
-    for frame in frames:
-        yield from finder.feed(frame)
-    yield from finder.finish()

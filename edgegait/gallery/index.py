@@ -17,7 +17,7 @@ from edgegait.gallery import codec
 from edgegait.gallery.store import Gallery, Sample
 from edgegait.match.recogniser import Index, Recogniser
 
-# `poll` rests after each build, for so many times as long as the build took, up to a limit.
+# After a build, `poll` pauses for this many times the build's duration, up to the limit.
 REST, MAX_REST_S = 10, 5.0
 SLICE_S = 1.0  # of deriving templates for another recogniser, before the caller gets to its other work
 
@@ -48,6 +48,7 @@ class Snapshot:
 
 
 def sample_of(walk: Walk, recogniser: Recogniser, camera: str) -> Sample:
+    """A walk in the form that `Gallery.enrol` takes."""
     return Sample(camera, codec.encode(walk.recording), recogniser.key, recogniser.template(walk))
 
 
@@ -81,10 +82,6 @@ class GalleryIndex:
         self._rest: tuple[float, object] = -math.inf, None  # until when, and the erasures at its start
         self._erasures = -1  # how many the latest snapshot's names reflect
         self._names_left = gallery.names_left  # the gallery's, when those names were read
-
-    def sample(self, walk: Walk, *, camera: str) -> Sample:
-        """A walk in the form that `Gallery.enrol` takes."""
-        return sample_of(walk, self.recogniser, camera)
 
     @property
     def latest(self) -> Snapshot:

@@ -122,9 +122,8 @@ def erase(db: Connection, erasures: Iterable[Erasure], origin: Origin) -> None:
             "SELECT id FROM enrolments WHERE person = ? AND ? IN (id, person)", [erasure.person, erasure.id]
         ).fetchall()
         for (enrolment,) in enrolments:
-            _add_tombstone(
-                db, Erasure(enrolment, erasure.person)
-            )  # so that its walks can be found on the broker
+            # Its own tombstone, so that its walks can be found on the broker.
+            _add_tombstone(db, Erasure(enrolment, erasure.person))
             db.execute("DELETE FROM enrolments WHERE id = ?", [enrolment])
             _log(db, "erased", erasure.person, enrolment, origin)
         if enrolments:

@@ -91,16 +91,14 @@ class Pipeline:
         self.advice.add_frame(frame.time_s)
         output = self.decide(self._learning([*ended, *self._find(frame)]), snapshot, now)
         self._busy = bool(self.watcher.tracks)
-        output.alerts += self._camera_alerts(None if self.view == "ok" else self.view, now)
+        output.alerts += self._camera_alerts(now)
         return output
 
     def idle(self, snapshot: Snapshot, now: Moment, *, lost: bool) -> Output:
         """Call while no frame comes. The walks at a `lost` camera end now, and not whenever it returns."""
         ended = self._end_scene() if lost else []
         output = self.decide(self._learning([*ended, *self._change_finder(now)]), snapshot, now)
-        output.alerts += self._camera_alerts(
-            "lost" if lost else None if self.view == "ok" else self.view, now
-        )
+        output.alerts += self._camera_alerts(now, lost=lost)
         return output
 
     def finish(self, snapshot: Snapshot, now: Moment) -> Output:
@@ -153,8 +151,6 @@ class Pipeline:
         """
         if finder is not None or config.camera != self.config.camera:
             self._next = finder or (self._next[0] if self._next else self._finder), now.uptime_s + MAX_WAIT_S
-        if config.camera.source != self.config.camera.source:
-            self.camera.start_again()
         self.config = config
 
     def reset_view(self) -> None:
@@ -245,9 +241,10 @@ class Pipeline:
         output.alerts.append(replace(later, id=id_, rules=rules, last_frame=int(sighting.last_frame)))
         return later
 
-    def _camera_alerts(self, fault: Fault | None, now: Moment) -> list[Report]:
+    def _camera_alerts(self, now: Moment, *, lost: bool = False) -> list[Report]:
         """One for each spell of a fault. If it falls in a cooldown, it comes when that is over."""
         settings = self.config.alerts
+        fault: Fault | None = "lost" if lost else None if self.view == "ok" else self.view
         if fault is None or not settings.camera:
             self._alerted_fault = None
         elif fault != self._alerted_fault and self._cooldowns.admit(

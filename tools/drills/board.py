@@ -25,10 +25,10 @@ from edgegait import sim
 from edgegait.admin.client import Client
 from edgegait.config.load import Config, load_config
 from edgegait.config.node import MqttSettings
-from edgegait.gait.finder import scan
 from edgegait.gallery.index import sample_of
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
+from edgegait.pipeline.pipeline import Pipeline
 
 KEY = f"fleet.key={'k' * 32}"
 UNLIMITED = resource.RLIM_INFINITY
@@ -42,7 +42,7 @@ logging.getLogger("edgegait").addHandler(logging.NullHandler())  # what a drill 
 def sighting():
     """The end of one rendered walk. Everyone in these drills walks like this."""
     masks = sim.crossing(sim.Person.from_seed(1)).masks()
-    return next(each for each in scan(masks, Config().vision, Config().gait, masks=True) if each.ended)
+    return next(each for each in Pipeline(Config(), masks=True).scan(masks) if each.ended)
 
 
 @cache

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from edgegait import sim
 from edgegait.config.load import Config
-from edgegait.gait.finder import scan
 from edgegait.match import load_recogniser
+from edgegait.pipeline.pipeline import Pipeline
 
 
 class Target(NamedTuple):
@@ -28,7 +28,7 @@ def argument(data):
 @cache
 def sighting():
     masks = sim.crossing(sim.Person.from_seed(1)).masks()
-    return next(each for each in scan(masks, Config().vision, Config().gait, masks=True) if each.ended)
+    return next(each for each in Pipeline(Config(), masks=True).scan(masks) if each.ended)
 
 
 @cache
