@@ -2,13 +2,13 @@
 
 import os
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 
+from edgegait import files
 from edgegait.capture.frame import Clip, Frame
 from edgegait.cli.process import printable
 from edgegait.errors import EdgegaitError
@@ -101,12 +101,7 @@ def check_writable(path: Path, ending: str) -> None:
 def write(path: Path, content: str | bytes) -> None:
     """Whole or not at all, and for its owner's eyes only, whatever the mode of the file that it replaces."""
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            partial = Path(folder, path.name)
-            partial.touch(mode=0o600)
-            partial.write_bytes(
-                content.encode(errors="backslashreplace") if isinstance(content, str) else content
-            )
-            partial.replace(path)
+        with files.replacing(path) as file:
+            file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
     except OSError as error:
         raise EdgegaitError(f"cannot write {path}: {error.strerror}") from None

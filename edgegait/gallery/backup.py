@@ -8,11 +8,11 @@ import hashlib
 import os
 import unicodedata
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import BinaryIO, TypeVar
 
 import msgspec
 
+from edgegait import files
 from edgegait.errors import GalleryError
 from edgegait.gallery import replica
 from edgegait.gallery.records import MAX_ENROLMENT_BYTES, Bundle, Erasure, Label
@@ -44,19 +44,13 @@ def export(gallery: Gallery, path: Path, passphrase: str) -> int:
     try:
         if path.exists() and not _is_backup(path):
             raise GalleryError(f"{path} is there already and is no backup, so it is not replaced")
-        with TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, "backup")
-            draft.touch(0o600)
-            with draft.open("wb") as file, gallery.database.snapshot():
-                held = replica.holdings(gallery)
-                contents = _Contents(list(held.erasures()), list(held.labels.values()), len(held.enrolments))
-                file.write(_MAGIC + salt)
-                _write(file, seal, contents)
-                for enrolment in held.enrolments:
-                    _write(file, seal, replica.bundle(gallery, enrolment))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+        with files.replacing(path) as file, gallery.database.snapshot():
+            held = replica.holdings(gallery)
+            contents = _Contents(list(held.erasures()), list(held.labels.values()), len(held.enrolments))
+            file.write(_MAGIC + salt)
+            _write(file, seal, contents)
+            for enrolment in held.enrolments:
+                _write(file, seal, replica.bundle(gallery, enrolment))
     except OSError as error:
         raise GalleryError(f"cannot write {path}: {error.strerror}") from error
     return contents.enrolments
