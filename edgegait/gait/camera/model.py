@@ -58,7 +58,7 @@ class Learned:
 
 
 class CameraModel:
-    """For one thread. Only a camera with a name has placements, so heights are never compared without one."""
+    """For one thread. Heights are compared only at a named camera, since no other has a `placement`."""
 
     def __init__(self, name: str = "", learned: Learned | None = None) -> None:
         self.name = name
