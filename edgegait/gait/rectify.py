@@ -14,7 +14,7 @@ from edgegait.gait.normalise import LEFTWARDS, MARGIN
 from edgegait.gait.view.optics import Hang
 from edgegait.gait.walk import COLUMNS, ROWS, Walk
 from edgegait.native import kernels
-from edgegait.types import F32, F64, U8
+from edgegait.types import F32, F64
 
 # Rows of a normalised silhouette.
 UPPER_BODY, HEAD, LEGS = slice(2, 28), slice(5, 12), slice(38, 60)
@@ -87,7 +87,7 @@ def cues_of(walk: Walk) -> Cues:
     places = facing * aspect * (trajectory.centre - width / 2) / height
     across = places - places.mean()
 
-    upper, legs = (_middle(_sum(walk.silhouettes[:, part], 1)) for part in (UPPER_BODY, LEGS))
+    upper, legs = (_middle(walk.silhouettes[:, part].sum(1, np.float32)) for part in (UPPER_BODY, LEGS))
     terms = np.column_stack([np.ones_like(across), across, np.cos(angles), np.sin(angles)])
     ridge = len(terms) * np.diag([0, KEYSTONE_RIDGE, 0.01, 0.01])
     leans = aspect * terms.T @ (upper - legs) / UPPER_TO_LEGS
@@ -134,7 +134,7 @@ def rectify(walk: Walk, slant: Slant) -> Walk:
     tilt = np.array([[cosine, -sine, 0], [sine, cosine, 0], [-perspective, 0, 1]])
     to_cells = _FROM_CHEST @ np.diag([1 / walk.recording.optics.pixel_aspect, 1, 1])
     roomy = _placed(0, TOP - SLACK, BOTTOM + SLACK)
-    mean = _warped(_sum(walk.silhouettes, 0) / len(slant.across) / 255, to_cells @ tilt @ roomy)
+    mean = _warped(walk.silhouettes.mean(0, np.float32) / 255, to_cells @ tilt @ roomy)
 
     leans = np.tile(np.eye(3), (len(slant.across), 1, 1))
     leans[:, 0, 1] = -slant.keystone * slant.across
@@ -171,11 +171,6 @@ def _placed(middle: float, top: float, bottom: float) -> F64:
     """From cells to positions about the chest, for a body of that extent."""
     size = (bottom - top) / (BOTTOM - TOP)
     return np.array([[size, 0, middle + size * _ACROSS[0]], [0, size, top - TOP * size - CHEST], [0, 0, 1]])
-
-
-def _sum(cells: U8, axis: int) -> F32:
-    """Added as the narrowest integers that hold it, which is several times faster than as floats."""
-    return np.asarray(cells.sum(axis, np.min_scalar_type(255 * cells.shape[axis])), np.float32)
 
 
 def _middle(columns: F32) -> F32:

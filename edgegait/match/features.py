@@ -106,11 +106,8 @@ def average(walk: Walk) -> Average:
     for some in batches:
         stances += np.tensordot(shares[:, some], walk.silhouettes[some].astype(np.float32), 1)
     nearest = np.rint(phases * PHASES).astype(int) % PHASES
-    misfit = sum(
-        cv2.norm(frame.astype(np.float32), stances[phase], cv2.NORM_L1)
-        for frame, phase in zip(walk.silhouettes, nearest, strict=True)
-    )
-    roughness = misfit / max(cv2.norm(walk.silhouettes.ravel(), cv2.NORM_L1), 1)
+    misfit = sum(float(np.abs(walk.silhouettes[some] - stances[nearest[some]]).sum()) for some in batches)
+    roughness = misfit / max(int(walk.silhouettes.sum()), 1)
 
     way = np.append(0, np.cumsum(np.diff(walk.trajectory.centre) / heights[1:]))
     step, growth = (
