@@ -19,12 +19,14 @@ from edgegait.fusion import service
 from edgegait.gait import segment
 from edgegait.gallery import backup, records, replica, store
 from edgegait.gallery.store import Gallery
+from edgegait.match.default import SHORTLIST
 from edgegait.mqtt import protocol as messages
 from edgegait.mqtt import requests, sync
 from edgegait.mqtt.requests import MAX_REQUESTS, MAX_WAITING_REQUESTS, RATE_WINDOW_S, People, RateLimit
 from edgegait.vision import blobs, tracker
 
 STATED = {
+    "People whom one walk is scored against": SHORTLIST,
     "Size of a request": requests.MAX_REQUEST_BYTES,
     "Size of a pushed config": messages.MAX_DESIRED_BYTES,
     "Size of a face's or a peer's message": service.MAX_MESSAGE_BYTES,
