@@ -199,7 +199,7 @@ def a_crowd_fills_the_view(folder, seed, quick):
 def someone_stands_for_an_hour(folder, seed, quick):
     """They stand, by turns quite still and swaying by up to 7 cm, and then walk off."""
     spells, rng = 2 if quick else 180, random.Random(seed)
-    scene = sim.crossing(sim.Person.from_seed(ADA), pauses=[(0.4, 2)])
+    scene = sim.crossing(sim.Person.from_seed(ADA), pauses=[(0.5, 2)])
     pictures, masks = [frame.image for frame in scene.frames()], [frame.image for frame in scene.masks()]
     still = [
         n for n in range(MID_WALK, len(masks) - 1) if masks[n].any() and (masks[n] == masks[n + 1]).all()
