@@ -11,8 +11,8 @@ from population.walks import render
 from edgegait.gait.normalise import to_walk
 
 FIRST_UNSEEN = 600_000
-# The share of strangers that may be named. `builtin` is centred on real people, so these look a little alike.
-MOST_STRANGERS = {"builtin": 0.1, "rendered": 0.02}
+# The share of strangers that each of the shipped parameters may name.
+MOST_STRANGERS = {"builtin": 0.04, "rendered": 0.02}
 
 
 @cache
