@@ -241,7 +241,7 @@ def test_with_folds_nobody_in_a_gallery_was_fitted_on(cli, casia_c, monkeypatch)
     monkeypatch.setattr(trial, "enrol", enrolling)
     report = json.loads(cli("eval", casia_c, "--folds", 2, "--json").stdout)
     assert enrolled and all(gallery.isdisjoint(fitted) for gallery, fitted in enrolled)
-    assert "`rendered` parameters adapted" in report["caveat"]
+    assert "rendered parameters adapted" in report["caveat"]
     assert [len(people) for people in fitted_on] == [PEOPLE // 2] * 2
     assert fitted_on[0].isdisjoint(fitted_on[1])
     assert (report["folds"], report["rows"][0]["gallery"]) == (2, PEOPLE // 2)

@@ -26,7 +26,7 @@ _FITTED_ON = {
     "builtin": f"The shipped parameters were fitted on the people named in the model card. {_CAUTION}",
     "rendered": "The parameters were fitted on rendered walkers alone.",
 }
-_REFITTED = {True: "the `rendered` parameters adapted to", False: "a calibration fitted on"}
+_REFITTED = {True: "the rendered parameters adapted to", False: "a calibration fitted on"}
 
 
 class Row(Struct, frozen=True):
