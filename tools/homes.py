@@ -1,15 +1,17 @@
-"""KTH as a home would use it: four people are enrolled, and then everyone passes one camera."""
+"""The recordings as a home would use them: a few people are enrolled, and then everyone passes one camera."""
 
 import random
 from collections import defaultdict
 from itertools import groupby
 
 from edgegait.config.load import Config
-from edgegait.evaluate.extraction import enrolled_walks
-from edgegait.evaluate.trial import replay
+from edgegait.evaluate.extraction import enrolled_walks, labelled_walks
+from edgegait.evaluate.trial import replay, seen_by
 from edgegait.gait.camera.model import CameraModel
+from edgegait.match.decision import named
 
 HOME = 4
+GALLERY_SIZES, GALLERIES = (1, 4, 8), 40
 OTHER_DAYS = ("indoors", "clothes", "diagonal")
 # ffmpeg's filters, and one in how many frames they keep. The fit imitates none of the last three.
 CAMERAS = {
@@ -68,6 +70,46 @@ def other_days(passages, recogniser, unseen, home, seed):
                         )
                     elif who in unseen:
                         yield from ((row, "strangers named", bool(names)) for row in (f"{part}: {day}", part))
+
+
+def one_camera(passages, recogniser, unseen, home, seed):
+    """CASIA-C as a node would see it: the home is enrolled at the camera, so height counts, and all then pass."""
+    camera, enrolled = CameraModel("night"), []
+    for passage in of(passages, home, "normal-a"):
+        seen = [each.walk for each in seen_by(camera, passage.sightings(ended=True), Config()) if each.walk]
+        enrolled += [(passage.entry.who, recogniser.template(walk)) for walk in seen]
+    index, passing = recogniser.index(enrolled), of(passages, unseen, "normal-b", "slow", "fast", "bag")
+    for passage in random.Random(seed).sample(passing, len(passing)):
+        who, names = passage.entry.who, set(replay(passage, Config(), recogniser, index, camera)) - {None}
+        if who in home:
+            yield from (
+                ("one camera", "named", names == {who}),
+                ("one camera", "misnamed", bool(names - {who})),
+            )
+        else:
+            yield "one camera", "strangers named", bool(names)
+
+
+def new_site(passages, recogniser, split, name):
+    """Whole walks against random galleries of each size, at a camera that has learned nothing."""
+    walks = [
+        (entry, recogniser.template(walk))
+        for entry, walk in labelled_walks(passages)
+        if entry.dataset == split.dataset
+    ]
+    people, rng = sorted({entry.who for entry, _ in walks}), random.Random(0)
+    for size in GALLERY_SIZES:
+        for some in (rng.sample(people, size) for _ in range(GALLERIES)):
+            index = recogniser.index(
+                (e.who, template) for e, template in walks if split.enrols(e) and e.who in some
+            )
+            for entry, template in walks:
+                if split.probes(entry):
+                    person = named(index.rank(template), recogniser.threshold)
+                    if entry.who in some:
+                        yield name, f"named, of {size}", person == entry.who
+                    else:
+                        yield name, f"strangers, of {size}", person is not None
 
 
 def odd_cameras(passages, filtered, recogniser, unseen, home):

@@ -119,12 +119,12 @@ def replay(
     A `camera` sees the walks as what it has learned so far has it, and then learns from them.
     """
     pipeline = Pipeline(config, masks=True, camera=camera)  # it gets no frames, so it needs no refiner
-    sightings = passage.sightings() if camera is None else _seen_by(camera, passage.sightings(), config)
+    sightings = passage.sightings() if camera is None else seen_by(camera, passage.sightings(), config)
     events = pipeline.decide(sightings, Snapshot(recogniser, index, {}, {}), _ANY_TIME).events
     return [event.person for event in events if event.result != "unusable"]
 
 
-def _seen_by(camera: CameraModel, sightings: Iterable[Sighting], config: Config) -> Iterator[Sighting]:
+def seen_by(camera: CameraModel, sightings: Iterable[Sighting], config: Config) -> Iterator[Sighting]:
     for sighting in sightings:
         if walk := sighting.walk:
             camera.look(walk.recording.frame_size, config.camera)
