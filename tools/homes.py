@@ -72,8 +72,8 @@ def other_days(passages, recogniser, unseen, home, seed):
                         yield from ((row, "strangers named", bool(names)) for row in (f"{part}: {day}", part))
 
 
-def one_camera(passages, recogniser, unseen, home, seed):
-    """CASIA-C as a node would see it: the home is enrolled at the camera, so height counts, and all then pass."""
+def one_camera(passages, recogniser, unseen, home, seed, row):
+    """CASIA-C as a node sees it: the home is enrolled at the camera, so height counts, and all then pass."""
     camera, enrolled = CameraModel("night"), []
     for passage in of(passages, home, "normal-a"):
         seen = [each.walk for each in seen_by(camera, passage.sightings(ended=True), Config()) if each.walk]
@@ -83,11 +83,11 @@ def one_camera(passages, recogniser, unseen, home, seed):
         who, names = passage.entry.who, set(replay(passage, Config(), recogniser, index, camera)) - {None}
         if who in home:
             yield from (
-                ("one camera", "named", names == {who}),
-                ("one camera", "misnamed", bool(names - {who})),
+                (row, "named", names == {who}),
+                (row, "misnamed", bool(names - {who})),
             )
         else:
-            yield "one camera", "strangers named", bool(names)
+            yield row, "strangers named", bool(names)
 
 
 def new_site(passages, recogniser, split, name):

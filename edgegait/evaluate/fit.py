@@ -12,7 +12,7 @@ from edgegait.evaluate.example import Example
 from edgegait.match.features import BLOCKS, PARTS, Features
 from edgegait.match.linear import Linear
 from edgegait.match.parameters import BLOCK_LANES, CYCLE_LANES, WEIGHTS_SHAPE, Parameters
-from edgegait.match.score import Sharing
+from edgegait.match.score import CONSTANT, Sharing
 from edgegait.types import F32, F64
 
 DIRECTIONS = 256  # of a block, in which the population varies most; the rest are dropped
@@ -24,6 +24,8 @@ SETTING_WEIGHT = 10.0  # the variance among settings
 VARIANT_WEIGHTS = {"sparse": 0.3, "distorted": 0.1}  # what a worse camera changes
 EVENNESS = 0.15  # the variance among people, so that no few directions outvote the rest
 SHRINKAGE = 1e-4  # of the within-person variance in all, added to every direction
+# In log ratio. At a site that was left out of the fit, a node's own camera named 3% of strangers without it.
+SAME_CAMERA_MARGIN = 1.0
 THRESHOLD = 0.92  # about one stranger's walk in a hundred reaches it
 
 Fitter = Callable[[Sequence[Example]], Parameters]
@@ -120,7 +122,9 @@ def cross_compared(fitter: Fitter, examples: Sequence[Example], rounds: int) -> 
 
 
 def with_weights(parameters: Parameters, found: Comparisons) -> Parameters:
-    return replace(parameters, weights=np.array([fit_weights(found, each) for each in Sharing]))
+    weights = np.array([fit_weights(found, each) for each in Sharing])
+    weights[Sharing.SAME, CONSTANT] -= SAME_CAMERA_MARGIN
+    return replace(parameters, weights=weights)
 
 
 def fit_parameters(

@@ -87,6 +87,6 @@ def adapt(start: Parameters, examples: Sequence[Example]) -> Parameters:
 
 
 def _shift(found: Comparisons, parameters: Parameters, sharing: Sharing) -> float:
-    """What to add to each ratio, so that strangers reach it as rarely as `threshold_for` takes them to."""
+    """What to add to each log ratio, for strangers to be named at the rate that `threshold_for` promises."""
     others = found.log_ratios(parameters, sharing)[~found.own]
     return float(np.log(TAIL / TAIL_SHARE) - np.quantile(others, 1 - TAIL_SHARE))

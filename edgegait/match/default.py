@@ -18,10 +18,10 @@ from edgegait.native import kernels
 from edgegait.types import F64, I32
 
 SHORTLIST = 16  # people
-# The cosine between strangers at a site that the parameters have not seen, and at an odd camera. Each counts
-# as one more person among those who show the true one, so a few prove little.
-NEW_SITE_LIKENESS, ODD_LIKENESS = (0.2, 0.45), 0.3
-FRONTAL = (0.9, 1.3)  # radians of slant, for the first two: from the front, people differ less
+# What the cosine between strangers' signatures is taken to be until other people show it. It is averaged with
+# theirs, as one more person. At a site that the parameters have not seen, it is higher from the front:
+NEW_SITE_LIKENESS, FRONTAL = (0.2, 0.45), (0.9, 1.3)  # it rises between these slants, in radians
+ODD_LIKENESS = 0.3  # at a camera that distorts everyone
 MAX_TRAIT = 1e4  # no walk comes near it, nor does its stature
 MAX_LENGTH = 1.05 * LENGTH  # of a signature; rounding adds less
 # Where a template's floats lie: its traits, and its stature but for the placement.

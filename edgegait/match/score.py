@@ -25,7 +25,7 @@ FAR_TURN = (0.45, 0.75)  # in the cosine of the slant: from the first to the sec
 FULL_FRAMES = 20
 ROUGHNESS = (0.2, 0.5)
 SLIGHT_DISTORTION = 0.1  # the network reads this much at any camera
-# From the usual cosine between strangers to the part that is taken off. The first is that of a good camera.
+# Maps the mean cosine between strangers to the part that is taken off: none up to a good camera's, then all.
 LIKENESS = (0.08, 0.25, 0.8), (0.0, 0.25, 0.8)
 
 

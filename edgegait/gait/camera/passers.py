@@ -10,7 +10,8 @@ from edgegait.types import F64
 MEMORY = 100  # people; so that it follows the seasons' clothes and light
 REPEAT = 0.3  # a walk with this cosine to the mean counts for nothing: the same person is passing again
 ANONYMOUS = 8  # people; the mean of fewer says too much of each, and is never written down
-# A few residents who keep passing add up to many `people`, but their mean stays long: this is its square.
+# A few residents who keep passing add up to many `people`. Their mean shows it, since many people's
+# signatures cancel: its squared length must be under this.
 CROWD_LIKENESS = 0.2
 
 
