@@ -26,7 +26,7 @@ EVENNESS = 0.15  # the variance among people, so that no few directions outvote 
 SHRINKAGE = 1e-4  # of the within-person variance in all, added to every direction
 # In log ratio. At a site that was left out of the fit, a node's own camera named 3% of strangers without it.
 SAME_CAMERA_MARGIN = 1.0
-THRESHOLD = 0.92  # about one stranger's walk in a hundred reaches it
+THRESHOLD = 0.9  # about one stranger's walk in a hundred reaches it
 
 Fitter = Callable[[Sequence[Example]], Parameters]
 
