@@ -14,12 +14,13 @@ from edgegait import sim
 from edgegait.cli import edgegait
 from edgegait.config.stages import INVARIANT, MatchSettings
 from edgegait.evaluate.selection import select, weighted_criterion
-from edgegait.events import Unfit
+from edgegait.events import Candidate, Unfit
 from edgegait.gait.joints import fourier
 from edgegait.gait.joints.rectify import limb_angles, rectify
 from edgegait.gait.joints.stride import find_stride
 from edgegait.gait.normalise import to_walk
 from edgegait.match import load_recogniser
+from edgegait.match.default import DefaultIndex
 from edgegait.sim.camera import project
 
 LEG_JOINTS = [
@@ -114,6 +115,16 @@ def test_people_enrolled_from_the_side_are_found_at_an_angle_and_strangers_are_n
     for person, probe in probes.items():
         others = recogniser.index(pair for pair in gallery if pair[0] != person)
         assert others.rank(probe)[0].score < recogniser.threshold
+
+
+@pytest.mark.parametrize(("doubt", "is_named"), [(0.9, True), (1.1, False)])
+def test_a_lowered_threshold_does_not_lower_the_fallback_s(monkeypatch, doubt, is_named):
+    recogniser = load_recogniser(MatchSettings("joints", threshold=0.5))
+    plain = [Candidate("30", 1 - doubt * (1 - recogniser.fallback.threshold))]
+    monkeypatch.setattr(DefaultIndex, "rank", lambda *_: plain)
+    front = recogniser.template(cached_walk(30, take=0, azimuth_deg=90))
+    (best,) = recogniser.index([("30", front)]).rank(front)
+    assert (best.fallback, best.score >= recogniser.threshold) == (Unfit.TOO_FRONTAL, is_named)
 
 
 @pytest.mark.parametrize("method", INVARIANT)

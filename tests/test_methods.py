@@ -82,6 +82,15 @@ def test_templates_are_derived_again_just_when_an_option_changes_them():
     assert load_recogniser(changed).threshold == 0.5
 
 
+@pytest.mark.parametrize("methods", [("default", "width"), ("width", "default")])
+def test_a_threshold_can_only_make_a_fusion_with_the_default_stricter(methods):
+    own, lowered, raised = (
+        load_recogniser(MatchSettings(methods[0], fuse=methods[1:], threshold=each)).threshold
+        for each in (None, 0.5, 0.9999)
+    )
+    assert (lowered, raised) == (own, 0.9999)
+
+
 def test_only_the_chosen_method_is_imported():
     code = (
         "import sys, edgegait.match as m; m.load_recogniser(m.MatchSettings()); print(*sys.modules, '|');"

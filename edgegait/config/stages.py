@@ -138,7 +138,8 @@ class MatchSettings(Section, frozen=True):
         Annotated[float, Meta(gt=0, lt=1)] | None,
         Meta(
             description="Least score that names a person. By default, the one fitted with the parameters. "
-            "The default method takes only a higher one: to name more, `calibrate` with more `--false-names`."
+            "The default method, alone or fused, takes only a higher one: to name more, `calibrate` with "
+            "more `--false-names`."
         ),
     ] = None
     half_cycles: Annotated[

@@ -83,6 +83,8 @@ class FusedRecogniser:
         self._members, self._settings = members, settings
         self.key = "+".join(member.key for member in members)
         self.threshold = settings.threshold or members[0].threshold
+        if "default" in settings.methods:  # a setting can only make that one stricter
+            self.threshold = max(self.threshold, members[0].threshold)
 
     def template(self, walk: Walk) -> bytes:
         return msgspec.msgpack.encode([member.template(walk) for member in self._members])

@@ -151,8 +151,9 @@ class InvariantIndex:
         return [Candidate(people[n], float(scores[n])) for n in np.argsort(-log_ratios)[:CANDIDATES]]
 
     def _fallen_back(self, plain: list[Candidate], reason: Unfit) -> list[Candidate]:
-        """With odds scaled so that the fallback's threshold falls on this method's."""
-        own, other = self._recogniser.calibration.threshold, self._recogniser.fallback.threshold
+        """With odds scaled so that the fallback's threshold falls on this method's, even a lowered one."""
+        own = min(self._recogniser.calibration.threshold, self._recogniser.threshold)
+        other = self._recogniser.fallback.threshold
         gain, scores = own * (1 - other) / (other * (1 - own)), np.array([each.score for each in plain])
         scores = gain * scores / (1 + (gain - 1) * (scores.sum() if gain > 1 else scores))
         return [
