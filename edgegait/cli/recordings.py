@@ -30,7 +30,7 @@ from edgegait.gait.camera.lens import (
 from edgegait.gait.view.optics import Optics
 from edgegait.gait.walk import Walk
 from edgegait.gallery.index import GalleryIndex
-from edgegait.match import load_default, load_recogniser
+from edgegait.match import default_of, load_recogniser
 from edgegait.pipeline.pipeline import Pipeline
 from edgegait.vision.watcher import Watcher
 
@@ -157,7 +157,7 @@ def inspect_(path: str, out: Path, masks: bool) -> None:
         snapshot = GalleryIndex(gallery, recogniser).refresh()
         with output.reading([clip]) as frames:
             found = inspect(frames(clip), pipeline, snapshot)
-        warp = warping(gallery, load_default(config.match), snapshot.names)
+        warp = warping(gallery, default_of(recogniser, config.match), snapshot.names)
         page = inspection_page(found, clip.name, config, recogniser.threshold, snapshot.names, warp)
     output.write(out, page)
     print(f"Wrote {printable(str(out))}, with {counted(len(found.walks) + len(found.further), 'walk')}.")

@@ -15,11 +15,6 @@ def load_recogniser(settings: MatchSettings) -> Recogniser:
     return assemble(settings, _shipped)
 
 
-def load_default(settings: MatchSettings) -> Recogniser:
-    """The default recogniser, with the settings' parameters and their own threshold."""
-    return _shipped(MatchSettings(parameters=settings.parameters))
-
-
 def default_of(recogniser: Recogniser, settings: MatchSettings) -> DefaultRecogniser:
     """The recogniser itself if it is the default one, or else that with the settings' parameters."""
     if isinstance(recogniser, DefaultRecogniser):
@@ -28,7 +23,7 @@ def default_of(recogniser: Recogniser, settings: MatchSettings) -> DefaultRecogn
 
 
 def assemble(settings: MatchSettings, single: Callable[[MatchSettings], Recogniser]) -> Recogniser:
-    """The same, where `single` makes the recogniser of one method."""
+    """As `load_recogniser`, where `single` makes the recogniser of one method."""
     if len(settings.methods) == 1:
         return single(settings)
     from edgegait.match.methods.fusion import FusedRecogniser
@@ -45,7 +40,7 @@ def _shipped(settings: MatchSettings) -> Recogniser:
     if settings.method in INVARIANT:
         from edgegait.match.methods.invariant import load_invariant
 
-        return load_invariant(settings, load_default(settings))
+        return load_invariant(settings, DefaultRecogniser(load_parameters(settings.parameters)))
     from edgegait.match.methods.calibrated import CalibratedRecogniser, measure_for, shipped_calibration
 
     measure = measure_for(settings)
