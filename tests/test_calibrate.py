@@ -18,7 +18,7 @@ from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
 from edgegait.match.features import describe
 from edgegait.match.parameters import load_parameters
-from edgegait.match.score import probabilities
+from edgegait.match.score import CONSTANT, Sharing, probabilities
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +53,18 @@ def test_parameters_that_suit_a_site_are_kept(examples):
     result = calibrate(examples, shipped, 0.02)
     assert not result.refitted
     assert (result.parameters.key, result.parameters.threshold) == (shipped.key, threshold_for(0.02))
+
+
+def test_a_few_people_make_every_ratio_as_strict_as_the_one_that_needs_it_most(examples, monkeypatch):
+    start, needed = load_parameters("builtin"), {Sharing.UNKNOWN: -2, Sharing.OTHER: -1, Sharing.SAME: 1}
+    monkeypatch.setattr("edgegait.evaluate.site._shift", lambda _, __, sharing: needed[sharing])
+
+    def shifts():
+        return (calibrate(examples, start, 0.01).parameters.weights - start.weights)[:, CONSTANT]
+
+    assert shifts() == pytest.approx([-2, -2, -2])
+    monkeypatch.setattr("edgegait.evaluate.site.TRUSTED_PEOPLE", 12)
+    assert shifts() == pytest.approx([-2, -1, 1])
 
 
 def test_a_site_whose_camera_distorts_everyone_is_refitted(examples):

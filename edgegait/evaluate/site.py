@@ -60,7 +60,8 @@ def calibrate(examples: Sequence[Example], start: Parameters, false_names: float
     def judged(fitter: Fitter) -> tuple[Parameters, float]:
         found = cross_compared(fitter, examples, rounds)
         shifts, weights = np.array([_shift(found, start, each) for each in Sharing]), start.weights.copy()
-        weights[:, CONSTANT] += shifts if people >= TRUSTED_PEOPLE else np.minimum(shifts, 0)
+        # A walk gets the higher of two ratios, and a few people may show the excess in only one of them.
+        weights[:, CONSTANT] += shifts if people >= TRUSTED_PEOPLE else min(*shifts, 0)
         parameters = replace(fitter(examples), weights=weights, threshold=threshold)
         return parameters, float(np.mean(found.log_ratios(parameters)[found.own] >= bar))
 
