@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from edgegait.config.node import FusionSettings
 from edgegait.fusion.protocol import frigate_topic, pair_topic
@@ -14,14 +14,22 @@ OPERATOR, VIEWER, HOME_ASSISTANT = "edgegait-operator", "edgegait-viewer", "edge
 FACES = "edgegait-faces"
 ROLES = OPERATOR, VIEWER, HOME_ASSISTANT, FACES
 _FRIGATE = FusionSettings().frigate_prefix
-ADDON_USERS = "homeassistant", "addons"  # the add-on's own, which a file of rules would otherwise lock out
+ADDON_USERS = "homeassistant", "addons"  # the add-on's own: Home Assistant's, and one for all other add-ons
+_OTHERS = (
+    "# Other devices keep every topic but the fleet's. Leave these out if the broker has rules of its own.\n"
+)
 _HASH_ROUNDS = 101  # Mosquitto's default; the passwords are random, so more would only slow a restart
 
 
-def rules(prefix: str, discovery_prefix: str, nodes: Iterable[str], *, addon: bool) -> str:
-    """An `acl_file`. It has no `pattern` lines, because those would hold for every user of the broker."""
+def rules(prefix: str, discovery_prefix: str, nodes: Collection[str], *, addon: bool, others: bool) -> str:
+    """An `acl_file`. With `others`, every client may use all topics but the fleet's, as with no file at all.
+
+    Mosquitto tries a user's own `topic` lines first, then `pattern deny`, then the other patterns. Patterns
+    hold for every client, and are the only lines that reach a login which the file does not name.
+    """
     everyone = Topics(prefix, "+")
     seen = [everyone[leaf] for leaf in ("availability", "status", "alert")]
+    trusted = ADDON_USERS[:1] if others else ADDON_USERS  # a file of rules would otherwise lock them out
     users = {
         OPERATOR: _grants(readwrite=[f"{prefix}/#"], write=[f"{discovery_prefix}/device/+/config"]),
         VIEWER: _grants(read=seen),
@@ -31,10 +39,15 @@ def rules(prefix: str, discovery_prefix: str, nodes: Iterable[str], *, addon: bo
             readwrite=[f"{discovery_prefix}/#"],
         ),
         FACES: _grants(read=[everyone["shortlist"]], write=[everyone["face"]], readwrite=[f"{_FRIGATE}/#"]),
-        **{user: _grants(readwrite=["#"]) for user in ADDON_USERS if addon},
+        **{user: _grants(readwrite=["#"]) for user in trusted if addon},
         **{node: _node_grants(Topics(prefix, node), discovery_prefix) for node in nodes},
     }
-    return "\n".join(f"user {user}\n{''.join(grants)}" for user, grants in users.items())
+    sections = [f"user {user}\n{''.join(grants)}" for user, grants in users.items()]
+    if others:
+        ours = [f"{prefix}/#", *(discovery_topic(discovery_prefix, Topics(prefix, node)) for node in nodes)]
+        patterns = [*(f"deny {topic}" for topic in ours), "readwrite #", "readwrite $SYS/#"]
+        sections.insert(0, _OTHERS + "".join(f"pattern {each}\n" for each in patterns))
+    return "\n".join(sections)
 
 
 def password_file(passwords: Mapping[str, str]) -> str:

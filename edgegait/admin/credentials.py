@@ -12,7 +12,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from edgegait import files
-from edgegait.admin import access, shared_gallery
+from edgegait.admin import access, merge, shared_gallery
 from edgegait.admin.certificates import KeyPair, new_authority, new_server
 from edgegait.config.node import LEVEL, FleetSettings, MqttSettings, Secret
 from edgegait.errors import FleetError
@@ -24,6 +24,7 @@ from edgegait.mqtt.sync_format import FleetKey, SyncFormat, cleared, envelope
 from edgegait.payload import MessageError, decode
 
 SECRETS = "fleet.json"
+REVOKED = ".revoked"  # ends the name of a revoked node's file, if its owner had edited that
 GITIGNORE = "# Everything in this folder is secret.\n*\n"
 MAX_QUEUED = 1_000_000  # Mosquitto's 1,000 would cut short a gallery's index, and a subscriber's backlog
 # A node holds a whole message in memory before it can refuse it, so only the broker can spare it a huge one.
@@ -47,6 +48,7 @@ class Credentials(msgspec.Struct):
     revoked: list[NodeId] = []
     authority: KeyPair | None = None
     server: KeyPair | None = None
+    others: bool = False  # the access rules leave other devices every topic but the fleet's
 
     def __post_init__(self) -> None:
         if missing := {*access.ROLES, *self.node_keys} - self.passwords.keys():
@@ -57,20 +59,11 @@ class Credentials(msgspec.Struct):
     @classmethod
     def create(cls, kind: Kind, mqtt: MqttSettings, discovery_prefix: str) -> "Credentials":
         """With new secrets. Of `mqtt`, only the broker's address, authority and prefix count."""
-        broker = broker_from(mqtt)
-        common = MqttSettings(str(broker), mqtt.prefix, ca=mqtt.ca, allow_unencrypted=mqtt.allow_unencrypted)
-        credentials = cls(
-            kind, common, discovery_prefix, [_new_key(1)], {role: _secret() for role in access.ROLES}
-        )
+        common, passwords = MqttSettings(prefix=mqtt.prefix), {role: _secret() for role in access.ROLES}
+        credentials = cls(kind, common, discovery_prefix, [_new_key(1)], passwords, others=kind != "new")
         if kind == "new":
-            if broker.tls is None:
-                raise FleetError("a new broker has TLS: write mqtts://, or give --existing")
             credentials.authority = new_authority()
-            credentials.set_broker(mqtt)
-        elif mqtt.ca_file:
-            credentials.mqtt = replace(
-                common, ca=Path(mqtt.ca_file).expanduser().read_text("ascii", "ignore")
-            )
+        credentials.set_broker(mqtt)
         return credentials
 
     @classmethod
@@ -86,9 +79,19 @@ class Credentials(msgspec.Struct):
 
     def set_broker(self, mqtt: MqttSettings) -> None:
         """Change the broker's address. One that `fleet init` set up gets a new certificate."""
-        broker = broker_from(mqtt)
-        self.mqtt = replace(self.mqtt, broker=str(broker))
+        # The add-on has TLS only with a certificate of its owner's, so there mqtt:// is consent enough.
+        allowed = mqtt.allow_unencrypted or self.mqtt.allow_unencrypted or self.kind == "addon"
+        broker = broker_from(replace(mqtt, allow_unencrypted=allowed or self.authority is not None))
+        ca = Path(mqtt.ca_file).expanduser().read_text("ascii", "ignore") if mqtt.ca_file else mqtt.ca
+        self.mqtt = replace(
+            self.mqtt,
+            broker=str(broker),
+            ca=(ca or self.mqtt.ca) if broker.tls else None,
+            allow_unencrypted=allowed and not broker.tls,
+        )
         if self.authority is not None:
+            if broker.tls is None:
+                raise FleetError("a new broker has TLS: write mqtts://, or give --existing")
             self.server = new_server(self.authority, broker.host)
             self.mqtt = replace(self.mqtt, ca=self.authority.certificate)
         broker_from(self.mqtt)
@@ -126,17 +129,58 @@ class Credentials(msgspec.Struct):
         shared_gallery.rekey(self.login(access.OPERATOR), old, new, [*envelopes, *left])
 
     def save(self, folder: Path) -> None:
-        """Every file is private, and replaced whole. The secrets go first: the rest comes from them."""
+        """Every file is private, and keeps its owner's edits. The secrets go first: the rest comes from them.
+
+        Nothing is written if an edited file cannot be read.
+        """
         try:
+            texts = self._merged_files(folder)
             _write(folder / SECRETS, msgspec.json.format(msgspec.json.encode(self)).decode())
             if not (folder / ".gitignore").exists():
                 _write(folder / ".gitignore", GITIGNORE)
-            for name, text in [*self._client_files(), *self._broker_files(folder.resolve() / "broker")]:
-                _write(folder / name, text)
-            for node in self.revoked:
-                (folder / "nodes" / f"{node}.toml").unlink(missing_ok=True)
+            for name, text in texts.items():
+                if text is None:
+                    (folder / name).unlink(missing_ok=True)
+                else:
+                    _write(folder / name, text)
         except OSError as error:
             raise FleetError(f"cannot write the fleet's folder {folder}: {error.strerror}") from error
+
+    def _merged_files(self, folder: Path) -> dict[str, str | None]:
+        """The text of each file by its name, or None where it is to go."""
+        before = (Credentials.load(folder) if (folder / SECRETS).exists() else self)._files(folder)
+        texts: dict[str, str | None] = {}
+        for name, text in self._files(folder).items():
+            file, aside = folder / name, f"{name}{REVOKED}"
+            if file.exists():
+                texts[name] = self._merged(file, before.get(name, ""), text)
+            elif (folder / aside).exists():
+                texts |= {name: self._merged(folder / aside, "", text), aside: None}
+            else:
+                texts[name] = text
+        for name in (f"nodes/{node}.toml" for node in self.revoked):
+            if (folder / name).exists():
+                texts |= {
+                    f"{name}{REVOKED}": merge.without_secrets(folder / name, before.get(name, "")),
+                    name: None,
+                }
+        return texts
+
+    def _merged(self, file: Path, before: str, after: str) -> str:
+        if file.suffix in (".toml", REVOKED):
+            return merge.config(file, before, after, [key.secret for key in self.keys])
+        text = file.read_text("utf-8-sig", "surrogateescape")
+        match file.name:
+            case "acl":
+                return merge.rules(text, before, after, self.revoked)
+            case "passwords":
+                return merge.passwords(text, after, {*self.passwords, *self.revoked})
+            case "mosquitto.conf" | "edgegait.conf":
+                return merge.broker_config(text, before, after)
+        return after
+
+    def _files(self, folder: Path) -> dict[str, str]:
+        return dict([*self._client_files(), *self._broker_files(folder.resolve() / "broker")])
 
     def _retained_for(self, node: str) -> list[str]:
         prefix, topics = self.mqtt.prefix, Topics(self.mqtt.prefix, node)
@@ -166,7 +210,8 @@ class Credentials(msgspec.Struct):
 
     def _broker_files(self, home: Path) -> Iterator[tuple[str, str]]:
         addon = self.kind == "addon"
-        yield "broker/acl", access.rules(self.mqtt.prefix, self.discovery_prefix, self.node_keys, addon=addon)
+        prefixes = self.mqtt.prefix, self.discovery_prefix
+        yield "broker/acl", access.rules(*prefixes, self.node_keys, addon=addon, others=self.others)
         if addon:
             logins = (
                 f'  - username: "{user}"\n    password: "{word}"\n' for user, word in self.passwords.items()
@@ -185,7 +230,7 @@ class Credentials(msgspec.Struct):
             raise FleetError("Mosquitto cannot read a folder whose name holds a control character")
         broker = broker_from(self.mqtt)
         return f"""\
-# `edgegait fleet init` and `revoke` write this file anew.
+# From `edgegait fleet init`, which keeps what you change here.
 user {getpass.getuser()}
 listener {broker.port}{f" {broker.host}" if is_this_host(broker.host) else ""}
 certfile {home / "server.crt"}
@@ -227,4 +272,4 @@ def _toml(**tables: Mapping[str, object]) -> str:
 
 def _write(path: Path, text: str) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    files.write(path, text.encode(), 0o600)
+    files.write(path, text.encode(errors="surrogateescape"), 0o600)

@@ -81,11 +81,12 @@ def passphrase(*, twice: bool) -> str:
     return as_typed(given or click.prompt("Passphrase", hide_input=True, confirmation_prompt=twice, err=True))
 
 
-def config() -> Config:
-    """The file, under each `--set`, under the running command's own options."""
+def config(but: Path | None = None) -> Config:
+    """The file, unless it is `but`, under each `--set`, under the running command's own options."""
     ctx = click.get_current_context()
     root = ctx.find_root().params
-    return load_config(root["file"], [*root["overrides"], *ctx.meta.get(_GIVEN, [])])
+    file = None if but and root["file"] and root["file"].resolve() == but.resolve() else root["file"]
+    return load_config(file, [*root["overrides"], *ctx.meta.get(_GIVEN, [])])
 
 
 def gallery_to_read(config: Config) -> Gallery:

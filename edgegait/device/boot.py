@@ -16,6 +16,7 @@ import tomlkit
 from edgegait import files
 from edgegait.capture.source import open_source
 from edgegait.config.address import is_camera, without_password
+from edgegait.config.edit import as_toml
 from edgegait.config.load import as_tables, flatten, from_tables, read_tables, read_values
 from edgegait.config.pushed import BUILT_IN_MODELS
 from edgegait.device import card
@@ -143,7 +144,7 @@ def _save(file: Path, values: Values) -> None:
     tables: dict[str, Values] = {}
     for key, value in values.items():
         table, name = key.split(".")
-        tables.setdefault(table, {})[name] = card.as_toml(value)
+        tables.setdefault(table, {})[name] = as_toml(value)
     files.write(file, (HEADER + tomlkit.dumps(dict(sorted(tables.items())))).encode(), PRIVATE_MODE)
 
 

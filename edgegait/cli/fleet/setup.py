@@ -13,14 +13,21 @@ from edgegait.cli.output import counted
 from edgegait.cli.process import printable
 from edgegait.errors import BrokerError, FleetError
 
+ADDON_BROKER = "mqtt://homeassistant.local:1883"
 NEXT_STEPS = {
     "new": "Start the broker, or make it reload with SIGHUP:\n  mosquitto -c {0}/broker/mosquitto.conf",
     "mosquitto": "Put the lines of {0}/broker/passwords and {0}/broker/acl in the broker's password_file and "
-    "acl_file,\nin place of any earlier ones, and make it reload.",
-    "addon": "Put the logins of {0}/broker/logins.yaml in the add-on's configuration, in place of any "
-    "earlier ones.\nCopy {0}/broker/acl and edgegait.conf to /share/mosquitto, set customize.active, and "
-    "restart it.\n"
+    "acl_file,\nin place of any earlier lines from edgegait, and make it reload.",
+    "addon": "Add the logins of {0}/broker/logins.yaml to the add-on's configuration, in place of any "
+    "earlier ones from edgegait.\nCopy {0}/broker/acl and edgegait.conf to /share/mosquitto, set "
+    "customize.active, and restart it.\n"
     "Version 7 of the add-on is reported to ignore access rules: check that the viewer cannot publish.",
+}
+OTHERS = {
+    True: "The rules leave your other devices every topic but the fleet's. If the broker has rules of its "
+    "own,\nwhich that would undo, run this again with --other-devices unlisted.",
+    False: "The rules say nothing of your other devices. If the broker had no rules, they will be shut out:"
+    "\nrun this again with --other-devices allowed.",
 }
 
 
@@ -33,28 +40,47 @@ NEXT_STEPS = {
     type=click.Choice(["mosquitto", "addon"], case_sensitive=False),
     help="Write only the logins and rules for a Mosquitto that you have, or for Home Assistant's add-on.",
 )
-def init(folder: Path, nodes: tuple[str, ...], existing: Literal["mosquitto", "addon"] | None) -> None:
+@click.option(
+    "--other-devices",
+    type=click.Choice(["allowed", "unlisted"], case_sensitive=False),
+    help="Whether the rules allow other clients all topics but the fleet's, which is the default with "
+    "--existing, or leave them to rules of your own.",
+)
+def init(
+    folder: Path,
+    nodes: tuple[str, ...],
+    existing: Literal["mosquitto", "addon"] | None,
+    other_devices: str | None,
+) -> None:
     """Write a broker's set-up, and a config for each login, to FOLDER (by default ./fleet).
 
-    Run it again to add nodes, or to give the broker another address. No secret changes then.
+    Run it again to add nodes, or to give the broker another address. No secret changes then, and the files
+    keep your edits.
     """
-    config = options.config()
-    mqtt = replace(config.mqtt, broker=config.mqtt.broker or f"mqtts://{socket.gethostname()}")
+    config = options.config(but=folder / "operator.toml")  # the operator's own way to the broker is no move
     if (folder / SECRETS).exists():
         credentials = Credentials.load(folder)
         if existing not in (None, credentials.kind):
             raise FleetError(f"{folder} was made for another kind of broker: use a new folder")
-        if config.mqtt.broker not in (None, credentials.mqtt.broker):
-            credentials.set_broker(mqtt)
+        if config.mqtt.broker not in (None, credentials.mqtt.broker) or config.mqtt.ca_file:
+            credentials.set_broker(replace(config.mqtt, broker=config.mqtt.broker or credentials.mqtt.broker))
     elif folder.is_dir() and any(folder.iterdir()):
         raise FleetError(f"{folder} holds other files: name a new or empty folder")
     else:
+        usual = ADDON_BROKER if existing == "addon" else f"mqtts://{socket.gethostname()}"
+        mqtt = replace(config.mqtt, broker=config.mqtt.broker or usual)
         credentials = Credentials.create(existing or "new", mqtt, config.homeassistant.prefix)
+    if other_devices is not None:
+        credentials.others = other_devices == "allowed"
     credentials.add(map(options.node_id, nodes))
     credentials.save(folder)
     place, count = printable(str(folder)), counted(len(credentials.node_keys), "node")
     print(f"{place} holds the secrets of {count} at {credentials.mqtt.broker}.")
+    if credentials.mqtt.allow_unencrypted:
+        print("Without TLS, logins and the names in events cross your network in clear.")
     print(NEXT_STEPS[credentials.kind].format(place))
+    if credentials.kind != "new":
+        print(OTHERS[credentials.others])
     print(f"A node's config is {place}/nodes/ID.toml, and yours is {place}/operator.toml.")
 
 
