@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from edgegait.config.load import SETTINGS, Config, load_config
+from edgegait.config.load import EXAMPLES, SETTINGS, Config, load_config
 from edgegait.errors import ConfigError
+from edgegait.gait.camera.lens import homography_of
 
 ROOT = Path(__file__).parent.parent
 CLEAN = """\
@@ -160,3 +161,12 @@ def test_the_reference_is_current():
 def test_the_example_in_the_docs_loads(load):
     page = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
     assert load(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]).node.id == "gate"
+
+
+def test_a_wrong_list_gets_an_example_that_is_right():
+    assert EXAMPLES.keys() == {key for key, each in SETTINGS.items() if each.allowed.startswith("a list")}
+    for key, example in EXAMPLES.items():
+        homography_of(load_config(None, [f"{key}={example}"]).gait.homography)
+        for wrong in (7, [7], [[0, 0], [640, 0], [640, 360]]):
+            with pytest.raises(ConfigError, match=re.escape(example)):
+                SETTINGS[key].check(wrong)

@@ -1,10 +1,12 @@
 """What `fleet init` writes, on a real Mosquitto with TLS."""
 
+import re
 import signal
 import stat
 import subprocess
-from itertools import takewhile
+from itertools import islice, takewhile
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 from node_rig import ADA, BLANK, BOB, Site, cli, retained
@@ -14,7 +16,9 @@ from edgegait.admin.client import Client
 from edgegait.admin.credentials import Credentials
 from edgegait.config.load import load_config
 from edgegait.errors import BrokerError
+from edgegait.events import Event
 from edgegait.mqtt import sync as sharing
+from edgegait.mqtt.broker import broker_from
 from edgegait.mqtt.homeassistant import discovery_topic
 from edgegait.mqtt.link import Message
 from edgegait.mqtt.protocol import Topics
@@ -228,3 +232,147 @@ def test_a_viewer_is_told_that_it_cannot_push(folder, monkeypatch, caplog):
     assert "use the operator's" in cli(*viewer, "push", folder / "push.toml", code=1)
     assert "knows no node" in cli(*viewer, "status")
     assert caplog.messages == []  # so the error is the only line
+
+
+ADDED = """
+# On the porch, upside down.
+[camera]
+source = "rtsp://cam/1"  # the sub-stream
+rotation = 180
+
+[Privacy]
+snapshots = "always"
+"""
+
+
+def test_init_and_revoke_keep_what_the_owner_wrote_in_the_configs(folder, stopped_mosquitto):
+    files = {
+        name: folder / f"{name}.toml" for name in ("nodes/gate", "nodes/hall", "nodes/dör.1", "operator")
+    }
+    for file in files.values():
+        text = file.read_text().replace("127.0.0.1", "localhost").replace("[mqtt]", "[MQTT]\nkeepalive_s = 9")
+        file.write_bytes(f"\ufeff# Mine.\n{text}{ADDED}".replace("\n", "\r\n").encode())
+    alone = files["nodes/dör.1"]
+    alone.write_text(re.sub(r"(?m)^key = .*\n", "", alone.read_text()))
+    before = {name: load_config(file) for name, file in files.items()}
+    cli("--config", files["operator"], "fleet", "init", folder, "--node", "shed")
+    assert {name: load_config(file) for name, file in files.items()} == before
+    assert "127.0.0.1" in load_config(folder / "nodes/shed.toml").mqtt.broker
+
+    cli("fleet", "revoke", "gate", "--folder", folder)
+    key, hall = Credentials.load(folder).keys[-1], before["nodes/hall"]
+    assert load_config(files["nodes/hall"]) == replace(
+        hall, fleet=replace(hall.fleet, key=key.secret, key_epoch=2)
+    )
+    assert load_config(files["operator"]).fleet.key_epoch == 2 and load_config(alone) == before["nodes/dör.1"]
+    assert not files["nodes/gate"].exists()
+    old = before["nodes/gate"]
+    aside = (folder / "nodes/gate.toml.revoked").read_text()
+    assert not any(secret in aside for secret in (old.mqtt.password, old.fleet.key, old.fleet.node_key))
+
+    cli("fleet", "init", folder, "--node", "gate", "--broker", "mqtts://broker.example")
+    new = load_config(files["nodes/gate"])
+    assert (new.camera, new.fleet.key, new.mqtt.keepalive_s) == (old.camera, key.secret, 9)
+    assert new.mqtt.password == Credentials.load(folder).passwords["gate"] != old.mqtt.password
+    for file in files.values():
+        assert file.read_text().startswith("# Mine.") and ADDED in file.read_text()
+        assert load_config(file).mqtt.broker == "mqtts://broker.example:8883"
+
+
+def test_a_config_that_cannot_be_read_stops_init_before_any_change(folder):
+    (folder / "nodes/hall.toml").write_text("[camera")
+    before = {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    assert "hall.toml is not valid TOML" in cli("fleet", "init", folder, "--node", "shed", code=1)
+    assert {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()} == before
+
+
+def test_init_and_revoke_keep_what_the_owner_added_to_the_broker(folder, stopped_mosquitto, tmp_path):
+    added = {
+        "passwords": access.password_file({"lamp": "secret"}),
+        "acl": "\nuser lamp\ntopic readwrite lamps/#\n",
+        "mosquitto.conf": "log_type all\n",
+    }
+    for name, text in added.items():
+        with (folder / "broker" / name).open("a") as file:
+            file.write(text)
+    cli("fleet", "revoke", "gate", "--folder", folder)
+    stopped_mosquitto.stop()
+    moved = folder.rename(tmp_path / "moved")
+    cli("fleet", "init", moved, "--node", "shed")
+    assert all((moved / "broker" / name).read_text().count(text) == 1 for name, text in added.items())
+    assert not any(
+        re.search(r"\bgate", (moved / "broker" / name).read_text()) for name in ("acl", "passwords")
+    )
+    stopped_mosquitto.start_from(moved / "broker" / "mosquitto.conf")
+    shed, operator = map(Credentials.load(moved).login, ("shed", access.OPERATOR))
+    assert reaches(shed, OUTSIDE, operator) == {"edgegait/node/shed/status"}
+    assert reaches(replace(shed, username="lamp", password="secret"), ["lamps/1"]) == {"lamps/1"}
+
+
+OUTSIDE = "zigbee2mqtt/lamp", "homeassistant/light/lamp/config", "edgegait/node/shed/status"
+
+
+def reaches(writer, topics, reader=None):
+    """Those of the topics that a message gets through, to the `reader` or else back to the writer."""
+    with Client(writer, ["none"]) as client:
+        for topic in topics:
+            client.publish(topic, b"sent", retained=True)
+        client.flush()
+    return {topic for topic, payload in retained(reader or writer, "#").items() if payload == b"sent"}
+
+
+@pytest.mark.parametrize("kind", ["mosquitto", "addon"])
+def test_other_devices_keep_their_topics_and_are_kept_out_of_ours(tmp_path, stopped_mosquitto, kind):
+    folder, words = tmp_path / "own", ["--broker", stopped_mosquitto.url, "--node", "gate"]
+    cli("fleet", "init", folder, "--existing", kind, *words)
+    stopped_mosquitto.start(f"acl_file {folder / 'broker/acl'}")
+    credentials, theirs = Credentials.load(folder), set(OUTSIDE[:2])
+    operator, ours = (
+        credentials.login(access.OPERATOR),
+        [GATE["request/forget"], discovery_topic("homeassistant", GATE)],
+    )
+    for user in (None, "lamp", "addons", access.VIEWER):
+        device = replace(credentials.mqtt, username=user)
+        assert reaches(device, [*theirs, *ours], operator) == theirs
+    assert GATE["event"] in reaches(credentials.login("gate"), [GATE["event"]], operator)
+    assert set(retained(replace(credentials.mqtt, username="lamp"), "#")) == theirs
+    hub = replace(credentials.mqtt, username="homeassistant" if kind == "addon" else access.HOME_ASSISTANT)
+    assert set(retained(hub, "#")) == {*theirs, GATE["event"]}
+    cli("fleet", "init", folder, "--other-devices", "unlisted")
+    assert "pattern" not in (folder / "broker/acl").read_text()
+
+
+def test_the_add_on_takes_one_command_and_can_move(tmp_path):
+    def gate():
+        mqtt = load_config(tmp_path / "f/nodes/gate.toml").mqtt
+        return str(broker_from(mqtt)), mqtt.allow_unencrypted
+
+    assert "in clear" in cli("fleet", "init", tmp_path / "f", "--existing", "addon", "--node", "gate")
+    assert gate() == ("mqtt://homeassistant.local:1883", True)
+    cli("fleet", "init", tmp_path / "f", "--broker", "mqtts://home.example")
+    assert gate() == ("mqtts://home.example:8883", False)
+    cli("fleet", "init", tmp_path / "f", "--broker", "mqtt://home.example")
+    assert gate() == ("mqtt://home.example:1883", True)
+    cli("fleet", "init", tmp_path / "m", "--existing", "mosquitto")
+    moving = "fleet", "init", tmp_path / "m", "--broker", "mqtt://home.example"
+    assert "allow_unencrypted" in cli(*moving, code=1)
+    cli("--set", "mqtt.allow_unencrypted=true", *moving)
+
+
+def test_the_viewer_watches_alerts_with_their_rules_and_zones(folder, monkeypatch):
+    event = Event(
+        "1", "gate", "now", "0", 1, 2, "match", "Ada", 1, (), None, 0, zones=("porch",), rules=("a", "b")
+    )
+    with Client(Credentials.load(folder).login("gate"), ["none"]) as gate:
+        gate.publish(GATE["alert"], msgspec.json.encode(event), retained=True)
+        gate.flush()
+    messages = Client.messages
+    monkeypatch.setattr(Client, "messages", lambda self: islice(messages(self, 5), 1))
+    said = cli("--config", folder / "viewer.toml", "watch")
+    assert "may read only alerts" in said and "Ada (1.00)  rules: a, b  zone: porch" in said
+
+
+def test_two_nodes_with_one_id_say_so(tmp_path, mosquitto, caplog, eventually):
+    first, second = (Site(tmp_path / card / "gallery.db", mosquitto, node="raspberrypi") for card in "ab")
+    with first.node("vision.refiner=none"), second.node("vision.refiner=none"):
+        eventually(lambda: "two nodes have the id 'raspberrypi'" in caplog.text)

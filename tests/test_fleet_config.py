@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -309,5 +310,6 @@ def test_a_failed_canary_stops_the_push_and_reverts_it(fatal, fleet, eventually)
 def test_a_push_names_the_nodes_that_are_off(fleet, eventually):
     fleet.cameras["b"].close()
     eventually(lambda: "offline" in fleet("status"))
+    assert fleet("status").count("streaming") <= 2 and re.search(r"b +offline +\S+ +- +- ", fleet("status"))
     assert "not taken by b (offline)" in fleet("push", text="enroll.walks = 5", code=1)
     assert fleet.walks() == [5, 4, 5]

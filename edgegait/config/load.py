@@ -38,6 +38,15 @@ VERBATIM = {"mqtt.password"}  # any other value is trimmed of outer spaces
 PATHS = {"camera.source", "gallery.path", "vision.refiner", "match.parameters"} | {
     f"mqtt.{name}_file" for name in ("ca", "cert", "key")
 }
+EXAMPLES = {  # of every setting that is a list
+    "node.groups": '["doors"]',
+    "vision.ignore": "[[[0, 0], [1, 0], [1, 0.2], [0, 0.2]]]",
+    "gait.homography": "[[[0.1, 0.2], [0.1, 0.2]], [[0.9, 0.1], [0.9, 0.2]], [[0.9, 0.9], [0.9, 0.8]], "
+    "[[0.1, 0.8], [0.1, 0.8]]]",
+    "match.fuse": '["width"]',
+    "alerts.rules": '[{name = "at night", when = ["unknown"], hours = "22:00-06:00"}]',
+    "alerts.zones": '[{name = "porch", polygon = [[0.6, 0.4], [1, 0.4], [1, 1], [0.6, 1]]}]',
+}
 MIN_SIMILARITY = 0.7  # of a mistyped key to the one suggested
 MAX_KEY_LENGTH = 64  # as an error repeats it
 MAX_FILE_BYTES = 2**20
@@ -122,14 +131,18 @@ class Setting:
         except (msgspec.ValidationError, ValueError) as error:
             if isinstance(value, list) and any(isinstance(item, list | Mapping) for item in value):
                 # Rules and shapes hold no secret, and their author needs to know where the slip is.
-                raise ConfigError(f"{self.key} is not valid: {error}") from None
-            hint = ""
+                raise ConfigError(f"{self.key} is not valid: {error}{self._example}") from None
+            hint = self._example
             if isinstance(kind, inspect.LiteralType):
                 for nearest in difflib.get_close_matches(str(value), map(str, kind.values), n=1):
                     hint = f"; the nearest is {nearest}"
             elif isinstance(kind, inspect.StrType) and not isinstance(value, str):
                 hint = ", in quotes"
             raise ConfigError(f"{self.key} must be {self.allowed}{hint}") from None
+
+    @property
+    def _example(self) -> str:
+        return f"; for example, {self.name} = {EXAMPLES[self.key]}" if self.key in EXAMPLES else ""
 
     def _check_text(self, text: str) -> None:
         has_lines = self.key == "mqtt.ca" or pipeline(text) is not None or not self.is_text
@@ -327,9 +340,12 @@ def _in_words(kind: inspect.Type) -> str:
             noun += f" of at least {kind.min_length} characters" if (kind.min_length or 0) > 1 else ""
             noun += f" of at most {kind.max_length} characters" if kind.max_length else ""
             return f"{noun} that matches `{kind.pattern}`" if kind.pattern else noun
+        case inspect.TupleType(item_types=(first, _)):
+            pair = isinstance(_plain(first), inspect.TupleType)
+            return "a pair of [x, y] points" if pair else f"[x, y], each {_in_words(_plain(first))}"
         case inspect.CollectionType():
-            return f"a list, each item {_in_words(_plain(kind.item_type))}"
+            least = f" of at least {kind.min_length}" if (kind.min_length or 0) > 1 else ""
+            return f"a list{least}, each item {_in_words(_plain(kind.item_type))}"
         case inspect.StructType():
             return "a table of " + ", ".join(each.name for each in kind.fields)
-        case _:
-            return "as the reference describes"
+    raise TypeError(f"no words for a setting of {kind}")

@@ -2,6 +2,8 @@
 
 import hmac
 import logging
+import time
+from collections import deque
 
 import msgspec
 
@@ -21,6 +23,7 @@ from edgegait.node.inbox import Inbox, Router
 log = logging.getLogger(__name__)
 
 MAX_STORED_ALERTS = 1000
+DROPS, DROPS_WITHIN_S = 3, 120.0  # so many lost connections are no restart of the broker
 KINDS: tuple[Kind, ...] = "alert", "event", "fused"  # a queue each, so no alert waits behind a backlog
 
 
@@ -58,9 +61,10 @@ class Publisher:
             router.topics,
             on_message=router.route,
             on_change=inbox.wake,
-            on_problem=log.warning,
+            on_problem=self._on_problem,
             will=Message(self._topics["availability"], OFFLINE, retained=True),
         )
+        self._dropped_s: deque[float] = deque(maxlen=DROPS)  # for the link's thread
         self._names = index.latest.names
         self._queues = {
             kind: PublishQueue(
@@ -128,6 +132,19 @@ class Publisher:
         """The refusals of a flood must leave room on the link for alerts, and for replies to what was run."""
         if (connection := self.connection) is None or connection.unacknowledged < MAX_UNACKNOWLEDGED // 2:
             self.reply(command, Response("error", error=refusal.error, transaction=refusal.transaction))
+
+    def _on_problem(self, problem: str) -> None:
+        """MQTT 3.1.1 does not tell a client that another has taken its id. It is just dropped each time."""
+        log.warning("%s", problem)
+        if problem.endswith("the connection was closed"):
+            self._dropped_s.append(time.monotonic())
+        if len(self._dropped_s) == DROPS and self._dropped_s[-1] - self._dropped_s[0] < DROPS_WITHIN_S:
+            self._dropped_s.clear()
+            log.warning(
+                "the broker drops this node again and again, as it does if two nodes have the id %r, such as "
+                "two boards with one host name: give each its own node.id",
+                self._topics.node,
+            )
 
     def _caught_up(self) -> Connection | None:
         """The connection, once it is known whom the fleet has erased while the node was away."""

@@ -87,7 +87,7 @@ def _binary(image: U8) -> U8:
     return np.asarray(cv2.threshold(grey, 0 if label else 127, 255, cv2.THRESH_BINARY)[1])
 
 
-def _outside(polygons: tuple[Polygon, ...], view: Box) -> U8:
+def watched_area(polygons: tuple[Polygon, ...], view: Box) -> U8:
     mask = np.ones((view.height, view.width), np.uint8)
     for polygon in polygons:
         cv2.fillPoly(mask, [(np.array(polygon) * (view.width, view.height)).round().astype(np.int32)], (0,))
@@ -109,7 +109,9 @@ class _Scene:
         self._background = None if masks else Background(planes, settings.min_contrast)
         self._refiner, self._max_refined = refiner, settings.max_refined
         self._previous = planes.luma
-        self._watched = _outside(settings.ignore, self.view) if settings.ignore and self.mask.size else None
+        self._watched = (
+            watched_area(settings.ignore, self.view) if settings.ignore and self.mask.size else None
+        )
 
     def can_skip(self, frame: Frame) -> bool:
         """Nobody gets far into an empty view between two looks."""

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import click
 
+from edgegait.admin.access import VIEWER
 from edgegait.admin.client import Client
 from edgegait.admin.fleet import Fleet, NodeView, decoded
 from edgegait.cli import options, output
 from edgegait.cli.output import as_json, counted, verdict
 from edgegait.cli.process import Stopped, note, printable
 from edgegait.events import CameraAlert, Event
+from edgegait.mqtt.broker import broker_from
 from edgegait.mqtt.protocol import Still, Topics
 from edgegait.mqtt.requests import Snapshot
 from edgegait.payload import MessageError, decode
@@ -61,6 +63,9 @@ def _row(view: NodeView) -> list[str]:
         camera = told.camera if told.view == "ok" else told.view
         sharing = told.sharing if told.key_epoch is None else f"{told.sharing}, key {told.key_epoch}"
         health = [told.version, camera, told.fps, told.memory_mib or "-", told.people, told.outbox, sharing]
+        if not view.online:  # its last status says what it held, and nothing of what it does now
+            key = "-" if told.key_epoch is None else f"key {told.key_epoch}"
+            health = [told.version, "-", "-", "-", told.people, "-", key]
     config = "-"
     if view.config:
         config = " ".join([view.config.state, *(f"{name}={at}" for name, at in view.config.versions.items())])
@@ -89,6 +94,11 @@ def watch(node: str | None, alerts: bool, json: bool) -> None:
     """Print the walks that nodes report, until Ctrl-C. Nodes that come and go are noted too."""
     settings = options.config().mqtt
     topics = Topics(settings.prefix, "+" if node is None else options.node_id(node))
+    if not alerts and broker_from(settings).username == VIEWER:
+        note(
+            "the viewer's login may read only alerts, so these are shown: for every walk, use the operator's"
+        )
+        alerts = True
     walks = topics["alert" if alerts else "event"]
     seen: deque[str] = deque(maxlen=REMEMBERED_IDS)
     with suppress(Stopped), Client(settings, [walks, topics["availability"]]) as client:
@@ -107,4 +117,12 @@ def watch(node: str | None, alerts: bool, json: bool) -> None:
                 continue
             if event.id not in seen:
                 seen.append(event.id)
-                print(as_json(event) if json else printable(f"{event.time}  {event.node}  {verdict(event)}"))
+                print(as_json(event) if json else _event_line(event))
+
+
+def _event_line(event: Event | CameraAlert) -> str:
+    columns = [event.time, event.node, verdict(event)]
+    if isinstance(event, Event):
+        lists = ("rule", event.rules), ("zone", event.zones)
+        columns += [f"{noun}{'s' * (len(names) > 1)}: {', '.join(names)}" for noun, names in lists if names]
+    return printable("  ".join(columns))
