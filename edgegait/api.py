@@ -19,7 +19,9 @@ from edgegait.events import Event
 from edgegait.gait.camera.model import CameraModel
 from edgegait.gallery.cameras import CameraNote
 from edgegait.gallery.index import GalleryIndex
-from edgegait.gallery.store import Expiry, Gallery, Person, Tags
+from edgegait.gallery.namesakes import Namesakes
+from edgegait.gallery.people import Person
+from edgegait.gallery.store import Expiry, Gallery, Tags
 from edgegait.match import default_of, load_recogniser
 from edgegait.names import clean_name
 from edgegait.pipeline.enrolment import Enrolled, Enrolment
@@ -55,6 +57,7 @@ class Engine:
         self._reading = reading
         self._gallery = Gallery(config.gallery.path)
         self._index = GalleryIndex(self._gallery, recogniser)
+        self._namesakes = Namesakes(self._gallery, lambda: default_of(recogniser, config.match))
 
     def __enter__(self) -> "Engine":
         return self
@@ -80,8 +83,8 @@ class Engine:
         It refuses someone who is enrolled under another name, unless `anyway` says that they are not.
         A `camera` names the one that took all of the recordings, and what they show of it is kept.
         """
-        tags = (tags,) if isinstance(tags, str) else tags  # or each letter would become a tag
-        gallery, config = self._gallery, self._config
+        tags = _tags(tags)
+        gallery, config = self._reviewed(), self._config
         enrolment = Enrolment(person, default_of(self._index.recogniser, config.match), anyway=anyway)
         gallery.with_repair(lambda: enrolment.check(gallery, tags, expires))
         clips = list({_identity(clip): clip for clip in self._open(recordings)}.values())
@@ -115,16 +118,38 @@ class Engine:
 
         A `camera` names the one that took all of the recordings, in this order.
         """
-        note = self._camera_note(camera)
-        model = self._gallery.with_repair(note.load) if note else None
+        gallery, note = self._reviewed(), self._camera_note(camera)
+        model = gallery.with_repair(note.load) if note else None
         return self._events(self._open(recordings), masks, model)
 
     def people(self) -> list[Person]:
-        return self._gallery.with_repair(self._gallery.people)
+        return self._reviewed().with_repair(self._gallery.people)
 
-    def forget(self, person: str) -> Person:
-        """Erase them for good. Returns what was there."""
-        return self._gallery.forget(person)
+    def forget(self, person: str, *, all: bool = False) -> Person:
+        """Erase them for good. Returns what was there.
+
+        Here and below, `person` is a name or an id. A name that several have is refused without `all`.
+        """
+        return self._reviewed().forget(person, everyone=all)
+
+    def rename(self, person: str, to: str) -> Person:
+        return self._reviewed().relabel(person, to=to)
+
+    def label(self, person: str, *, tags: Tags | str = UNSET, expires: Expiry = UNSET) -> Person:
+        """Replace their tags, their expiry or both."""
+        return self._reviewed().relabel(person, tags=_tags(tags), expires=expires)
+
+    def join(self, person: str, other: str | None = None) -> Person:
+        """Make two people one: the two who have this name, or this one and the other."""
+        return self._gallery.join(person, other)
+
+    def keep(self, person: str) -> Person:
+        """Let someone who is held be recognised."""
+        return self._gallery.keep(person)[0]
+
+    def _reviewed(self) -> Gallery:
+        self._namesakes.try_joining()
+        return self._gallery
 
     def _open(self, recordings: Iterable[Recording]) -> list[Clip]:
         """All are checked before work on the first begins."""
@@ -145,6 +170,10 @@ class Engine:
                     snapshot = self._gallery.with_repair(self._index.refresh)
                     reports = pipeline.decide([sighting], snapshot, Moment.now()).events
                     yield from filter(None, map(snapshot.event, reports))
+
+
+def _tags(tags: Tags | str) -> Tags:
+    return (tags,) if isinstance(tags, str) else tags  # or each letter would become a tag
 
 
 def _identity(clip: Clip) -> object:

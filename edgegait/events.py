@@ -149,6 +149,7 @@ class Event(msgspec.Struct, frozen=True):
     azimuth_deg: int | None = None  # 0 across the picture, 90 towards the camera, -90 away
     cadence: int | None = None  # steps a minute
     fallback: Unfit | None = None  # why the default recogniser decided, and not `match.method`
+    namesake: str | None = None  # the person's id, only while someone else has their name
 
 
 class CameraAlert(msgspec.Struct, frozen=True):

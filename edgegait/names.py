@@ -10,6 +10,7 @@ from edgegait.errors import GalleryError
 
 MAX_NAME_LENGTH = 128
 MAX_TAGS = 32
+SHORT_ID = 8  # the digits of an id that are shown, and that are enough to type
 _COUNTER_DIGITS = 6
 _CONTROL_CATEGORIES = frozenset({"Cc", "Cs", "Zl", "Zp"})
 # These reorder the text around a name. Other format characters stay: Persian and Indic names need joiners.
@@ -31,6 +32,11 @@ def next_enrolment_id(earlier: Iterable[str]) -> str:
     return f"{counter:0{_COUNTER_DIGITS}x}{new_id()[_COUNTER_DIGITS:]}"
 
 
+def with_id(name: str, id_: str) -> str:
+    """Tells one of several people with this name from the others."""
+    return f"{name} ({id_[:SHORT_ID]})"
+
+
 def trimmed(text: str) -> str:
     return text.strip(_OUTER)
 
@@ -42,6 +48,8 @@ def spelled(text: str) -> str:
 
 def folded(text: str) -> str:
     """Looser, for a name that was typed elsewhere: also without letter case, spacing or curly apostrophes."""
+    if text.isascii():  # the same, and several times as fast
+        return " ".join(text.lower().split())
     caseless = _normal("NFKC", _normal("NFKC", trimmed(text)).casefold())
     return " ".join(caseless.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").split())
 

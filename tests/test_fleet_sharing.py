@@ -228,7 +228,7 @@ def test_a_change_fails_unless_it_reached_every_gallery_with_the_person(sites, f
             assert "give `tags`" in alone.ask("label", person="Ada")["error"]
             assert fleet("label", "Bob", "--tags", "x") == "Changed Bob at a.\n"
             assert fleet("label", "Nobody", "--tags", "x", code=1).count("nobody named") == 1
-            assert "a day ago" in fleet("label", "Bob", "--expires", "2001-01-01", code=1)
+            assert "in the past" in fleet("label", "Bob", "--expires", "2001-01-01", code=1)
             assert "at c (someone named 'Cy'" in fleet("rename", "Ada", "Cy", code=1)
             assert fleet("people", "--node", "c") == "Ada: 1 walk\nCy: 1 walk\n"
         assert "at c (offline)" in fleet("label", "Cy", "--expires", "2999-01-01", code=1)

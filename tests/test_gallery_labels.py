@@ -1,19 +1,22 @@
-"""Renaming, expiry, backups, and that copies of a gallery agree."""
+"""Renaming, expiry, backups, and files that a command must not write over."""
 
 import json
-import random
 import stat
 import time
-from contextlib import suppress
-from datetime import datetime, timedelta, timezone
+from datetime import date, datetime, timedelta, timezone
 
 import pytest
-from node_rig import ADA, Site, cli, pictures
+from click.testing import CliRunner
+from node_rig import ADA, BLANK, Site, cli, pictures
 
 from edgegait import clock
+from edgegait.api import open_gallery
+from edgegait.capture.frame import Frame
+from edgegait.cli import edgegait
 from edgegait.errors import EnrolmentError, GalleryError
 from edgegait.gallery import backup, replica
 from edgegait.gallery.store import Gallery, Sample
+from edgegait.sim import write_video
 
 DAY_S = 86_400
 PHRASE = "correct horse"
@@ -42,9 +45,9 @@ def test_rename_and_label(gallery):
     cli("label", "Ada", "--tags", "Staff, night ,", "--expires", "2999-01-01", *db)
     assert (
         cli("rename", "Ada", "Countess", *db)
-        == "Countess: 1 walk; tagged night, staff; expires 2999-01-01 00:00\n"
+        == "Countess: 1 walk; tagged night, staff; expires 2999-01-01 23:59\n"
     )
-    assert "a day ago" in cli("label", "Countess", "--expires", "2001-01-01", *db, code=1)
+    assert "in the past" in cli("label", "Countess", "--expires", "2001-01-01", *db, code=1)
     cli("label", "Countess", "--tags", "", "--expires", "Never", *db)
     person = gallery.person("Countess")
     assert (person.id, person.tags, person.expires) == (ada.id, (), None)
@@ -52,6 +55,37 @@ def test_rename_and_label(gallery):
     log = cli("people", "--log", "--json", *db)
     assert [each["action"] for each in json.loads(log) if each["person"] == ada.id] == ["enrolled", "erased"]
     assert "Countess" not in log
+
+
+def test_a_date_lasts_through_its_end_and_the_past_is_refused(tmp_path, mosquitto):
+    site, today = Site(tmp_path / "gallery.db", mosquitto), date.today()
+    site.enrol("Ada", ADA, [1])
+    with site.online() as (_, operator), open_gallery(site.path) as engine:
+
+        def command(*words):
+            return lambda when: (
+                CliRunner().invoke(edgegait, [*words, "Ada", "--expires", when.isoformat()]).output
+            )
+
+        def library(when):
+            try:
+                return str(engine.label("Ada", expires=when))
+            except GalleryError as error:
+                return str(error)
+
+        for label in (
+            lambda when: str(operator.ask("label", person="Ada", expires=when.isoformat())),
+            command("label", "--db", str(site.path)),
+            command("fleet", "label", "--broker", mosquitto.url),
+            library,
+        ):
+            engine.label("Ada", expires=None)
+            for past in (today - timedelta(days=1), after(minutes=-1)):
+                assert "in the past" in label(past) and engine.people()[0].expires is None
+            label(today)
+            (ada,) = engine.people()
+            assert not ada.suspended and f"{ada.expires.astimezone():%F %T}" == f"{today} 23:59:59"
+        assert "is a date" in operator.ask("enroll", person="Bob", expires="2999-02-30")["error"]
 
 
 def test_expiry_erases_only_on_a_set_clock_and_after_the_grace(gallery, monkeypatch):
@@ -107,6 +141,45 @@ def test_a_backup_is_private_and_honours_erasures_both_ways(gallery, tmp_path, m
     assert "is no backup" in cli("export", db, "--db", db, code=1)
 
 
+def test_export_replaces_a_backup_only_when_told_to(gallery, tmp_path, monkeypatch):
+    monkeypatch.setenv("EDGEGAIT_PASSPHRASE", PHRASE)
+    file, db = tmp_path / "backup", gallery.database.path
+    enrol(gallery, "Ada")
+    cli("export", file, "--db", db)
+    good = file.read_bytes()
+    gallery.forget("Ada")
+    assert "--replace" in cli("export", file, "--db", db, code=1) and file.read_bytes() == good
+    assert "is no backup" in cli("export", db, "--replace", "--db", db, code=1)
+    assert "Wrote 0 enrolments" in cli("export", file, "--replace", "--db", db) and file.read_bytes() != good
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("calibrate", "--out", "mine.npz"),
+        ("eval", "list.csv", "--html", "mine.html"),
+        ("inspect", "a.mp4", "--out", "mine.html"),
+        ("fleet", "snapshot", "gate", "mine.jpg"),
+    ],
+)
+def test_no_command_writes_over_a_file_unasked(words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (mine := tmp_path / words[-1]).write_text("mine")
+    assert "give --replace" in cli(*words, code=1)
+    assert "--replace" not in cli(
+        "--set", "gallery.path=none.db", *words, "--replace", code=1
+    )  # for want of input
+    assert mine.read_text() == "mine"
+
+
+def test_the_simulator_writes_over_no_recording_unasked(tmp_path):
+    (mine := tmp_path / "ada.avi").write_text("mine")
+    frames = [Frame(0, 0.0, BLANK)]
+    with pytest.raises(FileExistsError, match="replace=True"):
+        write_video(mine, frames)
+    assert mine.read_text() == "mine" and write_video(mine, frames, replace=True) == 1
+
+
 def test_a_damaged_backup_imports_nothing(gallery, tmp_path):
     enrol(gallery, "Ada")
     enrol(gallery, "Bob")
@@ -118,36 +191,6 @@ def test_a_damaged_backup_imports_nothing(gallery, tmp_path):
         with pytest.raises(GalleryError, match="cut short"):
             backup.restore(other, file, PHRASE)
         assert other.people() == []
-
-
-def copy(source, target):
-    held = replica.holdings(source)
-    bundles = [replica.bundle(source, each) for each in held.enrolments]
-    replica.merge(target, held.erasures(), held.labels, bundles, "fleet")
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_copies_agree_after_any_changes_in_any_order(tmp_path, seed):
-    chance, names, forgotten = random.Random(seed), ["Ada", "Bob", "Cy"], set()
-    with Gallery(tmp_path / "a") as a, Gallery(tmp_path / "b") as b, Gallery(tmp_path / "c") as c:
-        changes = [
-            enrol,
-            enrol,
-            Gallery.undo,
-            lambda gallery, name: forgotten.update(gallery.forget(name).ids),
-            lambda gallery, name: gallery.relabel(
-                name, to=chance.choice(names), tags=(str(chance.random()),)
-            ),
-            lambda gallery, _: copy(chance.choice([a, b, c]), gallery),
-            lambda gallery, _: copy(gallery, chance.choice([a, b, c])),
-        ]
-        for _ in range(60):
-            with suppress(GalleryError):
-                chance.choice(changes)(chance.choice([a, b, c]), chance.choice(names))
-        for source, target in 2 * [(a, b), (b, c), (c, a)]:
-            copy(source, target)
-        assert replica.holdings(a) == replica.holdings(b) == replica.holdings(c)
-        assert not forgotten & a.names().keys()
 
 
 def test_undo_takes_the_latest_enrolment_in_whatever_order_they_arrived(gallery, tmp_path):

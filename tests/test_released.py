@@ -7,6 +7,7 @@ release's `calibrate --false-names 0.5`.
 
 import hashlib
 import json
+import os
 import shutil
 from datetime import datetime, timezone
 from pathlib import Path
@@ -15,6 +16,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pytest
 from local_broker import Mosquitto, eventually
+from msgspec.structs import replace
 from node_rig import BLANK, Site, cli, pictures
 from realistic import walk, with_optics
 
@@ -22,7 +24,7 @@ from edgegait.api import Images, open_gallery
 from edgegait.clock import Moment
 from edgegait.config.stages import CameraSettings, MatchSettings
 from edgegait.gait.view.optics import Optics
-from edgegait.gallery import backup
+from edgegait.gallery import backup, replica
 from edgegait.gallery.cameras import CameraNote
 from edgegait.gallery.index import sample_of
 from edgegait.gallery.store import Gallery
@@ -105,6 +107,25 @@ def write(folder, broker):
     (folder / "gallery.db.lock").unlink()
 
 
+def write_namesakes(folder):
+    """Two ids of Ada, and two people named Sam. In 0.1.0's, nobody is held and nothing says who is joined."""
+    with TemporaryDirectory() as scratch, Gallery(path := folder / "namesakes.db") as gallery:
+        here, there = Site(path, None), Site(Path(scratch, "there.db"), None)
+        here.enrol("Ada", 1, [1], tags=("family",))
+        here.enrol("Sam", 2, [1], tags=("resident",))
+        there.enrol("Ada", 1, [2])
+        there.enrol("Sam", 3, [1], tags=("visitor",), expires=datetime(2999, 1, 1, tzinfo=timezone.utc))
+        there.enrol("Held", 5, [1])
+        with Gallery(there.path) as other:
+            held = replica.holdings(other)
+            labels = {id_: replace(each, held=each.name == "Held") for id_, each in held.labels.items()}
+            replica.merge(
+                gallery, [], labels, [replica.bundle(other, each) for each in held.enrolments], "fleet"
+            )
+        gallery.join("Ada")
+        backup.export(gallery, folder / "namesakes-backup", PASSPHRASE)
+
+
 @pytest.fixture(params=sorted(RELEASED.glob("*")), ids=lambda folder: folder.name)
 def release(request, tmp_path):
     return shutil.copytree(request.param, tmp_path / "release")
@@ -136,6 +157,37 @@ def test_its_backup_restores(release, expected):
     with Gallery(release / "restored.db") as gallery:
         backup.restore(gallery, release / "backup", PASSPHRASE)
     assert contents(release / "restored.db")["people"] == expected["contents"]["people"]
+
+
+@pytest.mark.parametrize("source", ["gallery", "backup"])
+def test_a_name_with_several_ids_opens_whole(release, source, monkeypatch):
+    path = release / "namesakes.db"
+    if source == "backup":
+        monkeypatch.setenv("EDGEGAIT_PASSPHRASE", PASSPHRASE)
+        cli("import", release / "namesakes-backup", "--db", path := release / "restored.db")
+    people = json.loads(cli("people", "--json", "--db", path))
+    found = [
+        (each["name"], each["walks"], each["tags"], bool(each["expires"]), "conflicts" in each)
+        for each in people
+    ]
+    assert sorted(each for each in found if each[0] != "Held") == [
+        ("Ada", 2, ["family"], False, False),
+        ("Sam", 1, ["resident"], False, True),
+        ("Sam", 1, ["visitor"], True, True),
+    ]
+    assert all(each.get("held", False) == (each["name"] == "Held") for each in people)
+
+
+def test_a_gallery_that_may_not_be_written_opens_and_stays_as_it_is(release, expected, monkeypatch):
+    before = (path := release / "gallery.db").read_bytes()
+    monkeypatch.setattr(os, "access", lambda *_: False)  # a mode would not bind root
+    assert contents(path) == expected["contents"] and path.read_bytes() == before
+
+
+def test_a_gallery_without_its_first_page_is_salvaged(release, expected):
+    with (release / "gallery.db").open("r+b") as file:
+        file.write(bytes(4096))
+    assert contents(release / "gallery.db") == expected["contents"]
 
 
 def test_a_node_takes_up_its_config_events_and_transactions(release, expected, mosquitto):
@@ -170,4 +222,5 @@ if __name__ == "__main__":
     new.mkdir()
     with TemporaryDirectory() as scratch, Mosquitto(Path(scratch)) as broker:
         write(new, broker)
+        write_namesakes(new)
         write_parameters(new / "site.npz", Path(scratch))

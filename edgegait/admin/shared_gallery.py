@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from edgegait.admin.client import Client
 from edgegait.config.node import MqttSettings
+from edgegait.gallery.people import to_forget
 from edgegait.gallery.records import Erasure
 from edgegait.mqtt.link import Message
 from edgegait.mqtt.sync_format import SyncFormat, cleared
@@ -11,16 +12,17 @@ from edgegait.mqtt.sync_format import SyncFormat, cleared
 AUTHOR = "@operator"  # no node can have this id
 
 
-def erase(settings: MqttSettings, sync_format: SyncFormat, name: str) -> bool:
-    """Leave tombstones for a name's ids, and clear their messages. False if the broker has no such name."""
+def erase(settings: MqttSettings, sync_format: SyncFormat, who: str, *, everyone: bool) -> bool:
+    """Leave tombstones for a person's ids, and clear their messages. False if the broker lacks them."""
     with Client(settings, [sync_format.index]) as client:
         index = map(sync_format.listing, client.catch_up(whole=True))
-        listings = [each for each in index if each and each.label.name == name]
-        for listing in listings:
-            for id_ in (*listing.enrolments, listing.label.person):
-                _send(client, sync_format.erasing(AUTHOR, Erasure(id_, listing.label.person)))
+        listings = {each.label.person: each for each in index if each}
+        chosen = to_forget((each.label for each in listings.values()), who, everyone=everyone)
+        for person, counter in chosen.items():
+            for id_ in (*listings[person].enrolments, person):
+                _send(client, sync_format.erasing(AUTHOR, Erasure(id_, person, counter)))
         client.flush()
-    return bool(listings)
+    return bool(chosen)
 
 
 def rekey(

@@ -25,6 +25,8 @@ COMMANDS = {
     "forget": ("gallery:forget", "Erase a person, or undo one enrolment."),
     "rename": ("gallery:rename", "Give a person another name."),
     "label": ("gallery:label", "Set a person's tags or expiry."),
+    "join": ("gallery:join", "Make two enrolled people one."),
+    "keep": ("gallery:keep", "Let someone who is held be recognised."),
     "export": ("gallery:export", "Write an encrypted backup of the gallery."),
     "import": ("gallery:import_", "Merge a backup into the gallery."),
     "fleet": ("fleet:fleet", "Set up and manage many nodes through their broker."),

@@ -42,8 +42,9 @@ HEADINGS = ("data set", "probed", "walks", "missed", *RATES)
     metavar="PERCENT",
     help="Of strangers' walks, how many may get a name.",
 )
+@options.replace
 @options.db
-def calibrate_(out: Path, false_names: float) -> None:
+def calibrate_(out: Path, false_names: float, replace: bool) -> None:
     """Fit the default recogniser to the people of this gallery, and set its threshold.
 
     The shipped parameters are kept unless the new ones name more walks of people left out of the fit.
@@ -51,7 +52,7 @@ def calibrate_(out: Path, false_names: float) -> None:
     config = options.config()
     if config.match.method != "default":
         raise ConfigError(f"calibrate fits the default recogniser, and match.method is {config.match.method}")
-    output.check_writable(out, ".npz")
+    output.check_writable(out, ".npz", replace=replace)
     # An earlier calibration has seen these people, so it cannot be judged on them.
     start = load_parameters(load_parameters(config.match.parameters).origin or "builtin")
     with options.gallery_to_read(config) as gallery:
@@ -77,6 +78,7 @@ def calibrate_(out: Path, false_names: float) -> None:
 @click.option("--methods", is_flag=True, help="Compare the thesis's methods, and run its ablations.")
 @click.option("--views", is_flag=True, help="Probe each view against each, and leave one out of all.")
 @click.option("--html", type=Path, metavar="FILE", help="Also write a page with plots.")
+@options.replace
 @click.option("--json", is_flag=True, help="Print JSON, not a table.")
 @options.masks
 @options.fps
@@ -89,6 +91,7 @@ def eval_(
     methods: bool,
     views: bool,
     html: Path | None,
+    replace: bool,
     json: bool,
     masks: bool,
 ) -> None:
@@ -103,7 +106,7 @@ def eval_(
     if views and (html or methods or enroll):
         raise click.UsageError("--views goes with none of --methods, --enroll and --html")
     if html:
-        output.check_writable(html, ".html")
+        output.check_writable(html, ".html", replace=replace)
     entries = read_entries(source, roots)
     if views:
         entries = in_views(entries, probe)

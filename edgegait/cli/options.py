@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable
-from datetime import datetime
+from contextlib import suppress
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,7 +12,8 @@ from msgspec import UNSET
 
 from edgegait.cli.process import note
 from edgegait.config.load import SETTINGS, Config, as_typed, load_config
-from edgegait.gallery.store import Expiry, Gallery, Tags
+from edgegait.gallery.expiry import Expiry, instant
+from edgegait.gallery.store import Gallery, Tags
 from edgegait.names import clean_tags, trimmed
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -48,16 +50,31 @@ def _read_expiry(_ctx: click.Context, _: click.Parameter, text: str | None) -> E
         return UNSET
     try:
         text = trimmed(text).upper()
-        return None if text == "NEVER" else datetime.fromisoformat(text.replace("Z", "+00:00")).astimezone()
+        if text == "NEVER":
+            return None
+        with suppress(ValueError):
+            return instant(date.fromisoformat(text))
+        return datetime.fromisoformat(text.replace("Z", "+00:00")).astimezone()
     except (ValueError, OverflowError):
         raise click.BadParameter("write 2030-12-31, 2030-12-31T17:00 or never") from None
 
 
 tags = click.option("--tags", metavar="A,B", callback=_read_tags, help="All of their tags; empty for none.")
 expires = click.option(
-    "--expires", metavar="WHEN", callback=_read_expiry, help="A local date or time, or `never`."
+    "--expires",
+    metavar="WHEN",
+    callback=_read_expiry,
+    help="A local time, a date through its end, or `never`.",
 )
 anyway = click.option("--anyway", is_flag=True, help="The walks are PERSON's, whoever they look like.")
+replace = click.option("--replace", is_flag=True, help="Write over the file if it exists.")
+everyone = click.option("--all", "everyone", is_flag=True, help="Everyone who has this name.")
+all_held = click.option("--all", "everyone", is_flag=True, help="Everyone who is held.")
+
+
+def require_one(person: str | None, everyone: bool) -> None:
+    if everyone == (person is not None):
+        raise click.UsageError("give PERSON or --all")
 
 
 def require_label(tags: Tags, expires: Expiry) -> None:

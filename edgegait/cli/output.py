@@ -10,10 +10,11 @@ import msgspec
 
 from edgegait import files
 from edgegait.capture.frame import Clip, Frame
-from edgegait.cli.process import printable
+from edgegait.cli.process import note, printable
 from edgegait.errors import EdgegaitError
 from edgegait.events import CameraAlert, Event
-from edgegait.gallery.store import Person
+from edgegait.gallery.people import Person
+from edgegait.names import SHORT_ID, with_id
 
 REFRESHES_PER_S = 5
 NAME_COLUMNS = 32
@@ -33,7 +34,30 @@ def person_line(person: Person) -> str:
         details.append(f"tagged {', '.join(person.tags)}")
     if person.expires:
         details.append(f"{'expired' if person.suspended else 'expires'} {person.expires.astimezone():%F %R}")
-    return f"{person.name}: {'; '.join(details)}"
+    if person.conflicts:
+        details.append(f"name in conflict with {', '.join(each[:SHORT_ID] for each in person.conflicts)}")
+    if person.held:
+        details.append("held")
+    return f"{person.unique_name}: {'; '.join(details)}"
+
+
+def undone_line(before: Person, walks: int) -> str:
+    outcome = f"has {before.walks - walks} left" if walks < before.walks else "is no longer enrolled"
+    return f"Erased {counted(walks, 'walk')} of {before.unique_name}, who {outcome}."
+
+
+def note_unsettled(people: Sequence[Person], command: str = "") -> None:
+    """Say how to settle whatever waits for the operator. `command` stands before each one that is named."""
+    if any(person.conflicts for person in people):
+        note(
+            f"people with one name are kept apart: `{command}join` them if they are one, "
+            f"or else `{command}rename` or `{command}forget` one, by the id in brackets"
+        )
+    if any(person.held for person in people):
+        note(
+            "whoever is held is not recognised, since their name may have been erased while their node was "
+            f"cut off: `{command}keep` or `{command}forget` them"
+        )
 
 
 def verdict(event: Event | CameraAlert) -> str:
@@ -41,7 +65,8 @@ def verdict(event: Event | CameraAlert) -> str:
     if isinstance(event, CameraAlert):
         detail: str = event.camera
     elif event.result == "match":
-        detail = f"{event.person} ({event.score or 0:.2f})"
+        name = with_id(str(event.person), event.namesake) if event.namesake else event.person
+        detail = f"{name} ({event.score or 0:.2f})"
     elif event.reason:
         detail = event.reason.advice
     elif event.candidates:
@@ -90,12 +115,14 @@ def reading(clips: Sequence[Clip]) -> Iterator[Callable[[Clip], Iterator[Frame]]
         yield frames
 
 
-def check_writable(path: Path, ending: str) -> None:
+def check_writable(path: Path, ending: str, *, replace: bool) -> None:
     """Call before the work. The ending is fixed so that a slip cannot overwrite a recording or a gallery."""
     if path.suffix.lower() != ending:
         raise EdgegaitError(f"cannot write {path}: its name must end in {ending}")
     if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise EdgegaitError(f"cannot write {path}: it must be a file in a folder that exists and is writable")
+    if path.exists() and not replace:
+        raise EdgegaitError(f"{path} exists: choose another name, or give --replace")
 
 
 def write(path: Path, content: str | bytes) -> None:

@@ -72,7 +72,7 @@ def segment(path: str, out: Path, replace: bool) -> None:
 @click.command()
 @click.argument("path")
 @click.option("--out", type=Path, metavar="FILE.mp4", required=True, help="The video.")
-@click.option("--replace", is_flag=True, help="Write over FILE.mp4 if it exists.")
+@options.replace
 @click.option(
     "--azimuth",
     type=click.FloatRange(-MAX_AZIMUTH_DEG, MAX_AZIMUTH_DEG),
@@ -89,12 +89,10 @@ def render(path: str, out: Path, replace: bool, azimuth: float, masks: bool) -> 
     The video shows the walker, so only its owner may read it.
     """
     config = options.config()
-    output.check_writable(out, ".mp4")
     clip = open_clip(path, config.camera)
     if out.exists() and out.samefile(path):
         raise EdgegaitError(f"{out} is the recording itself: choose another --out")
-    if out.exists() and not replace:  # recordings end in .mp4 too
-        raise EdgegaitError(f"{out} exists: choose another --out, or give --replace")
+    output.check_writable(out, ".mp4", replace=replace)
     with output.reading([clip]) as frames:
         walk = max(_usable_walks(clip, frames(clip), config, masks=masks), key=lambda each: each.rhythm.steps)
     video, count = as_mp4(turned(walk, clip.frames(), azimuth, masks=masks), walk)
@@ -138,10 +136,11 @@ def lens(paths: tuple[str, ...], azimuth: float | None, masks: bool) -> None:
 @click.command("inspect")
 @click.argument("path")
 @click.option("--out", type=Path, metavar="FILE", default="inspect.html", show_default=True, help="The page.")
+@options.replace
 @options.db
 @options.masks
 @options.fps
-def inspect_(path: str, out: Path, masks: bool) -> None:
+def inspect_(path: str, out: Path, replace: bool, masks: bool) -> None:
     """Write one HTML page that shows what each stage makes of PATH, a video or a folder of images.
 
     The page shows the people in the recording, so only its owner may read it.
@@ -149,7 +148,7 @@ def inspect_(path: str, out: Path, masks: bool) -> None:
     from edgegait.evaluate.pages.inspection import inspection_page  # matplotlib takes seconds to load
 
     config = options.config()
-    output.check_writable(out, ".html")
+    output.check_writable(out, ".html", replace=replace)
     clip = open_clip(path, config.camera)
     recogniser = load_recogniser(config.match)
     pipeline = Pipeline(config, clip.name, masks=masks)

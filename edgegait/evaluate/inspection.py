@@ -113,8 +113,8 @@ def warping(
     """
 
     @cache
-    def enrolled(name: str) -> list[bytes]:  # by name, since a person whom two nodes enrolled has two ids
-        enrolments = (each.id for person in gallery.people(name) for each in person.enrolments)
+    def enrolled(id_: str) -> list[bytes]:
+        enrolments = (each.id for person in gallery.people(id_) for each in person.enrolments)
         bundles = filter(None, (replica.bundle(gallery, each) for each in enrolments))
         return [
             each.template
@@ -125,7 +125,7 @@ def warping(
         ]
 
     def warp(walk: Walk, person: str) -> Warp | None:
-        templates = enrolled(names[person]) if person in names else []
+        templates = enrolled(person) if person in names else []
         return nearest_warp(default.template(walk), templates) if templates else None
 
     return warp

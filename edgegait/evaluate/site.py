@@ -38,8 +38,9 @@ class Calibrated:
 
 def examples_in(gallery: Gallery) -> list[Example]:
     """The walks of up to `MOST_PEOPLE`, chosen by their random ids, but first those who have several."""
-    people = sorted(gallery.people(), key=lambda person: (person.walks < 2, person.id))[:MOST_PEOPLE]
-    names = {id_: person.name for person in people for id_ in person.ids}
+    kept = (person for person in gallery.people() if not person.held)
+    people = sorted(kept, key=lambda person: (person.walks < 2, person.id))[:MOST_PEOPLE]
+    names = {id_: person.unique_name for person in people for id_ in person.ids}
     return [
         Example(names[id_], "", "", describe(to_walk(each)))
         for id_, each in gallery.recordings()

@@ -213,7 +213,7 @@ class FusionService:
             peer = counterpart(walk.span, walk.cadence_hz, others, walk.answer, settings.window_s)
         face = face_of(walk.span, report.id, self._faces, settings.window_s, settings.face_threshold)
         ids = {
-            snapshot.names[each.person]: each.person
+            snapshot.unique_name(each.person): each.person
             for each in walk.candidates
             if each.person in snapshot.names
         }
@@ -243,5 +243,7 @@ class FusionService:
 def _scores(candidates: Sequence[Candidate], snapshot: Snapshot) -> tuple[Score, ...]:
     """With names, which are what two galleries have in common. Whoever has been forgotten is left out."""
     return tuple(
-        Score(snapshot.names[each.person], each.score) for each in candidates if each.person in snapshot.names
+        Score(snapshot.unique_name(each.person), each.score)
+        for each in candidates
+        if each.person in snapshot.names
     )

@@ -15,6 +15,7 @@ import msgspec
 from edgegait import files
 from edgegait.errors import GalleryError
 from edgegait.gallery import replica
+from edgegait.gallery.database import explained
 from edgegait.gallery.records import MAX_ENROLMENT_BYTES, Bundle, Erasure, Label
 from edgegait.gallery.seal import Seal
 from edgegait.gallery.store import Gallery
@@ -35,15 +36,23 @@ class _Contents(msgspec.Struct, frozen=True):
     enrolments: int
 
 
-def export(gallery: Gallery, path: Path, passphrase: str) -> int:
+def check_free(path: Path, *, replace: bool) -> None:
+    """Even with `replace`, only a backup is written over."""
+    with explained(f"cannot write {path}"):
+        if path.exists() and not _is_backup(path):
+            raise GalleryError(f"{path} is there already and is no backup, so it is not replaced")
+        if path.exists() and not replace:
+            raise GalleryError(f"{path} is an earlier backup: choose another name, or give --replace")
+
+
+def export(gallery: Gallery, path: Path, passphrase: str, *, replace: bool = False) -> int:
     """Write the file whole or not at all. Returns how many enrolments it holds."""
     if len(passphrase) < MIN_PASSPHRASE_LENGTH:
         raise GalleryError(f"a passphrase has at least {MIN_PASSPHRASE_LENGTH} characters")
     salt = os.urandom(_SALT_BYTES)
     seal = _seal(passphrase, salt)
+    check_free(path, replace=replace)
     try:
-        if path.exists() and not _is_backup(path):
-            raise GalleryError(f"{path} is there already and is no backup, so it is not replaced")
         with files.replacing(path) as file, gallery.database.snapshot():
             held = replica.holdings(gallery)
             contents = _Contents(list(held.erasures()), list(held.labels.values()), len(held.enrolments))

@@ -9,7 +9,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -21,6 +21,7 @@ FIRST_PAUSE_S, LAST_PAUSE_S = 1.0, 600.0  # between attempts at a write that kee
 _SMALLEST_BYTES = 512  # SQLite would take a file of one byte for an empty database, and write over it
 # SQLite errors that blame the card or another process. Any other may mean that the file is damaged.
 _NOT_DAMAGE = ("locked", "disk is full", "readonly", "unable to open", "disk I/O")
+_MEMORY = ":memory:"
 _NO_DATABASE = "file is not a database"
 _PRAGMAS = (
     f"page_size = {schema.PAGE_BYTES}",
@@ -128,7 +129,7 @@ class Database:
         # SQLite keeps a file read-only that was so when it opened it, although the card may have recovered.
         if self._db is None or inode != self.inode or (self._read_only and os.access(self.path, os.W_OK)):
             self.close()
-            self._db = self._open(":memory:" if inode is None else f"{self.path.absolute().as_uri()}?mode=rw")
+            self._db = self._open(_MEMORY if inode is None else f"{self.path.absolute().as_uri()}?mode=rw")
             self.losses += self.inode not in (None, inode)
             self.inode, self._read_only = inode, inode is not None and not os.access(self.path, os.W_OK)
             self.openings += 1
@@ -157,11 +158,21 @@ class Database:
             for pragma in _PRAGMAS:
                 db.execute(f"PRAGMA {pragma}")
             if self._version(db) < schema.VERSION:
+                if not os.access(self.path, os.W_OK) and uri != _MEMORY:
+                    return self._upgraded_copy(db)
                 self._upgrade(db)
         except BaseException:
             db.close()
             raise
         return db
+
+    def _upgraded_copy(self, db: Connection) -> Connection:
+        """Stands in for an older release's file that may not be written."""
+        with closing(db):
+            db.backup(copy := self._open(_MEMORY))
+        self._upgrade(copy)
+        copy.execute("PRAGMA query_only = ON")
+        return copy
 
     def _version(self, db: Connection) -> int:
         application, version, tables = db.execute(

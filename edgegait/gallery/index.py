@@ -3,8 +3,9 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Container, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from msgspec.structs import asdict
 
@@ -14,12 +15,22 @@ from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.normalise import to_walk
 from edgegait.gait.walk import Recording, Walk
 from edgegait.gallery import codec
+from edgegait.gallery.people import Person
 from edgegait.gallery.store import Gallery, Sample
 from edgegait.match.recogniser import Index, Recogniser
+from edgegait.names import with_id
 
 # After a build, `poll` pauses for this many times the build's duration, up to the limit.
 REST, MAX_REST_S = 10, 5.0
 SLICE_S = 1.0  # of deriving templates for another recogniser, before the caller gets to its other work
+
+
+class Census(NamedTuple):
+    """How many people a gallery has, and how many of them wait for the operator."""
+
+    people: int = 0  # who may be named
+    conflicts: int = 0
+    held: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,9 +38,15 @@ class Snapshot:
     """Who was enrolled at one moment. It never changes, so any thread may read it."""
 
     recogniser: Recogniser
-    index: Index  # without those who are suspended
+    index: Index  # without those who are suspended or held
     names: Mapping[str, str]  # by person id
     tags: Mapping[str, tuple[str, ...]]
+    namesakes: Set[str] = frozenset()  # the ids of those whose name is also that of someone else in the index
+    census: Census = field(default_factory=Census)
+
+    def unique_name(self, person: str) -> str:
+        """A name that is nobody else's, and the same on every node that shares the gallery."""
+        return with_id(self.names[person], person) if person in self.namesakes else self.names[person]
 
     def event(self, report: Report) -> Event | None:
         """The report with names in it, or None if it is a match for someone who has been forgotten."""
@@ -40,6 +57,7 @@ class Snapshot:
         fields = {name: value for name, value in asdict(kept).items() if name in kind.__struct_fields__}
         fields |= {
             "person": kept.person and self.names[kept.person],
+            "namesake": kept.person if kept.person in self.namesakes else None,
             "candidates": tuple(NamedCandidate(self.names[c.person], c.score) for c in kept.candidates),
             "fallback": kept.candidates[0].fallback if kept.candidates else None,
         }
@@ -144,7 +162,8 @@ class GalleryIndex:
     def _build(self, recogniser: Recogniser) -> Snapshot:
         revision = self._gallery.revision()  # read first, so that a change during the build brings another
         self._drop_erased()
-        first_id, tags, enrolments, span_s = self._survey()
+        everyone = self._gallery.people()
+        first_id, tags, enrolments, span_s = _survey(everyone)
         basis = recogniser, self._gallery.database.openings, self._erasures, enrolments
         index: Index
         if self._index and self._change and self._change[0] is not recogniser:
@@ -155,22 +174,16 @@ class GalleryIndex:
             templates = self._templates(recogniser)
             index = recogniser.index((first_id[id_], each) for id_, each in templates if id_ in first_id)
             self._index = basis, index
-        self._latest = Snapshot(recogniser, index, self._gallery.names(), tags)
+        names = self._gallery.names()
+        namesakes = {each.id for each in everyone if any(other in first_id for other in each.conflicts)}
+        census = Census(
+            sum(each.id in names for each in everyone),
+            sum(bool(each.conflicts) for each in everyone),
+            sum(each.held for each in everyone),
+        )
+        self._latest = Snapshot(recogniser, index, names, tags, namesakes, census)
         self.recogniser, self._revision, self._span_s = recogniser, revision, span_s
         return self._latest
-
-    def _survey(self) -> tuple[dict[str, str], dict[str, tuple[str, ...]], int, tuple[float, float]]:
-        """Of those who are not suspended: each id's first id, the tags, and a hash of their enrolments."""
-        everyone, now_s = self._gallery.people(), time.time()
-        people = [person for person in everyone if not person.suspended]
-        ended = (each.expires.timestamp() for each in everyone if each.expires and each.suspended)
-        ending = (each.expires.timestamp() for each in people if each.expires)
-        return (
-            {id_: person.id for person in people for id_ in person.ids},
-            {person.id: person.tags for person in people if person.tags},
-            hash(frozenset((person.id, each.id) for person in people for each in person.enrolments)),
-            (max((at for at in ended if at <= now_s), default=-math.inf), min(ending, default=math.inf)),
-        )
 
     def _drop_erased(self) -> None:
         """Stop naming whoever has been erased, ahead of the slower building of an index without them."""
@@ -184,3 +197,19 @@ class GalleryIndex:
         if self._gallery.lock is not None:
             self._gallery.lock.acknowledge(erasures)
         self._erasures, self._names_left = erasures, left
+
+
+def _survey(
+    everyone: Sequence[Person],
+) -> tuple[dict[str, str], dict[str, tuple[str, ...]], int, tuple[float, float]]:
+    """Of those who are recognised: each id's first id, the tags, and a hash of their enrolments."""
+    now_s = time.time()
+    people = [person for person in everyone if person.active]
+    ended = (each.expires.timestamp() for each in everyone if each.expires and each.suspended)
+    ending = (each.expires.timestamp() for each in people if each.expires)
+    return (
+        {id_: person.id for person in people for id_ in person.ids},
+        {person.id: person.tags for person in people if person.tags},
+        hash(frozenset((person.id, each.id) for person in people for each in person.enrolments)),
+        (max((at for at in ended if at <= now_s), default=-math.inf), min(ending, default=math.inf)),
+    )

@@ -10,6 +10,7 @@ from edgegait.names import MAX_TAGS
 MAX_ENROLMENT_BYTES = 8 * 2**20  # some hundreds of walks; an enrolment travels as one message
 MAX_PEOPLE = 10_000
 LAST_EXPIRY_S = 253_370_764_800  # the start of the year 9999
+MAX_COUNTER = 2**53
 
 Id = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
 
@@ -24,18 +25,26 @@ class Sample(msgspec.Struct, frozen=True):
 
 
 class Label(msgspec.Struct, frozen=True):
-    """All that can be changed about a person. Each change raises `counter`."""
+    """All that can be changed about a person.
+
+    An operator's change raises `counter`. A node that joins or holds someone by itself leaves that, and
+    so yields to whatever an operator has decided elsewhere meanwhile.
+    """
 
     person: Id
-    counter: Annotated[int, Meta(ge=1, le=2**53)]
+    counter: Annotated[int, Meta(ge=1, le=MAX_COUNTER)]
     name: str
     tags: Annotated[tuple[str, ...], Meta(max_length=MAX_TAGS)] = ()
     expires_s: Annotated[int, Meta(ge=0, le=LAST_EXPIRY_S)] | None = None
+    distinct: bool = False  # enrolled as someone else than those whose names differ only in case or spacing
+    held: bool = False  # not to be named until an operator keeps them
+    joined: tuple[Id, ...] = ()  # other ids of this person
 
     @property
     def rank(self) -> tuple[object, ...]:
-        """The higher wins. Past the counter the order means nothing, but it is the same on every node."""
-        return self.counter, self.name, self.tags, self.expires_s is not None, self.expires_s
+        """The higher wins, on every node alike. At one counter, holding or joining someone raises it."""
+        chosen = self.name, self.tags, self.expires_s is not None, self.expires_s, self.distinct
+        return self.counter, *chosen, self.held, len(self.joined), self.joined
 
 
 class Bundle(msgspec.Struct, frozen=True):
@@ -52,3 +61,5 @@ class Erasure(msgspec.Struct, frozen=True):
 
     id: Id
     person: Id
+    # That of their label, if an operator forgot them and left nobody of that name. Otherwise 0.
+    counter: Annotated[int, Meta(ge=0, le=MAX_COUNTER)] = 0

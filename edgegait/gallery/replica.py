@@ -1,10 +1,10 @@
 """A gallery as one copy among many: what it holds, and how it takes in what the others hold."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from edgegait.errors import GalleryError
-from edgegait.gallery import rows
+from edgegait.gallery import holding, rows
 from edgegait.gallery.records import MAX_PEOPLE, Bundle, Erasure, Label
 from edgegait.gallery.store import Gallery
 
@@ -16,9 +16,10 @@ class Holdings:
     labels: Mapping[str, Label]  # by person
     enrolments: Mapping[str, str]  # each one's person, in the order of arrival
     erased: Mapping[str, str]  # the person of each id that is gone
+    counters: Mapping[str, int]  # of those tombstones that have one
 
     def erasures(self) -> Iterator[Erasure]:
-        return (Erasure(*pair) for pair in self.erased.items())
+        return (Erasure(id_, person, self.counters.get(id_, 0)) for id_, person in self.erased.items())
 
     def lacks(self, enrolment: str, person: str) -> bool:
         return not (enrolment in self.enrolments or enrolment in self.erased or person in self.erased)
@@ -34,6 +35,7 @@ def holdings(gallery: Gallery) -> Holdings:
             {label.person: label for label in rows.labels(db)},
             dict(db.execute("SELECT id, person FROM enrolments ORDER BY seq").fetchall()),
             dict(db.execute("SELECT id, person FROM erasures").fetchall()),
+            dict(db.execute("SELECT id, counter FROM erasures WHERE counter").fetchall()),
         )
 
 
@@ -44,15 +46,17 @@ def bundle(gallery: Gallery, enrolment: str) -> Bundle | None:
 
 def merge(
     gallery: Gallery,
-    erasures: Sequence[Erasure],
+    erasures: Iterable[Erasure],
     labels: Mapping[str, Label],
     bundles: Iterable[Bundle],
     origin: rows.Origin,
 ) -> int:
     """Take in all that is news, or nothing. Each bundle needs its label. Returns the enrolments added."""
-    added = set()
+    added, erasures = set(), list(erasures)
     with gallery.erasing(examine=bool(erasures)) as db:
+        doubted = holding.doubted(db, erasures, gallery.just_shared) if origin == "fleet" else set()
         rows.erase(db, erasures, origin)
+        holding.hold(db, doubted)
         held = holdings(gallery)
         for label in filter(held.trails, labels.values()):
             rows.put_label(db, label)

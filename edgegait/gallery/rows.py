@@ -11,12 +11,13 @@ from edgegait.clock import Moment
 from edgegait.gallery import outbox
 from edgegait.gallery.database import DamageError
 from edgegait.gallery.records import Bundle, Erasure, Label, Sample
-from edgegait.names import new_id
+from edgegait.names import folded, new_id
 
 Action = Literal["enrolled", "erased"]
 Origin = Literal["here", "expiry", "fleet", "backup", "salvage"]
 
-LABEL_COLUMNS = "id, counter, name, tags, expires_s, checksum"
+LABEL_COLUMNS = "id, counter, name, tags, expires_s, is_distinct, held, joined, checksum"
+_PLAIN = 0, 0, "[]"  # the last three before the checksum, in a row from before schema 2
 
 
 class Counters(NamedTuple):
@@ -36,29 +37,44 @@ def count_people(db: Connection) -> int:
     return int(db.execute("SELECT count(*) FROM people").fetchone()[0])
 
 
-def labels(db: Connection, name: str | None = None) -> list[Label]:
-    """Everyone's, or those with one name, by id."""
-    found = db.execute(
-        f"SELECT {LABEL_COLUMNS} FROM people WHERE :name IS NULL OR name = :name ORDER BY id", {"name": name}
+def labels(db: Connection, like: str | None = None) -> list[Label]:
+    """Everyone's by id, or those whose name differs from `like` in no more than letter case and spacing."""
+    if like is None:
+        return [label(row) for row in db.execute(f"SELECT {LABEL_COLUMNS} FROM people ORDER BY id")]
+    wanted = folded(like)
+    found = db.execute(  # SQLite can fold only ASCII
+        f"""SELECT {LABEL_COLUMNS} FROM people
+        WHERE replace(lower(name), ' ', '') = ? OR length(name) != length(CAST(name AS BLOB))""",
+        [wanted.replace(" ", "")],
     )
-    return [label(*row) for row in found]
+    return [label(row) for row in found if folded(row[2]) == wanted]
 
 
-def label(person: str, counter: int, name: str, tags: str, expires_s: int | None, checksum: int) -> Label:
-    if checksum != _checksum(person, counter, name, tags, expires_s):
+def label(row: Sequence[Any]) -> Label:
+    """From the `LABEL_COLUMNS`."""
+    person, counter, name, tags, expires_s, distinct, held, joined, checksum = row
+    if checksum != _label_checksum(tuple(row[:-1])):
         raise DamageError("a person in the gallery is damaged")
-    return Label(person, counter, name, tuple(msgspec.json.decode(tags)), expires_s)
+    tags, joined = tuple(msgspec.json.decode(tags)), tuple(msgspec.json.decode(joined))
+    return Label(person, counter, name, tags, expires_s, bool(distinct), bool(held), joined)
 
 
 def put_label(db: Connection, label: Label) -> None:
-    if db.execute("SELECT 1 FROM people WHERE id = ? AND name != ?", [label.person, label.name]).fetchone():
-        db.execute("UPDATE transactions SET data = NULL")  # they may hold the old name
-    row = label.person, label.counter, label.name, msgspec.json.encode(label.tags).decode(), label.expires_s
+    if before := db.execute("SELECT name, held FROM people WHERE id = ?", [label.person]).fetchone():
+        if label.name != before[0]:
+            db.execute("UPDATE transactions SET data = NULL")  # they may hold the old name
+        if label.held and not before[1]:
+            note_erasure(db)  # so that a node stops naming them as promptly
+    tags, joined = (msgspec.json.encode(each).decode() for each in (label.tags, label.joined))
+    flags = int(label.distinct), int(label.held)
+    row = label.person, label.counter, label.name, tags, label.expires_s, *flags, joined
     db.execute(
-        """INSERT INTO people VALUES (?, ?, ?, ?, ?, 0, ?) ON CONFLICT (id) DO UPDATE SET
-        counter = excluded.counter, name = excluded.name, tags = excluded.tags, checksum = excluded.checksum,
+        f"""INSERT INTO people ({LABEL_COLUMNS}, lapsed) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0)
+        ON CONFLICT (id) DO UPDATE SET counter = excluded.counter, name = excluded.name, tags = excluded.tags,
+        is_distinct = excluded.is_distinct, held = excluded.held, joined = excluded.joined,
+        checksum = excluded.checksum,
         expires_s = excluded.expires_s, lapsed = lapsed AND expires_s IS excluded.expires_s""",
-        [*row, _checksum(*row)],
+        [*row, _label_checksum(row)],
     )
     note_change(db)
 
@@ -123,7 +139,7 @@ def erase(db: Connection, erasures: Iterable[Erasure], origin: Origin) -> None:
         ).fetchall()
         for (enrolment,) in enrolments:
             # Its own tombstone, so that its walks can be found on the broker.
-            _add_tombstone(db, Erasure(enrolment, erasure.person))
+            _add_tombstone(db, Erasure(enrolment, erasure.person, erasure.counter))
             db.execute("DELETE FROM enrolments WHERE id = ?", [enrolment])
             _log(db, "erased", erasure.person, enrolment, origin)
         if enrolments:
@@ -147,7 +163,11 @@ def last_tombstone(db: Connection) -> int:
 
 
 def _add_tombstone(db: Connection, erasure: Erasure) -> None:
-    db.execute("INSERT OR IGNORE INTO erasures VALUES (?, ?)", [erasure.id, erasure.person])
+    db.execute(
+        "INSERT INTO erasures VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE"
+        " SET counter = excluded.counter WHERE counter < excluded.counter",
+        [erasure.id, erasure.person, erasure.counter],
+    )
 
 
 def _drop_if_empty(db: Connection, person: str) -> None:
@@ -164,6 +184,10 @@ def _log(db: Connection, action: Action, person: str, enrolment: str, origin: Or
         "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?)",
         [Moment.now().text, action, person, enrolment, origin],
     )
+
+
+def _label_checksum(row: Sequence[object]) -> int:
+    return _checksum(*(row[: -len(_PLAIN)] if row[-len(_PLAIN) :] == _PLAIN else row))
 
 
 def _checksum_of(added: Bundle) -> int:

@@ -8,13 +8,14 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
 from sqlite3 import Connection
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from msgspec import Meta
 
 from edgegait.gallery import notes, outbox, rows
 from edgegait.gallery.database import DamageError
-from edgegait.gallery.records import Erasure, Id, Label, Sample
+from edgegait.gallery.records import MAX_COUNTER, Erasure, Id, Label, Sample
 
 MAX_MISSES = 5000  # in a row, before the rest of a table is given up
 _MISSES_A_STRIDE = 64  # after so many, the search takes a longer step
@@ -22,7 +23,7 @@ _MISSES_A_STRIDE = 64  # after so many, the search takes a longer step
 # Tables with no checksum, where damage shows in the shape of a row: the columns to keep, and their types.
 _SHAPES: dict[str, tuple[str, Any]] = {
     "history": ("time, action, person, enrolment, origin", tuple[str, rows.Action, Id, Id, rows.Origin]),
-    "erasures": ("id, person", tuple[Id, Id]),
+    "erasures": ("id, person, counter", tuple[Id, Id, Annotated[int, Meta(ge=0, le=MAX_COUNTER)]]),
     "transactions": ("digest, succeeded", tuple[bytes, int | None]),
 }
 
@@ -32,13 +33,15 @@ Row = tuple[Any, ...]
 def copy(old: Connection, new: Connection, acknowledged: int) -> str:
     """Returns a summary for the log. `acknowledged` counts the erasures that a node last applied."""
     history = _checked(old, "history")
-    erasures = {Erasure(*pair) for pair in _checked(old, "erasures")}
+    erasures = {Erasure(*row) for row in _checked(old, "erasures")}
     for line in history:
         new.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?)", line)
         if line[1] == "erased":  # in case the table of tombstones is itself damaged
             erasures.add(Erasure(line[3], line[2]))
     rows.erase(new, erasures, "salvage")
     enrolments = _copy_people(old, new, {each.id for each in erasures})
+    for person, unshared in _readable(old, "people", "id, unshared"):
+        new.execute("UPDATE people SET unshared = ? WHERE id = ?", [unshared == 1, person])
     for name, note in _readable(old, "notes", "name, CAST(note AS BLOB)"):
         if isinstance(name, str) and notes.is_sound(note):
             new.execute("REPLACE INTO notes VALUES (?, ?)", [name, note])
@@ -55,7 +58,7 @@ def people(old: Connection) -> Iterator[tuple[Label, bool]]:
     """Each with whether their expiry has been seen to pass."""
     for *row, lapsed in _readable(old, "people", f"{rows.LABEL_COLUMNS}, lapsed"):
         with suppress(DamageError):
-            label = rows.label(*row)
+            label = rows.label(row)
             yield label, lapsed == 1 and label.expires_s is not None
 
 

@@ -74,5 +74,15 @@ _STEP_1 = (
     "CREATE INDEX walks_enrolment ON walks (enrolment)",
 )
 
-STEPS = (_STEP_1,)
+# Columns alone, so that each table still starts on the page that it did.
+_STEP_2 = (
+    "ALTER TABLE people ADD COLUMN is_distinct INTEGER DEFAULT 0",
+    "ALTER TABLE people ADD COLUMN held INTEGER DEFAULT 0",
+    "ALTER TABLE people ADD COLUMN joined TEXT DEFAULT '[]'",
+    # First enrolled here, and not yet seen on a broker. Like `lapsed`, it is this copy's own.
+    "ALTER TABLE people ADD COLUMN unshared INTEGER DEFAULT 0",
+    "ALTER TABLE erasures ADD COLUMN counter INTEGER DEFAULT 0",
+)
+
+STEPS = (_STEP_1, _STEP_2)
 VERSION = len(STEPS)

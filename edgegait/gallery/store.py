@@ -1,61 +1,39 @@
-"""People, their enrolments and their walks.
-
-Two nodes that enrol one name at once give it two ids. All the ids of a name are one person here.
-"""
+"""People, their enrolments and their walks. A `who` is a person's name, or the start of their id."""
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
-from datetime import datetime, timezone
 from pathlib import Path
 from sqlite3 import Connection
 from typing import TypeVar
 
 import msgspec
 from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
 from edgegait.clock import Moment
 from edgegait.errors import EnrolmentError, GalleryError
 from edgegait.gait.walk import Recording
-from edgegait.gallery import recovery, rows, walks
+from edgegait.gallery import people, recovery, rows, walks
 from edgegait.gallery.database import DamageError, Database, explained
+from edgegait.gallery.expiry import Expiry as Expiry
+from edgegait.gallery.expiry import expiry_s
 from edgegait.gallery.lockfile import Lockfile, await_daemon, read_state
-from edgegait.gallery.records import LAST_EXPIRY_S, MAX_ENROLMENT_BYTES, MAX_PEOPLE, Bundle, Erasure, Label
+from edgegait.gallery.people import Enrolment, Person, nobody_named
+from edgegait.gallery.records import MAX_ENROLMENT_BYTES, MAX_PEOPLE, Bundle, Erasure, Label
 from edgegait.gallery.records import Sample as Sample
-from edgegait.names import clean_name, clean_tags, namesake, new_id, next_enrolment_id
+from edgegait.names import clean_name, clean_tags, folded, new_id, next_enrolment_id
 
 log = logging.getLogger(__name__)
 
-_PAST_EXPIRY_S = 86_400
 EXAMINED_BYTES = 4 * 2**20  # a file up to this size is read whole as it opens
 # Damage can change a value's type, which raises one of the last three.
 _SIGNS_OF_DAMAGE = (DamageError, TypeError, ValueError, LookupError)
 
 T = TypeVar("T")
 Tags = tuple[str, ...] | UnsetType
-Expiry = datetime | None | UnsetType
-
-
-class Enrolment(msgspec.Struct, frozen=True):
-    """Walks that were stored together, and can be undone together."""
-
-    id: str
-    time: str
-    walks: int
-
-
-class Person(msgspec.Struct, frozen=True):
-    """Someone who is enrolled."""
-
-    id: str
-    name: str
-    walks: int
-    enrolments: tuple[Enrolment, ...]  # oldest first
-    tags: tuple[str, ...]
-    expires: datetime | None
-    suspended: bool  # they have expired, and are not recognised
-    ids: tuple[str, ...]  # `id` is the first
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -66,10 +44,6 @@ class Change(msgspec.Struct, frozen=True):
     person: str  # the id
     enrolment: str
     origin: rows.Origin
-
-
-def nobody_named(name: str) -> GalleryError:
-    return GalleryError(f"nobody named {clean_name(name)!r} is enrolled")
 
 
 class Gallery:
@@ -84,6 +58,8 @@ class Gallery:
         # After this process's latest erasure. It is set before the slow rewrite of the file, for any thread.
         self.names_left: dict[str, str] = {}
         self.withheld: Set[str] = frozenset()  # ids that are not to be named, as their erasure is not stored
+        # Ids that were enrolled here and reached the broker just now, when other nodes may not have yet.
+        self.just_shared: Set[str] = frozenset()
         try:
             with suppress(OSError, GalleryError):  # the next read raises it again, with its cause
                 if self.database.path.stat().st_size <= EXAMINED_BYTES:
@@ -168,39 +144,68 @@ class Gallery:
             return rows.counters(db).erasures
 
     def names(self) -> dict[str, str]:
-        """Each person's name, by id."""
+        """By id, the name of each person who may be named."""
         with self.database.reading() as db:
-            return {each.person: each.name for each in rows.labels(db) if each.person not in self.withheld}
+            named = people.names(rows.labels(db))
+        return {id_: name for id_, name in named.items() if id_ not in self.withheld}
 
-    def people(self, name: str | None = None) -> list[Person]:
-        """Everyone by name, or whoever has this one."""
+    def people(self, who: str | None = None) -> list[Person]:
+        """Everyone by name, or whoever has this name or id."""
         with self.database.snapshot() as db:
-            return _people(db, None if name is None else clean_name(name), self.withheld)
+            return people.read(db, who, self.withheld)
 
-    def person(self, name: str) -> Person:
-        if not (found := self.people(name)):
-            raise nobody_named(name)
+    def namesakes(self) -> list[Person]:
+        """Those whose name is in conflict."""
+        with self.database.snapshot() as db:
+            counts = Counter(folded(name) for (name,) in db.execute("SELECT name FROM people"))
+            return [each for each in self.people() if each.conflicts] if counts.total() > len(counts) else []
+
+    def person(self, who: str) -> Person:
+        """It never guesses among namesakes."""
+        if not (found := self.people(who)):
+            raise nobody_named(who)
+        if len(found) > 1:
+            raise people.ambiguous(who, (each.id for each in found))
         return found[0]
 
     def history(self) -> list[Change]:
         with self.database.reading() as db:
             return [Change(*row[1:]) for row in db.execute("SELECT * FROM history ORDER BY seq")]
 
-    def check_enrolment(self, name: str, tags: Tags = UNSET, expires: Expiry = UNSET) -> None:
-        """Refuse what `enrol` would, before anyone has walked for nothing."""
-        _relabelled(Label("", 0, ""), name, tags, expires)
-        if expires is UNSET and any(person.suspended for person in self.people(name)):
-            raise EnrolmentError(f"{clean_name(name)!r} has expired: give a new expiry, or none")
+    def check_enrolment(self, name: str, tags: Tags = UNSET, expires: Expiry = UNSET) -> Person | None:
+        """Refuse what `enrol` would, before anyone has walked for nothing. Returns whom it would add to."""
+        _relabelled(Label("", 0, ""), name := clean_name(name), tags, expires)
+        known = self.people(name)
+        if len(known) > 1:
+            raise EnrolmentError(
+                f"{len(known)} people are enrolled as {name!r}: first join them, or rename or forget one"
+            )
+        for person in known:
+            if folded(person.name) != folded(name):
+                raise EnrolmentError(f"{name!r} is the id of {person.name!r}: enrol them by name")
+            if person.held:
+                raise EnrolmentError(
+                    f"{name!r} is held, as the name may have been erased: keep or forget them"
+                )
+            if person.suspended and expires is UNSET:
+                raise EnrolmentError(f"{name!r} has expired: give a new expiry, or none")
+            return person
         with self.database.reading() as db:
-            if rows.count_people(db) >= MAX_PEOPLE and not rows.labels(db, clean_name(name)):
+            if rows.count_people(db) >= MAX_PEOPLE:
                 raise EnrolmentError(f"a gallery holds at most {MAX_PEOPLE} people: forget someone first")
+        return None
+
+    def would_relabel(self, name: str, tags: Tags, expires: Expiry) -> bool:
+        """Whether these would replace other tags or another expiry of someone who is enrolled."""
+        labels = [label for person in self.people(name) for label in self._labels(person)]
+        return any(_relabelled(label, label.name, tags, expires) != label for label in labels)
 
     def enrol(
         self, name: str, samples: Sequence[Sample], *, tags: Tags = UNSET, expires: Expiry = UNSET
     ) -> Person:
         """Store all of the walks or none, under a new name or a known one. The last enrolment is this one."""
         name = clean_name(name)
-        self.check_enrolment(name, tags, expires)
+        self.check_enrolment(name, tags, expires)  # refuses before a write could create the file
         if not samples:
             raise EnrolmentError(f"there is no usable walk to enrol for {name!r}")
         if sum(len(each.recording) + len(each.template) for each in samples) > MAX_ENROLMENT_BYTES:
@@ -208,64 +213,140 @@ class Gallery:
                 f"one enrolment holds at most {MAX_ENROLMENT_BYTES >> 20} MiB of walks: enrol them in parts"
             )
         with self.database.writing() as db:
-            if not rows.labels(db, name):
-                rows.put_label(db, Label(new_id(), 1, name))
-            person = rows.labels(db, name)[0].person
-            id_ = next_enrolment_id(each.id for known in self.people(name) for each in known.enrolments)
-            rows.put_bundle(db, Bundle(id_, person, Moment.now().text, tuple(samples)), "here")
+            if known := self.check_enrolment(name, tags, expires):
+                # To the id that stays longest, where joined ones differ in their expiry.
+                label = max(self._labels(known), key=lambda each: (each.expires_s is None, each.expires_s))
+            else:
+                rows.put_label(db, label := Label(new_id(), 1, name, distinct=bool(rows.labels(db, name))))
+                db.execute("UPDATE people SET unshared = 1 WHERE id = ?", [label.person])
+            id_ = next_enrolment_id(each.id for each in (known.enrolments if known else ()))
+            rows.put_bundle(db, Bundle(id_, label.person, Moment.now().text, tuple(samples)), "here")
             if tags is UNSET and expires is UNSET:
                 return self.person(name)
             return self.relabel(name, tags=tags, expires=expires)
 
     def relabel(
-        self, name: str, *, to: str | None = None, tags: Tags = UNSET, expires: Expiry = UNSET
+        self, who: str, *, to: str | None = None, tags: Tags = UNSET, expires: Expiry = UNSET
     ) -> Person:
         """Change a person's name, tags or expiry, and leave the rest."""
-        self.person(name)  # refuses before a write could create the file
+        self.person(who)  # refuses before a write could create the file
         with self.database.writing() as db:
-            person = self.person(name)
+            person = self.person(who)
             to = person.name if to is None else clean_name(to)
-            others = (label.name for label in rows.labels(db) if label.name != person.name)
-            if to != person.name and (taken := namesake(to, others)):
-                raise GalleryError(f"someone named {taken!r} is enrolled already")
-            for label in rows.labels(db, person.name):
-                rows.put_label(db, _relabelled(label, to, tags, expires))
-            return self.person(to)
+            labels = self._labels(person)
+            if to != person.name:
+                if taken := [each.name for each in rows.labels(db, to) if each.person not in person.ids]:
+                    raise GalleryError(f"someone named {min(taken)!r} is enrolled already")
+                labels = [replace(label, distinct=False) for label in labels]
+            _decide(db, [_relabelled(label, to, tags, expires) for label in labels])
+            return self.person(person.id)
 
-    def forget(self, name: str, *, missing_ok: bool = False) -> Person:
-        """Erase every trace of a person but their ids, and any copy of the file. Returns what was there."""
-        absent = Person("", clean_name(name), 0, (), (), None, False, ())
+    def join(self, who: str, other: str | None = None) -> Person:
+        """Make two people one, with the first's name, the tags of both and the later expiry.
+
+        Without `other`, they are the two who have this name.
+        """
+        self._to_join(who, other)  # refuses before a write could create the file
+        with self.database.writing() as db:
+            one, two = self._to_join(who, other)
+            labels = _joined(self._labels(one) + self._labels(two))
+            tags, expires_s = clean_tags(one.tags + two.tags), people.latest_expiry_s(labels)
+            distinct = any(label.distinct for label in labels if label.name == one.name)
+            _decide(
+                db,
+                [
+                    replace(each, name=one.name, tags=tags, expires_s=expires_s, distinct=distinct)
+                    for each in labels
+                ],
+            )
+            return self.person(one.id)
+
+    def _to_join(self, who: str, other: str | None) -> tuple[Person, Person]:
+        if other is not None:
+            one, two = self.person(who), self.person(other)
+        else:
+            one = next(iter(self.people(who)), None) or self.person(who)
+            if len(one.conflicts) != 1:
+                raise GalleryError(
+                    f"{len(one.conflicts) + 1} {'people are' if one.conflicts else 'person is'} enrolled as "
+                    f"{one.name!r}: give the names or ids of the two to join"
+                )
+            two = self.person(one.conflicts[0])
+        if one.id == two.id:
+            raise GalleryError(f"both are {one.name!r}, who is one person already")
+        if held := [each for each in (one, two) if each.held]:
+            raise GalleryError(f"{held[0].unique_name} is held: first keep or forget them")
+        return one, two
+
+    def note_agreement(self, one: Person, other: Person) -> None:
+        """Join namesakes whose walks agree, unless either has changed since they were compared."""
+        with self.database.writing() as db:
+            if [one, other] == self.people(one.id) + self.people(other.id):
+                for label in _joined(self._labels(one) + self._labels(other)):
+                    rows.put_label(db, label)
+
+    def keep(self, who: str | None) -> list[Person]:
+        """Let someone who is held be recognised, or with None all who are. Returns them."""
+        if not self._to_keep(who):  # before a write could create the file
+            return []
+        with self.database.writing() as db:
+            held = self._to_keep(who)
+            for person in held:
+                _decide(db, [replace(label, held=False) for label in self._labels(person)])
+            return [self.person(person.id) for person in held]
+
+    def _to_keep(self, who: str | None) -> list[Person]:
+        held = [person for person in self.people(who) if person.held]
+        if who is not None and len(held) > 1:
+            raise people.ambiguous(who, (each.id for each in held))
+        if who is not None and not held:
+            raise GalleryError(f"{clean_name(who)!r} is not held") if self.people(who) else nobody_named(who)
+        return held
+
+    def _labels(self, person: Person) -> list[Label]:
+        with self.database.reading() as db:
+            return [label for label in rows.labels(db, person.name) if label.person in person.ids]
+
+    def forget(self, who: str, *, missing_ok: bool = False, everyone: bool = False) -> Person:
+        """Erase every trace of a person but their ids, and any copy of the file. Returns what was there.
+
+        A name that several people have is refused, unless `everyone` says to erase them all.
+        """
+        gone = Person("", clean_name(who), 0, (), (), None, False, ())
         self.repair()
-        person = absent
-        if known := self._ids(absent.name):
+        # Also those that were lost to damage: without a tombstone, the fleet would bring them back.
+        lost = list(recovery.labels_in_copies(self.database.file))
+        if known := self._to_forget(who, lost, everyone):
             with self.erasing(examine=False) as db:
-                person = next(iter(self.people(name)), absent)
-                rows.erase(db, [Erasure(each, each) for each in known.union(person.ids)], "here")
+                known = self._to_forget(who, lost, everyone)  # another process may have come between
+                gone = _together(
+                    [*{each.id: each for id_ in known for each in self.people(id_)}.values()] or [gone]
+                )
+                rows.erase(db, [Erasure(id_, id_, counter) for id_, counter in known.items()], "here")
         self.scrub()  # so that asking again completes an interrupted erasure
         with explained(f"cannot delete the copies of {self.database.path}"):
             deleted = recovery.delete_copies(self.database.file)
         if known or missing_ok:
-            return person
+            return gone
         also = "; a copy of the gallery may have held them, and is deleted" if deleted else ""
-        raise GalleryError(f"{nobody_named(name)}{also}")
+        raise GalleryError(f"{nobody_named(who)}{also}")
 
-    def _ids(self, name: str) -> set[str]:
-        """Also those that were lost to damage: without a tombstone, the fleet would bring them back."""
+    def _to_forget(self, who: str, lost: Sequence[Label], everyone: bool) -> dict[str, int]:
         with self.database.reading() as db:
-            everyone = {label.person: label for label in rows.labels(db)}
-            lost = {label.person: label for label in recovery.labels_in_copies(self.database.file)}
-        return {person for person, label in (lost | everyone).items() if label.name == name}
+            labels = {label.person: label for label in (*lost, *rows.labels(db))}
+        return people.to_forget(labels.values(), who, everyone=everyone)
 
-    def undo(self, name: str, enrolment: str | None = None) -> Enrolment:
+    def enrolment(self, who: str, enrolment: str | None = None) -> tuple[Person, Enrolment]:
+        """One of a person's enrolments, by default the latest. Its id also tells namesakes apart."""
+        return people.enrolment_of(self.people(who), who, enrolment)
+
+    def undo(self, who: str, enrolment: str | None = None) -> Enrolment:
         """Erase one enrolment, by default the latest. A person's only enrolment takes the person with it."""
-        with self.erasing(name) as db:
-            person = self.person(name)
-            chosen = [each for each in person.enrolments if enrolment in (None, each.id)][-1:]
-            if not chosen:
-                raise GalleryError(f"{person.name!r} has no enrolment {enrolment!r}")
-            found = db.execute("SELECT id, person FROM enrolments WHERE id = ?", [chosen[0].id]).fetchone()
+        with self.erasing(lambda: self.enrolment(who, enrolment)) as db:
+            _, chosen = self.enrolment(who, enrolment)
+            found = db.execute("SELECT id, person FROM enrolments WHERE id = ?", [chosen.id]).fetchone()
             rows.erase(db, [Erasure(*found)], "here")
-        return chosen[0]
+        return chosen
 
     def expire(self, grace_s: float) -> None:
         """Erase those whose grace is over, and keep the other expired people suspended if time turns back."""
@@ -281,14 +362,13 @@ class Gallery:
             return
         with self.erasing() as db:
             db.execute("UPDATE people SET lapsed = 1 WHERE expires_s <= ?", [now.wall_s])
-            over = db.execute(
-                "SELECT id FROM people WHERE name IN (SELECT name FROM people WHERE expires_s <= ?)",
-                [now.wall_s - grace_s],
-            ).fetchall()
+            over = db.execute("SELECT id FROM people WHERE expires_s <= ?", [now.wall_s - grace_s]).fetchall()
             rows.erase(db, [Erasure(person, person) for (person,) in over], "expiry")
 
     @contextmanager
-    def erasing(self, name: str | None = None, *, examine: bool = True) -> Iterator[Connection]:
+    def erasing(
+        self, check: Callable[[], object] = lambda: None, *, examine: bool = True
+    ) -> Iterator[Connection]:
         """A transaction that may erase. Afterwards no daemon names the erased, and their bytes are gone.
 
         The file is examined first, since a damaged index would hide rows from the erasure without an error.
@@ -296,8 +376,7 @@ class Gallery:
         if examine:
             self.repair()
         try:
-            if name is not None:
-                self.person(name)  # refuses before a write could create the file
+            check()  # refuses before a write could create the file
             with self.database.writing() as db:
                 before, tombstones = self.erasures(), rows.last_tombstone(db)
                 yield db
@@ -336,65 +415,46 @@ class Gallery:
     def recordings(self) -> Iterator[tuple[str, Recording]]:
         return walks.recordings(self.database)
 
-    def recordings_of(self, name: str) -> list[Recording]:
-        return walks.recordings_of(self.database, name)
+    def recordings_in(self, enrolment: str) -> Iterator[Recording]:
+        return walks.recordings_in(self.database, enrolment)
+
+    def recordings_of(self, who: str) -> list[Recording]:
+        enrolments = (each.id for person in self.people(who) for each in person.enrolments)
+        return [recording for each in enrolments for recording in self.recordings_in(each)]
 
     def owners(self, sample: Sample) -> set[str]:
-        return walks.owners(self.database, sample.recording)
-
-
-def _people(db: Connection, name: str | None, withheld: Set[str]) -> list[Person]:
-    labels: dict[str, list[Label]] = {}
-    for label in rows.labels(db, name):
-        labels.setdefault(label.name, []).append(label)
-    enrolments: dict[str, list[Enrolment]] = {}
-    lapsed = {text for text, each in labels.items() if any(label.person in withheld for label in each)}
-    for text, has_lapsed, *row in db.execute(
-        """SELECT people.name, people.lapsed, enrolments.id, enrolments.time,
-            (SELECT count(*) FROM walks WHERE walks.enrolment = enrolments.id)
-        FROM people JOIN enrolments ON enrolments.person = people.id
-        WHERE :name IS NULL OR people.name = :name ORDER BY people.name, enrolments.id""",
-        {"name": name},
-    ):
-        enrolments.setdefault(text, []).append(Enrolment(*row))
-        if has_lapsed:
-            lapsed.add(text)
-    now_s = Moment.now().wall_s
-    return [_person(labels[text], each, text in lapsed, now_s) for text, each in enrolments.items()]
-
-
-def _person(labels: Sequence[Label], enrolments: Sequence[Enrolment], lapsed: bool, now_s: float) -> Person:
-    expires_s = min((label.expires_s for label in labels if label.expires_s is not None), default=None)
-    return Person(
-        id=labels[0].person,
-        name=labels[0].name,
-        walks=sum(each.walks for each in enrolments),
-        enrolments=tuple(enrolments),
-        tags=tuple(sorted({tag for label in labels for tag in label.tags})),
-        expires=None if expires_s is None else datetime.fromtimestamp(expires_s, timezone.utc),
-        suspended=lapsed or (expires_s is not None and expires_s <= now_s),
-        ids=tuple(label.person for label in labels),
-    )
+        """The names under which this very walk is stored."""
+        return {
+            each.name for id_ in walks.owners(self.database, sample.recording) for each in self.people(id_)
+        }
 
 
 def _relabelled(label: Label, name: str, tags: Tags, expires: Expiry) -> Label:
-    return Label(
-        label.person,
-        label.counter + 1,
-        clean_name(name),
-        label.tags if tags is UNSET else clean_tags(tags),
-        label.expires_s if expires is UNSET else _expiry_s(expires),
+    return replace(
+        label,
+        name=name,
+        tags=label.tags if tags is UNSET else clean_tags(tags),
+        expires_s=label.expires_s if expires is UNSET else expiry_s(expires),
     )
 
 
-def _expiry_s(expires: datetime | None) -> int | None:
-    if expires is None:
-        return None
-    try:
-        seconds = int(expires.timestamp())
-    except (ValueError, OverflowError):
-        seconds = -1
-    # A mistyped year in the past would skip the grace, and erase at once.
-    if not Moment.now().wall_s - _PAST_EXPIRY_S <= seconds <= LAST_EXPIRY_S:
-        raise GalleryError("an expiry lies between a day ago and the year 9999")
-    return seconds
+def _decide(db: Connection, labels: Sequence[Label]) -> None:
+    """Store an operator's change of one person. All get one counter, so that it wins or loses whole."""
+    counter = max(label.counter for label in labels) + 1
+    for label in labels:
+        rows.put_label(db, replace(label, counter=counter))
+
+
+def _joined(labels: Sequence[Label]) -> list[Label]:
+    first = min(label.person for label in labels)
+    return [replace(each, joined=tuple(sorted({*each.joined, first} - {each.person}))) for each in labels]
+
+
+def _together(erased: Sequence[Person]) -> Person:
+    """The first, with the walks of all."""
+    return replace(
+        erased[0],
+        walks=sum(person.walks for person in erased),
+        enrolments=tuple(each for person in erased for each in person.enrolments),
+        ids=tuple(each for person in erased for each in person.ids),
+    )

@@ -13,8 +13,6 @@ log = logging.getLogger(__name__)
 
 _TEMPLATE_BATCH = 16  # two batches are in memory at once, and a fused template can be 37 kB
 _OPTICS_BYTES = 300  # by which two records of one walk may differ
-_WITH_OWNERS = """walks JOIN enrolments ON enrolments.id = walks.enrolment
-    JOIN people ON people.id = enrolments.person"""
 
 
 def templates(
@@ -44,24 +42,26 @@ def recordings(database: Database) -> Iterator[tuple[str, Recording]]:
         seq = batch[-1][0]
 
 
-def recordings_of(database: Database, name: str) -> list[Recording]:
-    """The walks of whoever has the name."""
+def recordings_in(database: Database, enrolment: str) -> Iterator[Recording]:
     with database.reading() as db:
-        found = db.execute(f"SELECT walks.id FROM {_WITH_OWNERS} WHERE name = ?", [name]).fetchall()
-    return [recording for (walk,) in found if (recording := _recording(database, walk)) is not None]
+        found = db.execute("SELECT id FROM walks WHERE enrolment = ? ORDER BY seq", [enrolment]).fetchall()
+    return (recording for (walk,) in found if (recording := _recording(database, walk)) is not None)
 
 
 def owners(database: Database, recording: bytes) -> set[str]:
-    """The names under which this very walk is stored, whatever its camera had learned by then."""
-    masks, names = codec.packed_masks(recording), set()
+    """The ids under which this very walk is stored, whatever its camera had learned by then."""
+    masks, people = codec.packed_masks(recording), set()
     with database.reading() as db:
         # SQLite knows a blob's length without reading it.
-        query = f"SELECT name, recording FROM {_WITH_OWNERS} WHERE abs(length(recording) - ?) <= ?"
-        for name, stored in db.execute(query, [len(recording), _OPTICS_BYTES]):
+        for person, stored in db.execute(
+            "SELECT person, recording FROM walks JOIN enrolments ON enrolments.id = walks.enrolment"
+            " WHERE abs(length(recording) - ?) <= ?",
+            [len(recording), _OPTICS_BYTES],
+        ):
             with suppress(GalleryError):  # a damaged walk is not this one
                 if codec.packed_masks(stored) == masks:
-                    names.add(name)
-    return names
+                    people.add(person)
+    return people
 
 
 def _cached_after(database: Database, seq: int, key: str) -> list[tuple[int, str, str, bytes | None]]:

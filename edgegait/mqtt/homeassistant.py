@@ -10,12 +10,17 @@ from edgegait import __version__
 from edgegait.events import Fault, Result
 from edgegait.mqtt.link import Message
 from edgegait.mqtt.protocol import MAX_ALERT_AGE_S, Topics
-from edgegait.names import MAX_NAME_LENGTH
+from edgegait.names import MAX_NAME_LENGTH, SHORT_ID
 
 BIRTH = b"online"
 
 _ALERT_TYPE = "('camera_' ~ value_json.camera) if value_json.result == 'camera' else value_json.result"
-_LAST_PERSON = "{{ value_json.person if value_json.result == 'match' else this.state }}"
+# With the id of one of several namesakes, so that an automation for the one does not run for the other.
+_LAST_PERSON = (
+    "{% if value_json.result != 'match' %}{{ this.state }}{% else %}{{ value_json.person }}"
+    f"{{% if value_json.namesake %}} ({{{{ value_json.namesake[:{SHORT_ID}] }}}}){{% endif %}}{{% endif %}}"
+)
+_UNSETTLED = "{{ 'ON' if value_json.conflicts or value_json.held else 'OFF' }}"
 _ENROLMENT = (
     "{% if value_json.status == 'progress' %}"
     "{{ value_json.data.walks }} of {{ value_json.data.wanted }} walks"
@@ -82,6 +87,9 @@ def _components(topics: Topics) -> dict[str, dict[str, object]]:
         "last_person": reading("sensor", "Last person", "event", _LAST_PERSON, icon="mdi:walk"),
         "problem": reading(
             "binary_sensor", "Camera problem", "status", _CAMERA_PROBLEM, device_class="problem"
+        ),
+        "unsettled": reading(
+            "binary_sensor", "People to settle", "status", _UNSETTLED, device_class="problem"
         ),
         **health,
         "enrolment": reading("sensor", "Enrolment", "response/enroll", _ENROLMENT),

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from edgegait.gallery.store import Person
+from edgegait.gallery.people import Person
 from edgegait.types import Point, Tables
 
 ONLINE = b"online"
@@ -91,6 +91,8 @@ class Status(msgspec.Struct, frozen=True):
     gallery_losses: int = 0  # times that this run has found it damaged, emptied or replaced
     advice: str | None = None  # for whoever hung the camera, while most walks fail because of how it hangs
     learned: LearnedCamera | None = None  # null before the first frame
+    conflicts: int = 0  # people whose name is also someone else's
+    held: int = 0  # people who are not recognised until they are kept, as their name may have been erased
 
 
 class Desired(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -172,6 +174,12 @@ class Erased(msgspec.Struct, frozen=True):
     """The data of the `ok` to `forget` and `undo`. It has no name, because replies are remembered."""
 
     walks: int
+
+
+class Kept(msgspec.Struct, frozen=True):
+    """The data of the `ok` to `keep`."""
+
+    people: int
 
 
 class Response(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -2,13 +2,14 @@
 
 from collections import deque
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime, timezone
 from typing import Annotated
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from edgegait.config.node import MAX_TIMEOUT_S, MAX_WALKS
+from edgegait.gallery.expiry import Expiry, instant
 from edgegait.mqtt.link import Message
 from edgegait.payload import MessageError, decode
 
@@ -18,7 +19,25 @@ MAX_WAITING_REQUESTS = 100
 MAX_COMMAND_LENGTH = 64
 
 Transaction = Annotated[str, Meta(max_length=256)] | int | None
-Expiry = Annotated[datetime, Meta(tz=True)] | None | UnsetType
+When = Annotated[str, Meta(description="A date, or RFC 3339 with a zone")] | None | UnsetType
+
+
+def expiry_of(when: When) -> Expiry:
+    if not isinstance(when, str):
+        return when
+    try:
+        kind = date if len(when) == len("2030-12-31") else Annotated[datetime, Meta(tz=True)]
+        found: date = msgspec.convert(when, kind)
+    except msgspec.ValidationError:
+        raise ValueError(
+            "`expires` is a date, or a time with its timezone: 2030-12-31, 2030-12-31T17:00:00Z"
+        ) from None
+    return found
+
+
+def when_of(expires: Expiry) -> When:
+    """In the sender's time zone, which a node may not have."""
+    return instant(expires).astimezone(timezone.utc).isoformat() if isinstance(expires, date) else expires
 
 
 class Request(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -32,8 +51,11 @@ class Enroll(Request, frozen=True):
     walks: Annotated[int, Meta(ge=1, le=MAX_WALKS)] | None = None
     timeout_s: Annotated[float, Meta(gt=0, le=MAX_TIMEOUT_S)] | None = None
     tags: tuple[str, ...] | UnsetType = UNSET
-    expires: Expiry = UNSET
+    expires: When = UNSET
     anyway: bool | UnsetType = UNSET  # the walks are this person's, whoever they look like
+
+    def __post_init__(self) -> None:
+        expiry_of(self.expires)
 
 
 class Cancel(Request, frozen=True):
@@ -45,6 +67,7 @@ class Forget(Request, frozen=True):
 
     person: str
     missing_ok: bool = False  # a name that is not enrolled is then no error
+    all: bool | UnsetType = UNSET  # everyone who has the name
 
 
 class Undo(Request, frozen=True):
@@ -66,11 +89,30 @@ class Relabel(Request, frozen=True):
 
     person: str
     tags: tuple[str, ...] | UnsetType = UNSET
-    expires: Expiry = UNSET
+    expires: When = UNSET
 
     def __post_init__(self) -> None:
+        expiry_of(self.expires)
         if self.tags is UNSET and self.expires is UNSET:
             raise ValueError("give `tags`, `expires` or both")
+
+
+class Join(Request, frozen=True):
+    """Make two people one: the two who have this name, or this one and the other."""
+
+    person: str
+    other: str | None = None
+
+
+class Keep(Request, frozen=True):
+    """Let a person who is held be recognised, or all who are."""
+
+    person: str | None = None
+    all: bool = False
+
+    def __post_init__(self) -> None:
+        if self.all == (self.person is not None):
+            raise ValueError("give `person` or `all`")
 
 
 class Snapshot(Request, frozen=True):
@@ -92,6 +134,8 @@ COMMANDS: dict[str, type[Request]] = {
     "undo": Undo,
     "rename": Rename,
     "label": Relabel,
+    "join": Join,
+    "keep": Keep,
     "people": People,
     "snapshot": Snapshot,
     "layers": Layers,

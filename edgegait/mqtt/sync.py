@@ -69,6 +69,7 @@ class GallerySync:
         self._began_s, self._losses = time.monotonic(), self._gallery.database.losses
         self._unread.clear()
         self._listings: dict[str, Listing] = {}  # by topic
+        self.listed: set[str] = set()  # the people whose listing the broker has sent
         self._tombstones: set[str] = set()  # the tokens of those on the broker
         self._newer_key: set[str] = set()  # the topics of listings under a newer key
         self._missing: set[str] = set()  # enrolments that are listed, and whose walks are not there
@@ -162,6 +163,7 @@ class GallerySync:
             self._newer_key.discard(topic)
             if listing := self._format.listing(message):
                 self._listings[topic] = listing
+                self.listed.add(listing.label.person)
                 self._missing.difference_update(listing.enrolments)
             elif claimed_epoch(message) > self.epoch:
                 self._newer_key.add(topic)

@@ -15,11 +15,13 @@ from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.ledger import Ledger, Outcome
 from edgegait.gallery.store import Gallery
 from edgegait.match import default_of
-from edgegait.mqtt.protocol import Enrolled, Erased, Progress, Response, Roll
+from edgegait.mqtt.protocol import Enrolled, Erased, Kept, Progress, Response, Roll
 from edgegait.mqtt.requests import (
     Cancel,
     Enroll,
     Forget,
+    Join,
+    Keep,
     Layers,
     People,
     Relabel,
@@ -27,6 +29,7 @@ from edgegait.mqtt.requests import (
     Request,
     Snapshot,
     Undo,
+    expiry_of,
 )
 from edgegait.names import clean_name
 from edgegait.node import still
@@ -218,13 +221,18 @@ class Commands:
                 if self._running is not None and self._running.enrolment.name == clean_name(name):
                     self.abort(ORPHANED)
                 held = self._held.pop(clean_name(name), None) is not None
-                return Erased(self._gallery.forget(name, missing_ok=request.missing_ok or held).walks)
+                missing_ok, everyone = request.missing_ok or held, request.all is True
+                return Erased(self._gallery.forget(name, missing_ok=missing_ok, everyone=everyone).walks)
             case Undo(person=name, enrolment=enrolment):
                 return Erased(self._gallery.undo(name, enrolment).walks)
             case Rename(person=name, to=to):
                 self._gallery.relabel(name, to=to)
             case Relabel(person=name, tags=tags, expires=expires):
-                self._gallery.relabel(name, tags=tags, expires=expires)
+                self._gallery.relabel(name, tags=tags, expires=expiry_of(expires))
+            case Join(person=name, other=other):
+                self._gallery.join(name, other)
+            case Keep(person=who):
+                return Kept(len(self._gallery.keep(who)))
         return {}
 
     def _begin(self, job: Job, request: Enroll) -> None:
@@ -235,7 +243,7 @@ class Commands:
         )
         if self._running is not None:
             raise EnrolmentError("another enrolment is running: wait for it, or cancel it")
-        enrolment.check(self._gallery, request.tags, request.expires)
+        enrolment.check(self._gallery, request.tags, expiry_of(request.expires))
         names = self._gallery.names()
         held = self._held.pop(enrolment.name, None)
         if held is not None and held.enrolment.wanted == enrolment.wanted and not held.is_orphaned(names):
@@ -255,7 +263,9 @@ class Commands:
         with self._gallery.database.writing():
             if running.is_orphaned(self._gallery.names()):
                 raise EnrolmentError(ORPHANED)
-            done = running.enrolment.store(self._gallery, snapshot, undo, request.tags, request.expires)
+            done = running.enrolment.store(
+                self._gallery, snapshot, undo, request.tags, expiry_of(request.expires)
+            )
             data = Enrolled(done.person.name, done.enrolment, done.walks, done.person.walks, done.remarks)
             self._record(running.job, Outcome(True, msgspec.json.encode(data)))
         self._set_running(None)

@@ -24,6 +24,7 @@ from edgegait.mqtt.sync import GallerySync
 from edgegait.node.commands import Commands
 from edgegait.node.frames import Feed, FrameLoop
 from edgegait.node.inbox import Inbox, Router
+from edgegait.node.people import PeopleReview
 from edgegait.node.publisher import KINDS, Publisher
 from edgegait.node.rollout import Applier, Rollout
 from edgegait.node.status import Health, Retained
@@ -105,7 +106,8 @@ class Node:
             hand_over, expire = partial(self._hand_over, index), partial(self._expire, gallery, None)
             frames = FrameLoop(pipeline, index, inbox)
             keep = partial(_keep, camera, frames)
-            local: list[Task] = [index.poll, hand_over, keep, expire, gallery.maintain]
+            review = PeopleReview(gallery, index, rollout, None).work
+            local: list[Task] = [index.poll, hand_over, review, keep, expire, gallery.maintain]
             return _Parts(frames, local, [partial(keep, at_once=True)])
 
         topics = Topics(config.mqtt.prefix, config.node.id)
@@ -115,12 +117,14 @@ class Node:
         publisher = Publisher(config, router, gallery.database, index, inbox, sync)
         frames = FrameLoop(pipeline, index, inbox, publisher, fusion)
         commands = Commands(gallery, index, rollout, inbox, frames, publisher)
+        people = PeopleReview(gallery, index, rollout, sync)
         retained = Retained(
             topics, rollout, Health(feed, frames, index, gallery, publisher, sync, camera), inbox
         )
         tasks: list[Task] = [
             *([lambda: sync.work(publisher.connection)] if sync else []),
             index.poll,  # before any event leaves
+            lambda: people.work(publisher.connection),
             partial(_keep, camera, frames),  # before an enrolled walk refers to its placement
             commands.work,
             partial(rollout.work, inbox, Applier(index, feed, frames)),

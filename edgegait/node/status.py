@@ -49,14 +49,16 @@ class Health:
 
     def outline(self) -> Status:
         """What an operator wants to see at once when it changes. Of a rate or count, only whether it is 0."""
-        state, database = self.frames.state, self.gallery.database
+        state, database, census = self.frames.state, self.gallery.database, self.index.latest.census
         return Status(
             version=__version__,
             camera=self.feed.state,
             fps=self._fps > 0,
             memory_mib=None,
             temperature_c=None,
-            people=len(set(self.index.latest.names.values())),
+            people=census.people,
+            conflicts=census.conflicts,
+            held=census.held,
             enrolling=state.enrolling,
             outbox=self.publisher.backlog,
             dropped=0,

@@ -19,7 +19,8 @@ from edgegait.gait.quality import MIN_SPEED
 from edgegait.gait.walk import Sighting, Walk
 from edgegait.gallery import codec
 from edgegait.gallery.index import Snapshot, sample_of
-from edgegait.gallery.store import Expiry, Gallery, Person, Sample, Tags
+from edgegait.gallery.people import Person
+from edgegait.gallery.store import Expiry, Gallery, Sample, Tags
 from edgegait.match import agreement
 from edgegait.match.agreement import LIVE, POSSIBLE, RECORDED, Group, Pairs, Resemblance
 from edgegait.match.default import DefaultRecogniser
@@ -204,6 +205,7 @@ class Enrolment:
             raise EnrolmentError(f"nothing was enrolled, as {causes}")
         doubts = [*self._passed_over(), *self.doubts(gallery, snapshot)]
         self.check(gallery, tags, expires)
+        self._check_label(gallery, snapshot, tags, expires)
         samples = [walk.sample for scene in self._scenes for walk in scene]
         person = gallery.enrol(self.name, samples, tags=tags, expires=expires)
         added = person.enrolments[-1].id
@@ -251,6 +253,16 @@ class Enrolment:
         if likeness.rival:
             return f"{source}: these walks are like those of {likeness.rival!r}: if that is who walked"
         return None
+
+    def _check_label(self, gallery: Gallery, snapshot: Snapshot, tags: Tags, expires: Expiry) -> None:
+        """Walks can be undone. A visitor's expiry on the resident of the same name would erase them both."""
+        if gallery.would_relabel(self.name, tags, expires) and all(
+            self._likeness(scene, gallery, snapshot).unlike_own for scene in self._scenes
+        ):
+            raise EnrolmentError(
+                f"these walks are unlike those of {self.name!r}, whose tags or expiry would change: "
+                f"give another name, or if it is the same person, {ANYWAY}"
+            )
 
     def _owner(self, walks: Sequence[_Held], gallery: Gallery) -> str | None:
         """Someone else who has one of these very walks. Its score may be low, at a camera that is odd."""

@@ -177,9 +177,8 @@ class Pipeline:
     def _with_rules(self, report: Report, snapshot: Snapshot) -> Report:
         unmet = [rule for rule in self.config.alerts.rules if rule.name not in report.rules]
         person = report.person or ""
-        met = rules_met(
-            unmet, report, snapshot.names.get(person), snapshot.tags.get(person, ()), self._cooldowns
-        )
+        name = None if person in snapshot.namesakes else snapshot.names.get(person)  # a rule meant only one
+        met = rules_met(unmet, report, name, snapshot.tags.get(person, ()), self._cooldowns)
         return replace(report, rules=report.rules + met)
 
     def _change_finder(self, now: Moment) -> list[Sighting]:

@@ -12,11 +12,15 @@ from edgegait.capture.frame import Frame
 CODECS = {".avi": "MJPG", ".mkv": "FFV1", ".mp4": "mp4v"}
 
 
-def write_video(path: str | Path, frames: Iterable[Frame], fps: float = 25.0) -> int:
+def write_video(
+    path: str | Path, frames: Iterable[Frame], fps: float = 25.0, *, replace: bool = False
+) -> int:
     """Returns the number of frames written. The file's suffix picks the codec."""
     codec = CODECS.get(Path(path).suffix.lower())
     if codec is None:
         raise ValueError(f"{path}: the name must end in one of {', '.join(CODECS)}")
+    if Path(path).is_file() and Path(path).stat().st_size and not replace:
+        raise FileExistsError(f"{path} exists: choose another name, or give replace=True")
     images = (frame.image for frame in frames)
     first = next(images, None)
     if first is None:

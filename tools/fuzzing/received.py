@@ -31,7 +31,7 @@ def request(data, folder):
     if not isinstance(enroll := parsed[0], requests.Enroll):
         raise ConfigError(enroll.error)
     with Gallery(folder / "gallery.db") as gallery:
-        gallery.check_enrolment(enroll.person, enroll.tags, enroll.expires)
+        gallery.check_enrolment(enroll.person, enroll.tags, requests.expiry_of(enroll.expires))
 
 
 def desired(data, folder):

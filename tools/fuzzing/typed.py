@@ -21,7 +21,7 @@ from edgegait.evaluate.layouts import read_entries
 from edgegait.events import Report
 from edgegait.gallery.store import Gallery
 from edgegait.mqtt.broker import broker_from
-from edgegait.mqtt.requests import Relabel
+from edgegait.mqtt.requests import Relabel, when_of
 from edgegait.names import clean_name, clean_tags, folded
 from edgegait.pipeline.alerts import Cooldowns, rules_met
 from fuzzing.target import Target, argument, texts
@@ -119,7 +119,7 @@ def label(data, folder):
         given = command.main([f"--expires={expires}", f"--tags={tags}"], standalone_mode=False)
     except click.UsageError as error:
         raise ConfigError(error.message) from None
-    msgspec.json.encode(Relabel("Ada", **given))
+    msgspec.json.encode(Relabel("Ada", given["tags"], when_of(given["expires"])))
     with Gallery(folder / "gallery.db") as gallery:
         gallery.check_enrolment("Ada", **given)
 

@@ -16,5 +16,6 @@ def fleet() -> None:
 for each in (
     *(setup.init, setup.revoke, setup.rekey, status.status, config.push, config.rollback),
     *(gallery.enroll, gallery.forget, gallery.people, gallery.rename, gallery.label, status.snapshot),
+    *(gallery.undo, gallery.join, gallery.keep),
 ):
     fleet.add_command(each)

@@ -1,4 +1,4 @@
-"""`edgegait fleet enroll`, `forget`, `people`, `rename` and `label`."""
+"""`edgegait fleet enroll`, `undo`, `forget`, `people`, `rename`, `label`, `join` and `keep`."""
 
 import re
 from collections.abc import Sequence
@@ -11,13 +11,14 @@ from edgegait.admin import shared_gallery
 from edgegait.admin.fleet import Fleet, data_of, decoded
 from edgegait.admin.push import listed, with_causes
 from edgegait.cli import options
-from edgegait.cli.output import as_json, counted, person_line
+from edgegait.cli.output import as_json, counted, note_unsettled, person_line, undone_line
 from edgegait.cli.process import Stopped, note, printable
 from edgegait.config.node import MAX_TIMEOUT_S, MAX_WALKS
 from edgegait.errors import FleetError
-from edgegait.gallery.store import Expiry, Tags, nobody_named
+from edgegait.gallery.people import Person, enrolment_of, named, nobody_named
+from edgegait.gallery.store import Expiry, Tags
 from edgegait.mqtt import requests
-from edgegait.mqtt.protocol import Enrolled, Erased, Progress, Roll
+from edgegait.mqtt.protocol import Enrolled, Erased, Kept, Progress, Roll
 from edgegait.mqtt.sync_format import FleetKey, SyncFormat
 from edgegait.names import clean_name, folded
 
@@ -41,7 +42,9 @@ def enroll(
     anyway: bool,
 ) -> None:
     """Enrol PERSON as they walk past a node. Ctrl-C cancels, and stores nothing."""
-    request = requests.Enroll(clean_name(person), walks, timeout, tags, expires, anyway or msgspec.UNSET)
+    request = requests.Enroll(
+        clean_name(person), walks, timeout, tags, requests.when_of(expires), anyway or msgspec.UNSET
+    )
     with Fleet(options.config().mqtt) as fleet:
         if node is None and len(fleet.online()) != 1:
             raise FleetError(f"give --node: {counted(len(fleet.online()), 'node')} online")
@@ -68,17 +71,48 @@ def enroll(
 @click.command()
 @click.argument("person")
 @options.broker
-def forget(person: str) -> None:
-    """Erase PERSON from every node and from the broker. Nodes that share catch up when they are next on."""
+@click.option("--enrolment", metavar="ID", help="This one; `fleet people --json` lists them.")
+@click.option("--node", metavar="ID", help="Where it was made. Needed if several galleries have PERSON.")
+def undo(person: str, enrolment: str | None, node: str | None) -> None:
+    """Erase PERSON's latest enrolment, and keep their others. Their only one takes them with it."""
+    who = clean_name(person)
+    with Fleet(options.config().mqtt) as fleet:
+        rolls = _rolls(fleet, node)
+        if node is None and enrolment is None and (unseen := _out_of_reach(fleet)):
+            raise FleetError(f"give --node or --enrolment, as the latest may be at {with_causes(unseen)}")
+        found = {each: people for each, roll in rolls.items() if (people := named(roll, who))}
+        if enrolment is not None:  # a backup may have brought it to several galleries
+            found = {each: people for each, people in found.items() if _has(people, enrolment)} or found
+        elif len(found) > 1:
+            raise FleetError(f"give --node: {who!r} is in the galleries of {listed(sorted(found))}")
+        if not found:
+            raise nobody_named(who)
+        for each, people in found.items():
+            before, chosen = enrolment_of(people, who, enrolment)
+            erased = fleet.result(each, requests.Undo(before.name, chosen.id), Erased)
+            print(printable(undone_line(before, erased.walks)))
+    if node is None and (unseen := _out_of_reach(fleet)):
+        note(f"not asked were {with_causes(unseen)}")
+
+
+@click.command()
+@click.argument("person")
+@options.broker
+@options.everyone
+def forget(person: str, everyone: bool) -> None:
+    """Erase PERSON from every node and from the broker. Nodes that share catch up when they are next on.
+
+    Where several people have the name, give the id of one as `fleet people` shows it, or --all.
+    """
     config, name = options.config(), clean_name(person)
     with Fleet(config.mqtt, [f"{config.mqtt.prefix}/config/#"]) as fleet:
         found = False
         if config.fleet.key is not None:
             sync_format = SyncFormat(config.mqtt.prefix, FleetKey(config.fleet.key_epoch, config.fleet.key))
-            found = shared_gallery.erase(config.mqtt, sync_format, name)
+            found = shared_gallery.erase(config.mqtt, sync_format, name, everyone=everyone)
         # Each node is asked too: it may hold walks that it has not shared, and its answer is the proof.
         online, failed = fleet.online(), {}
-        for node, response in fleet.ask(online, requests.Forget(name, missing_ok=True)):
+        for node, response in fleet.ask(online, requests.Forget(name, True, everyone or msgspec.UNSET)):
             if response.status == "error":
                 failed[node] = str(response.error)
             else:
@@ -97,7 +131,7 @@ def forget(person: str) -> None:
     if later:
         note(
             f"the erasure waits on the broker for {listed(sorted(later))}; "
-            "if the name was first enrolled there while apart, forget it again on their return"
+            "if the name was first enrolled there while apart, it will be held: see `fleet people` then"
         )
 
 
@@ -108,18 +142,16 @@ def forget(person: str) -> None:
 def people(node: str | None, json: bool) -> None:
     """List who is enrolled in the shared gallery, and at each node that shares nothing."""
     with Fleet(options.config().mqtt) as fleet:
-        if node is not None:
-            fleet.require_online(node := options.node_id(node))
-        nodes = [node] if node else _one_for_each_gallery(fleet)
-        answers = {each: data_of(each, reply, Roll) for each, reply in fleet.ask(nodes, requests.People())}
+        rolls = _rolls(fleet, node)
     if node is None and (unseen := _out_of_reach(fleet)):
         note(f"not listed are the people of {with_causes(unseen)}")
-    found = [(each, person) for each in nodes for person in answers[each].people]
+    found = [(each, person) for each, roll in rolls.items() for person in roll]
     if json:
-        print(as_json([msgspec.structs.asdict(person) | {"node": each} for each, person in found]))
+        print(as_json([msgspec.to_builtins(person) | {"node": each} for each, person in found]))
         return
     for each, person in found:
-        print(printable(f"{each}  {person_line(person)}" if len(nodes) > 1 else person_line(person)))
+        print(printable(f"{each}  {person_line(person)}" if len(rolls) > 1 else person_line(person)))
+    note_unsettled([person for _, person in found], "fleet ")
 
 
 @click.command()
@@ -139,7 +171,62 @@ def rename(person: str, new_name: str) -> None:
 def label(person: str, tags: Tags, expires: Expiry) -> None:
     """Replace PERSON's tags or expiry."""
     options.require_label(tags, expires)
-    _change(requests.Relabel(clean_name(person), tags, expires))
+    _change(requests.Relabel(clean_name(person), tags, requests.when_of(expires)))
+
+
+@click.command()
+@click.argument("person")
+@click.argument("other", required=False)
+@options.broker
+@click.option("--node", metavar="ID", help="Only in this node's gallery.")
+def join(person: str, other: str | None, node: str | None) -> None:
+    """Make the two people who are named PERSON one, or PERSON and OTHER. Each is a name or an id."""
+    request = requests.Join(clean_name(person), other and clean_name(other))
+    with Fleet(options.config().mqtt) as fleet:
+        rolls = _rolls(fleet, node)
+        # Other galleries may have just one of the two, which is no fault.
+        both = [each for each, roll in rolls.items() if _can_join(roll, request)]
+        if len(both) > 1 and other is None:
+            raise FleetError(f"give --node, or two ids: {listed(both)} each have several of that name")
+        for each in both or list(rolls)[:1]:  # where none has both, a node words the refusal
+            fleet.result(each, request, object)
+            print(printable(f"Joined {request.person} at {each}."))
+
+
+@click.command()
+@click.argument("person", required=False)
+@options.broker
+@options.all_held
+def keep(person: str | None, everyone: bool) -> None:
+    """Let PERSON be recognised, who is held because their name may have been erased."""
+    options.require_one(person, everyone)
+    request = requests.Keep(person and clean_name(person), everyone)
+    with Fleet(options.config().mqtt) as fleet:
+        rolls = _rolls(fleet, None)
+        meant = {each: named(roll, person) if person else roll for each, roll in rolls.items()}
+        holding = [each for each, people in meant.items() if any(one.held for one in people)]
+        kept = sum(fleet.result(each, request, Kept).people for each in holding or list(rolls)[:1])
+    print(f"Kept {kept} who {'was' if kept == 1 else 'were'} held.")
+
+
+def _rolls(fleet: Fleet, node: str | None) -> dict[str, list[Person]]:
+    """The people of one node, or of a node of each gallery."""
+    if node is not None:
+        fleet.require_online(node := options.node_id(node))
+    nodes = [node] if node else _one_for_each_gallery(fleet)
+    replies = dict(fleet.ask(nodes, requests.People()))
+    return {each: data_of(each, replies[each], Roll).people for each in nodes}
+
+
+def _has(people: Sequence[Person], enrolment: str) -> bool:
+    return any(each.id == enrolment for person in people for each in person.enrolments)
+
+
+def _can_join(roll: Sequence[Person], request: requests.Join) -> bool:
+    people = named(roll, request.person)
+    if request.other is None:
+        return any(person.conflicts for person in people)
+    return bool(people and named(roll, request.other))
 
 
 def _change(request: requests.Rename | requests.Relabel) -> None:

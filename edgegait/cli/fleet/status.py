@@ -49,6 +49,10 @@ def _troubles(view: NodeView) -> Iterator[str]:
         yield f"{layer} {refused.version or ''} {refused.state}: {refused.error}"
     if view.status and view.status.advice:
         yield view.status.advice
+    if view.status and view.status.conflicts:
+        yield f"{view.status.conflicts} people have a name in conflict: see `fleet people`"
+    if view.status and view.status.held:
+        yield f"{view.status.held} held, as the name may have been erased: see `fleet people`"
     if view.status and view.status.gallery == "failing":
         yield "its gallery cannot be written: the card may be full or read-only"
     if view.status and view.status.damaged_copies:
@@ -75,10 +79,11 @@ def _row(view: NodeView) -> list[str]:
 @click.command()
 @click.argument("node")
 @click.argument("file", type=click.Path(path_type=Path))
+@options.replace
 @options.broker
-def snapshot(node: str, file: Path) -> None:
+def snapshot(node: str, file: Path, replace: bool) -> None:
     """Save what NODE sees, with its zones and tracks, to FILE.jpg. Its local config must allow that."""
-    output.check_writable(file, ".jpg")
+    output.check_writable(file, ".jpg", replace=replace)
     with Fleet(options.config().mqtt) as fleet:
         still = fleet.result(options.node_id(node), Snapshot(), Still)
     output.write(file, still.jpeg)
