@@ -274,7 +274,7 @@ def test_inspect_writes_a_private_page_of_every_stage(cli, casia_c):
     cli("enroll", MARKUP, casia_c / "001/fn00", "--masks", "--db", "g.db")
     page = Path("inspect.html")
     page.touch(0o644)
-    cli("inspect", casia_c / "001/fn02", "--masks", "--db", "g.db")
+    cli("inspect", casia_c / "001/fn02", "--masks", "--db", "g.db", "--replace")
     text = page.read_text(encoding="utf-8")
     assert stat.S_IMODE(page.stat().st_mode) == 0o600
     assert "&lt;script&gt;$x^$ Zoë, with a score" in text
@@ -285,7 +285,7 @@ def test_inspect_writes_a_private_page_of_every_stage(cli, casia_c):
 
 def test_inspect_warps_onto_every_walk_of_a_person_whom_two_nodes_enrolled(cli, casia_c):
     def warping(db):
-        cli("inspect", casia_c / "001/fn02", "--masks", "--db", db)
+        cli("inspect", casia_c / "001/fn02", "--masks", "--db", db, "--replace")
         (image,) = re.findall('<img[^>]*alt="Warping path"[^>]*>', Path("inspect.html").read_text("utf-8"))
         return image
 
@@ -296,6 +296,7 @@ def test_inspect_warps_onto_every_walk_of_a_person_whom_two_nodes_enrolled(cli, 
         later = max(gallery.people(), key=lambda person: person.id).name
         cli("enroll", later, casia_c / "001/fn02", "--masks", "--db", "two.db")
         replica.merge(gallery, [], {id_: Label(id_, 2, "Ada") for id_ in gallery.names()}, [], "fleet")
+        gallery.join("Ada")
     assert len({warping("one.db"), warping("two.db")}) == 1
 
 

@@ -135,7 +135,7 @@ def test_one_name_enrolled_at_two_nodes_converges(sites, shared, eventually):
     a.enrol("Ada", ADA, [1], tags=("staff",))
     b.enrol("Ada", ADA, [2])
     with a.node(), b.online() as (camera, operator):
-        eventually(lambda: people(a) == people(b))
+        eventually(lambda: people(a) == people(b) and len(people(b)) == 1)
         assert people(b)[0][1:] == ("Ada", 2, ("staff",))
         assert operator.ask("rename", person="Ada", to="Countess")["status"] == "ok"
         camera.show(pictures(ADA))

@@ -106,6 +106,31 @@ def test_one_walk_gives_one_fused_event_whatever_the_clocks_say(skew_s, later_s)
     assert pair.alerted == []  # the node's own event has named her
 
 
+@pytest.mark.parametrize("seed", NAMES)
+def test_namesakes_are_not_fused_as_one_person(seed):
+    """Were their scores one name's, the fused event could get the other's id, and so their tags."""
+    pair = Pair()
+    names = {f"gate{each}": "Sam" for each in NAMES}
+    pair.snapshots["gate"] = replace(snapshot("gate"), names=names, namesakes=set(names))
+    shared = {f"hall{each}": f"Sam (gate{each})" for each in NAMES}  # as a peer with the same ids words them
+    pair.snapshots["hall"] = replace(snapshot("hall"), names=shared)
+    pair.walk(seed, "gate", "hall")
+    assert [(each["person"], each["namesake"]) for each in pair.published()] == [("Sam", f"gate{seed}")]
+
+
+def test_a_face_with_the_name_of_two_people_speaks_for_neither():
+    pair = Pair("fusion.faces=hierarchical", paired=False)
+    names = dict.fromkeys(snapshot("gate").names, "Sam")
+    pair.snapshots["gate"] = replace(snapshot("gate"), names=names, namesakes=set(names))
+    pair.walk(STRANGER, "gate")
+    pair.face(candidates=scores(Sam=0.99))
+    assert not any(each["person"] for each in pair.published())
+    assert {each["person"] for each in pair.published("shortlist")[0]["candidates"]} == {
+        "Sam (gate1)",
+        "Sam (gate2)",
+    }
+
+
 def test_a_stranger_stays_unknown():
     pair = Pair()
     pair.walk(STRANGER, "gate", "hall")

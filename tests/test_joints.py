@@ -178,5 +178,5 @@ def test_the_commands_run_on_casia_b_as_it_is_laid_out(tmp_path, monkeypatch):
     event = json.loads(cli("identify", "b/000/nm-01/000", "--masks", "--json").stdout)
     assert (event["result"], event["fallback"]) == ("unknown", "too_frontal")
     for view, text in (("054", "before and after rectification"), ("000", "as the walk is too frontal")):
-        cli("inspect", f"b/000/nm-01/{view}", "--masks")
+        cli("inspect", f"b/000/nm-01/{view}", "--masks", "--replace")
         assert text in (tmp_path / "inspect.html").read_text()

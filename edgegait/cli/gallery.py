@@ -52,6 +52,7 @@ def forget(person: str, everyone: bool, last: bool, enrolment: str | None) -> No
     with Gallery(options.config().gallery.path) as gallery:
         if not gallery.exists and not recovery.all_copies(gallery.database.file):
             raise GalleryError(f"there is no gallery at {gallery.database.path}, so nobody was erased")
+        gallery.repair()  # a damaged index could hide who is meant
         _join_agreeing(gallery)
         if last or enrolment is not None:
             before, chosen = gallery.enrolment(person, enrolment)

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 
 from edgegait.errors import GalleryError
@@ -20,12 +20,18 @@ COMPARED_WALKS = 16  # of each person, the latest
 MARGIN = 1.5
 
 
+def agree(recogniser: DefaultRecogniser, one: Sequence[bytes], other: Sequence[bytes]) -> bool:
+    """Whether each side's templates resemble the other's."""
+    return all(Resemblance.of(recogniser, *sides).is_alike(MARGIN) for sides in ((one, other), (other, one)))
+
+
 class Namesakes:
     """Belongs to the gallery's thread. `recogniser` is called only when there are walks to compare."""
 
     def __init__(self, gallery: Gallery, recogniser: Callable[[], DefaultRecogniser]) -> None:
         self._gallery = gallery
         self._recogniser = recogniser
+        self.joins = 0
         self._revision: object = None  # at which nothing was left to compare
         self._unlike: set[frozenset[str]] = set()  # the enrolments of each pair that did not agree
 
@@ -39,6 +45,7 @@ class Namesakes:
                     continue
                 if self._agree(one, other):
                     self._gallery.note_agreement(one, other)
+                    self.joins += 1
                 else:
                     self._unlike.add(compared)
                 if time.monotonic() > deadline_s:
@@ -60,9 +67,7 @@ class Namesakes:
     def _agree(self, one: Person, other: Person) -> bool:
         recogniser = self._recogniser()
         ours, theirs = (self._templates(person, recogniser) for person in (one, other))
-        return bool(ours and theirs) and all(
-            Resemblance.of(recogniser, *sides).is_alike(MARGIN) for sides in ((ours, theirs), (theirs, ours))
-        )
+        return bool(ours and theirs) and agree(recogniser, ours, theirs)
 
     def _templates(self, person: Person, recogniser: DefaultRecogniser) -> list[bytes]:
         recordings = chain.from_iterable(

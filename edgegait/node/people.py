@@ -40,8 +40,10 @@ class PeopleReview:
         if not caught_up and connection is not None:  # more walks or an erasure may be on their way
             return
         if self._index.latest.census.conflicts:
+            joins = self._namesakes.joins
             self._joining.attempt(lambda: self._namesakes.join_agreeing(SLICE_S))
-            self._index.poll()
+            if self._namesakes.joins != joins:
+                self._index.refresh()  # so that the status shows no conflict that has gone
         _, conflicts, held = self._index.latest.census
         if (conflicts or held) and self._reminded.admit((conflicts, held), REMIND_S, time.monotonic()):
             log.warning("people with a name in conflict: %d; held: %d. `people` shows them", conflicts, held)

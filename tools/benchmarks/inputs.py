@@ -45,7 +45,8 @@ class Inputs:
     def _kept(self, name, make):
         path = self._folder / name
         if not path.exists():
-            make(draft := path.with_stem("draft"))
+            (draft := path.with_stem("draft")).unlink(missing_ok=True)
+            make(draft)
             draft.rename(path)
         return path
 
@@ -120,7 +121,9 @@ def _crossing(person, take, **more):
 def _film(path, size, seconds):
     first, second = (_crossing(-1, take, azimuth_deg=35 * take, size=size) for take in range(2))
     rest = replace(first, walkers=[], duration_s=max(seconds - (len(first) + len(second)) / FPS, 1))
-    sim.write_video(raw := path.with_suffix(".avi"), chain(first.frames(), second.frames(), rest.frames()))
+    sim.write_video(
+        raw := path.with_suffix(".avi"), chain(first.frames(), second.frames(), rest.frames()), replace=True
+    )
     ffmpeg("-i", raw, *_H264, path)
     raw.unlink()
 
