@@ -376,3 +376,15 @@ def test_two_nodes_with_one_id_say_so(tmp_path, mosquitto, caplog, eventually):
     first, second = (Site(tmp_path / card / "gallery.db", mosquitto, node="raspberrypi") for card in "ab")
     with first.node("vision.refiner=none"), second.node("vision.refiner=none"):
         eventually(lambda: "two nodes have the id 'raspberrypi'" in caplog.text)
+
+
+def test_the_operator_puts_back_the_config_that_no_node_may_write(folder, stopped_mosquitto, eventually):
+    operator = "--config", folder / "operator.toml", "fleet"
+    with Card(folder, "gate").node(idle=BLANK):
+        eventually(lambda: "streaming" in cli(*operator, "status"))
+        cli(*operator, "set", "enroll.walks=3")
+        stopped_mosquitto.stop()
+        stopped_mosquitto.start_from(folder / "broker" / "mosquitto.conf")
+        eventually(lambda: "had lost the config for all" in cli(*operator, "status"))
+    with Card(folder, "hall").node(idle=BLANK):
+        eventually(lambda: re.search("hall .* applied all=1", cli(*operator, "status")))

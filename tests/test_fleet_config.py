@@ -11,18 +11,22 @@ from itertools import islice
 from types import SimpleNamespace
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 from node_rig import ADA, BLANK, KEY, NAME, PATIENCE_S, FakeCamera, Site, cli, pictures, retained
 
+from edgegait import cli as commands
 from edgegait.capture.frame import Frame
-from edgegait.config.load import SETTINGS, Config
+from edgegait.config.alerts import digest_of
+from edgegait.config.load import SETTINGS, Config, load_config
 from edgegait.config.node import MqttSettings
 from edgegait.config.pushed import is_pushable, overlay
 from edgegait.errors import ConfigError
 from edgegait.gait.finder import WalkFinder
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
+from edgegait.node import refill, sight
 from edgegait.node.daemon import Node
 from edgegait.node.frames import Feed
 from edgegait.node.inbox import Crash, Inbox
@@ -201,7 +205,9 @@ def test_a_version_that_breaks_the_frame_loop_is_rolled_back(site, fatal):
 def test_a_version_is_not_blamed_for_an_error_under_the_config_before_it(site):
     with Gallery(site.path) as gallery:
         rollout, inbox = Rollout(site.config(), gallery.database), Inbox()
-        applier = SimpleNamespace(apply=lambda *_: None, settle=lambda _: False, frame_s=-math.inf)
+        applier = SimpleNamespace(
+            apply=lambda *_: None, settle=lambda _: False, frame_s=-math.inf, names={}, picture=None
+        )
         inbox.configs.append(("all", b'{"version": 1, "config": {"enroll": {"walks": 2}}}'))
         rollout.work(inbox, applier)
         for config, state in (site.config(), "trial"), (rollout.config, "rolled_back"):
@@ -310,6 +316,235 @@ def test_a_failed_canary_stops_the_push_and_reverts_it(fatal, fleet, eventually)
 def test_a_push_names_the_nodes_that_are_off(fleet, eventually):
     fleet.cameras["b"].close()
     eventually(lambda: "offline" in fleet("status"))
-    assert fleet("status").count("streaming") <= 2 and re.search(r"b +offline +\S+ +- +- ", fleet("status"))
+    assert re.search(r"b +offline +\S+ +- +- ", fleet("status"))
     assert "not taken by b (offline)" in fleet("push", text="enroll.walks = 5", code=1)
     assert fleet.walks() == [5, 4, 5]
+
+
+RULES = """
+[[alerts.zones]]
+name = "porch"
+polygon = [[0, 0], [1, 0], [1, 1]]
+
+[[alerts.rules]]
+name = "night"
+zones = ["porch"]
+"""
+EVERYWHERE = "vision.ignore=[[[0, 0], [1, 0], [1, 1], [0, 1]]]"
+
+
+def test_set_keeps_the_rest_and_pull_gives_a_file_that_changes_nothing(fleet):
+    fleet("push", text=RULES)
+    fleet("set", "Enroll.Walks=6", "gait.fov_deg=", "gait.min_steps=3")
+    assert "1 change" in fleet("set", "--unset", "gait.min_steps")
+    assert [each["config"]["alerts"]["rules"][0]["name"] for each in fleet.reports().values()] == [
+        "night"
+    ] * 3
+    pulled = fleet("pull")
+    assert "walks = 6" in pulled and "min_steps" not in pulled
+    assert "0 changes" in fleet("push", "--dry-run", text=pulled)
+    assert "can be set only" in fleet("set", "camera.source=1", code=1)
+
+
+def test_each_rollback_goes_further_back_or_to_a_logged_version(fleet):
+    for walks in (5, 9, 6, 9):
+        fleet("set", f"enroll.walks={walks}")
+    assert "not taken" in fleet("set", 'alerts.rules=[{name = "r", zones = ["none"]}]', code=1)
+    for walks in (6, 5, 4):
+        fleet("rollback")
+        assert fleet.walks() == [walks] * 3
+    assert "earlier values" in fleet("rollback", code=1)
+    fleet("rollback", "--to", 3)
+    assert fleet.walks() == [6] * 3
+    assert re.search(r"10 .* rollback +enroll.walks\n.* 5 .* set, failed +alerts.rules\n", fleet("log"), re.S)
+    assert [each["version"] for each in json.loads(fleet("log", "--json"))] == list(range(10, -1, -1))
+    assert "no version 11" in fleet("rollback", "--to", 11, code=1)
+
+
+def test_a_second_rollback_after_the_log_was_lost_does_not_bring_the_bad_values_back(
+    fleet, mosquitto, eventually
+):
+    fleet("set", "enroll.walks=5")
+    fleet("set", "enroll.walks=9")
+    fleet("rollback")
+    mosquitto.stop()
+    mosquitto.start()
+    eventually(lambda: fleet("status").count("online") == 3)
+    fleet("rollback")
+    assert fleet.walks() == [4, 4, 4]
+
+
+def test_a_terminal_is_asked_before_rules_go_and_a_script_is_told(fleet, mosquitto, monkeypatch, tmp_path):
+    fleet("push", text=RULES)
+    (file := tmp_path / "one.toml").write_text("enroll.walks = 5")
+    with monkeypatch.context() as terminal:
+        terminal.setattr("edgegait.cli.fleet.config._at_a_terminal", lambda: True)
+        words = ["fleet", "push", str(file), "--broker", mosquitto.url]
+        assert "Push it?" in CliRunner().invoke(commands.edgegait, words, input="n\n").output
+        assert fleet.walks() == [4, 4, 4]
+        assert "Push it?" not in fleet("set", "enroll.walks=6")
+    assert "removes the rule 'night', the zone 'porch'" in fleet("push", file)
+
+
+def test_a_dry_run_finds_what_a_push_would_and_changes_nothing(fleet, mosquitto, tmp_path):
+    rule = 'alerts.rules=[{name = "r", zones = ["porch"]}]'
+    for setting, cause in [
+        (rule, "needs a zone 'porch'"),
+        ("gait.homography=[[[0, 0], [0, 0]]]", "at least 4 pairs"),
+        (EVERYWHERE, "no longer see a walker"),
+        ('alerts.rules=[{name = "r", people = ["Nobody"]}]', "'Nobody', whom no online node has enrolled"),
+    ]:
+        assert cause in fleet("set", "--dry-run", setting, code=1)
+    assert "needs a zone" in fleet("set", "--dry-run", "--group", "empty", rule, code=1)
+    assert "canary" in fleet("set", "--dry-run", "--group", "empty", "--canary", 1, "enroll.walks=3", code=1)
+    assert retained(MqttSettings(mosquitto.url), "edgegait/config/#") == {}
+    fleet("push", "--group", "in", text=RULES)
+    assert "taken by c (" in fleet("set", "--dry-run", rule, code=1)
+    fleet("set", "--dry-run", "--node", "a", rule)
+
+
+def sees(*words, size=(160, 120), **picture):
+    try:
+        was = sight.Picture(size, proven=True)
+        old, new = Config(), load_config(None, words)
+        list(
+            sight.check(
+                old,
+                was,
+                new,
+                was.under(old.camera, new.camera, sight.Picture(size, **picture) if picture else None),
+            )
+        )
+    except ConfigError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    ("setting", "seen"),
+    [
+        (EVERYWHERE, False),
+        ("vision.ignore=[[[0, 0], [1, 0], [1, 0.9], [0, 0.9]]]", False),
+        ("vision.ignore=[[[0, 0], [1, 0], [1, 1]], [[0, 0], [0, 1], [1, 1]]]", False),
+        ("gait.min_height=900", False),
+        ("vision.min_contrast=100", False),
+        ("camera.rotation=180", False),
+        ("camera.rotation=90", False),
+        ("camera.pixel_aspect=4", False),
+        ("vision.ignore=[[[0, 0], [1, 0], [1, 0.6], [0, 0.6]]]", True),
+        ("vision.ignore=[[[0, 0], [0.75, 0], [0.75, 1], [0, 1]]]", True),
+        ("gait.min_height=70", True),
+        ("gait.min_steps=6", True),
+        ("vision.min_contrast=30", True),
+        ("camera.pixel_aspect=1.33", True),
+    ],
+)
+def test_which_settings_blind_a_small_camera(setting, seen):
+    assert sees(setting) == seen
+
+
+def test_settings_that_blind_only_together_or_through_the_camera():
+    shrunk, tall = "vision.max_pixels=19200", "gait.min_height=130"
+    assert [sees(*each, size=(640, 360)) for each in ([shrunk], [tall], [shrunk, tall])] == [
+        True,
+        True,
+        False,
+    ]
+    assert [sees("camera.fps=5", interval_s=each) for each in (0.2, 0.5)] == [True, False]
+
+
+def test_a_blinding_push_fails_its_canary(fleet):
+    for setting in (EVERYWHERE, "gait.min_height=900"):
+        said = fleet("set", "--canary", 1, setting, code=1)
+        assert "not taken by a (rolled back: the node could no longer see a walker" in said
+        assert "Sending" not in said
+
+
+def test_a_picture_in_which_walkers_were_upright_is_not_turned_over(site):
+    with site.online("vision.refiner=builtin", idle=pictures(ADA)[0]) as (camera, operator):
+        camera.show(pictures(ADA))
+        operator.next("event")
+        operator.push("all", 1, {"camera": {"rotation": 180}})
+        assert "not_upright" in operator.config("rolled_back")["error"]
+
+
+def test_a_push_after_the_broker_lost_everything_reaches_a_node_that_was_off(site):
+    def push(walks, code=0):
+        return cli("fleet", "set", f"enroll.walks={walks}", "--broker", site.broker.url, code=code)
+
+    with site.online(idle=BLANK):
+        push(5)
+        push(6)
+    site.broker.stop()
+    site.broker.start()
+    assert "version 1 stands" in push(7, code=1)
+    with site.online(idle=BLANK) as (_, operator):
+        assert operator.config("applied", all=1)["config"]["enroll"]["walks"] == 7
+        operator.push("all", 1, {"enroll": {"walks": 8}})
+        assert "raise the version" in operator.config("rejected")["error"]
+        assert "rejected" in cli("fleet", "status", "--broker", site.broker.url)
+        operator.push("all", 2, {"enroll": {"walks": 8}})
+        assert operator.config("applied", all=2)["config"]["enroll"]["walks"] == 8
+        operator.push("all", 1, {"enroll": {"walks": 9}})
+        assert "behind all=2" in cli("fleet", "status", "--broker", site.broker.url)
+
+
+@pytest.mark.parametrize("lost", ["all of it", "the latest version"])
+def test_a_node_puts_back_what_the_broker_lost(site, tmp_path, monkeypatch, lost):
+    monkeypatch.setattr(refill, "WAIT_S", (0.3, 0.3))
+    with site.online(idle=BLANK) as (_, operator):
+        operator.push("all", 1, {"enroll": {"walks": 5}}, pushed_ms=1)
+        operator.push("all", 2, {"enroll": {"walks": 6}}, pushed_ms=2)
+        operator.config("applied", all=2)
+    site.broker.stop()
+    site.broker.start()
+    new = Site(tmp_path / "new" / "gallery.db", site.broker, *QUICK, node="new")
+    with new.online(idle=BLANK) as (_, operator):
+        if lost == "the latest version":
+            operator.push("all", 1, {"enroll": {"walks": 5}}, pushed_ms=1)
+        with site.node(idle=BLANK):
+            assert operator.config("applied", all=2)["config"]["enroll"]["walks"] == 6
+
+
+def test_a_node_of_the_first_release_is_sent_nothing_that_it_would_refuse(site):
+    report = {"state": "applied", "versions": {}, "config": {}, "error": None, "refused": {}, "groups": []}
+    with site.operator() as operator:
+        operator.client.publish(
+            "edgegait/node/old/config", json.dumps(report | {"trial_s": 1}).encode(), retained=True
+        )
+        operator.client.flush()
+    cli("fleet", "set", "enroll.walks=5", "--broker", site.broker.url, code=1)
+    (sent,) = retained(MqttSettings(site.broker.url), "edgegait/config/#").values()
+    assert json.loads(sent).keys() == {"version", "config", "previous"}
+
+
+def everything(site):
+    return b"".join(retained(MqttSettings(site.broker.url), "#").values()) + site.on_disk()
+
+
+def test_a_pushed_rule_follows_a_renaming_and_keeps_nothing_of_a_forgotten_name(site):
+    site.enrol("Lovelace", ADA)
+    broker = "--broker", site.broker.url
+    with site.online("vision.refiner=builtin", idle=pictures(ADA)[0]) as (camera, operator):
+        cli("fleet", "set", 'alerts.rules=[{name = "r", people = ["LOVELACE"]}]', *broker)
+        operator.ask("rename", person="Lovelace", to="King")
+        assert 'people = ["King"]' in cli("fleet", "pull", *broker)
+        camera.show(pictures(ADA))
+        assert operator.next("alert")["rules"] == ["r"]
+        operator.ask("forget", person="King")
+    traces = [each.encode() for name in ("lovelace", "king") for each in (name, digest_of(name)[1:])]
+    assert not any(each in everything(site).lower() for each in traces)
+
+
+def test_forget_clears_the_digests_and_old_rule_names_of_someone_enrolled_after_the_push(site, eventually):
+    broker, digest = ("--broker", site.broker.url), digest_of("Lovelace")[1:].encode()
+    with site.online(idle=BLANK) as (_, operator):
+        for title in ("Lovelace is home", "r"):
+            said = cli("fleet", "set", f'alerts.rules=[{{name = "{title}", people = ["Lovelace"]}}]', *broker)
+        assert "whom no online node has enrolled" in said and digest in site.on_disk()
+        site.enrol("Lovelace", ADA)
+        eventually(lambda: digest not in json.dumps(operator.ask("layers")).encode())
+        assert "holds the name" not in cli("fleet", "forget", "Lovelace", *broker)
+        eventually(lambda: "(forgotten)" in json.dumps(operator.ask("layers")["data"]["all"]["config"]))
+        assert 'people = ["(forgotten)"]' in cli("fleet", "pull", *broker)
+    assert digest not in everything(site) and b"lovelace" not in everything(site).lower()

@@ -137,6 +137,8 @@ def test_no_rule_leaves_a_name_on_the_broker_or_in_the_gallery(tmp_path, mosquit
         operator.config("applied", node=3)
         stage.show(pictures(ADA))
         assert operator.next("alert")["rules"] == ["by hand"]
+        operator.push("group/g", 1, {"alerts": {"rules": [{"name": "Lovelace is home"}]}})
         said = cli("fleet", "forget", "Lovelace", "--broker", mosquitto.url)
-    assert "edgegait/config/node/gate holds the name" in said
+    assert "edgegait/config/group/g holds the name" in said
+    assert b"lovelace" not in retained(MqttSettings(mosquitto.url), "#")["edgegait/config/node/gate"].lower()
     assert b"lovelace" not in site.on_disk().lower()

@@ -31,6 +31,7 @@ class NodeView(msgspec.Struct):
     online: bool = False
     status: Status | None = None
     config: Reported | None = None
+    behind: dict[str, int] = {}  # by layer, the broker's version where the node runs another
 
 
 class Fleet:
@@ -69,6 +70,12 @@ class Fleet:
     def poll(self) -> list[tuple[str, Response]]:
         """Read the waiting messages, or wait briefly for one. Returns the replies among them."""
         return [reply for message in self.client.batch(POLL_S) if (reply := self._receive(message))]
+
+    def retain(self, topic: str, payload: bytes) -> None:
+        """Publish on one of `extra_topics`, and hold that as its latest message at once."""
+        self.client.publish(topic, payload, retained=True)
+        self.client.flush()
+        self.extra_messages[topic] = Message(topic, payload, retained=True)
 
     def ask(
         self, nodes: Collection[str], request: Request, timeout_s: float = REPLY_TIMEOUT_S
@@ -112,6 +119,29 @@ class Fleet:
         elif leaf == "config":
             view.config = decoded(message, Reported)
         return None
+
+
+def one_for_each_gallery(fleet: Fleet, among: Collection[str] | None = None) -> list[str]:
+    """One online node of those that share, if possible one that has caught up, and all of the others.
+
+    With `among`, only the galleries of those nodes.
+    """
+    states = {node: view.status.sharing for node, view in fleet.nodes.items() if view.status}
+    wanted = states.keys() if among is None else states.keys() & set(among)
+    alone = [node for node in fleet.online() if states.get(node) in ("off", "old_key")]
+    sharers = sorted(
+        (states.keys() & fleet.online()) - {*alone}, key=lambda node: (states[node] != "synced", node)
+    )
+    shares = any(states[node] != "off" and node not in alone for node in wanted)
+    return [*(sharers[:1] if shares else ()), *(node for node in alone if node in wanted)]
+
+
+def out_of_reach(fleet: Fleet) -> dict[str, str]:
+    """The offline nodes whose gallery no online node shares, each with the cause."""
+    states = {node: view.status.sharing for node, view in fleet.nodes.items() if view.status}
+    offline = states.keys() - fleet.online()
+    shared = any(states[node] in ("synced", "syncing", "full") for node in states.keys() - offline)
+    return {node: "offline" for node in offline if states[node] == "off" or not shared}
 
 
 def data_of(node: str, response: Response, kind: type[T]) -> T:

@@ -1,93 +1,222 @@
-"""Pushes a new version of one config layer: to canaries first, and back to the old values on a failure."""
+"""A new version of one config layer: planned, checked, sent to canaries first, and reverted on a failure."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from edgegait.admin.fleet import Fleet, NodeView, decoded
-from edgegait.errors import FleetError
-from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Desired, Layer, LayerHistory
-from edgegait.mqtt.requests import Layers
+from edgegait.admin.fleet import Fleet, NodeView
+from edgegait.admin.layers import Action, Entry, LayerState
+from edgegait.admin.rule_people import Directory
+from edgegait.config.alerts import digest_of
+from edgegait.config.load import Config, as_tables, check_tables, flatten
+from edgegait.config.pushed import overlay, people_in, pushed_values, with_people
+from edgegait.errors import ConfigError, FleetError
+from edgegait.gait.camera.lens import homography_of
+from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Desired, Layer
+from edgegait.mqtt.requests import Check
 from edgegait.types import Tables
 
 SLACK_S = 60.0  # beyond two trials: to wait for a walk to end, or to restart after a crash
 NAMED_NODES = 20
 
 
-class Push:
-    """One push to one layer. The layer's topic must be among the fleet's `extra_topics`."""
+class Change(NamedTuple):
+    """One setting's values, with names in its rules. A side on which the layer does not set it is UNSET."""
 
-    def __init__(self, fleet: Fleet, layer: Layer, report: Callable[[str], None]) -> None:
+    key: str
+    old: object
+    new: object
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """A version that is yet to be sent, and what the operator should know of it first."""
+
+    action: Action
+    config: Tables  # as it goes to the broker
+    log: list[Entry]  # before this version
+    changes: list[Change]
+    removed: list[tuple[Literal["rule", "zone"], str]]
+    unenrolled: list[str]  # names that no gallery has, and so go as digests
+    lacking: dict[str, list[str]]  # by name, the nodes whose galleries lack someone whom others have
+
+
+class Step(NamedTuple):
+    """How far a push has got."""
+
+    stage: Literal["trying", "sending", "applied"]
+    version: int
+    nodes: Sequence[str]
+
+
+class Push:
+    """One change to one layer. The fleet must have `layers.topics`."""
+
+    def __init__(self, fleet: Fleet, layer: Layer) -> None:
         self._fleet = fleet
         self._layer = layer
-        self._report = report
-        self._topic = layer.topic(fleet.prefix)
-        self.members = [
-            node
-            for node, view in sorted(fleet.nodes.items())
-            if view.config and layer.reaches(node, view.config.groups)
-        ]
-        message = fleet.extra_messages.get(self._topic)
-        self._retained = decoded(message, Desired) if message else None
-        seen = [self._newest_version(fleet.nodes[node]) for node in self.members]
-        self._version = max([self._retained.version if self._retained else 0, *seen])
-        self.current, self.previous = self._history()
+        self.state = LayerState(fleet, layer)
+        self.members = list(self.state.reports)
+        self.directory = Directory(fleet, self.members)
+        self._online = [node for node in self.members if fleet.nodes[node].online]
 
-    def run(self, tables: Tables, canaries: int = 0, timeout_s: float | None = None) -> None:
-        """Return once every member runs the new values. Otherwise raise, naming those that do not."""
-        online = [node for node in self.members if self._fleet.nodes[node].online]
-        trial = sorted(online, key=self._has_no_frames)[:canaries]
-        if canaries and not trial:
+    def pull(self) -> dict[str, object]:
+        """The layer's values under their dotted keys, with names in its rules."""
+        self.state.require_known()
+        return dict(flatten(self.directory.with_names(self.state.config)))
+
+    def history(self) -> list[tuple[Entry, list[Change]]]:
+        """The log, oldest first, with what each version changed in the one that was in force."""
+        lines, before = [], self.state.log[0].config if self.state.log[0].version == 0 else {}
+        for entry in self.state.log:
+            named = replace(entry, config=self.directory.with_names(entry.config))
+            lines.append((named, self._changes(before, entry.config)))
+            before = before if entry.state == "failed" else entry.config
+        return lines
+
+    def plan(self, tables: Tables) -> Plan:
+        """To make these the whole of the layer."""
+        return self._plan("push", tables, self.state.log)
+
+    def plan_set(self, values: Mapping[str, object], unset: Iterable[str] = ()) -> Plan:
+        """To change some dotted keys, and keep the rest."""
+        self.state.require_known()
+        kept = dict(flatten(self.state.config))
+        for key in unset:
+            if key not in kept:
+                raise ConfigError(f"the layer {self._layer.path} does not set {key}")
+            del kept[key]
+        return self._plan(
+            "set", as_tables(kept | msgspec.json.decode(msgspec.json.encode(values))), self.state.log
+        )
+
+    def plan_rollback(self, version: int | None = None) -> Plan:
+        """To return to a logged version: by default, the latest that has not been undone and differs."""
+        log, named = self.state.log, self.directory.with_names
+        same = [named(each.config) == named(self.state.config) for each in log]
+        if version is None:
+            self.state.require_known()
+            places = [at for at, each in enumerate(log) if each.state == "ok" and not same[at]]
+            if not places:
+                raise FleetError("neither the broker nor an online node knows earlier values of this layer")
+        elif not (places := [at for at, each in enumerate(log) if each.version == version]):
+            raise FleetError(f"the log of {self._layer.path} has no version {version}: see `fleet log`")
+        target = places[-1]
+        undone = [
+            replace(each, state="undone")
+            if each.state == "ok" and at != target and (at > target or same[at])
+            else each
+            for at, each in enumerate(log)
+        ]
+        return self._plan("rollback", log[target].config, undone)
+
+    def check(self, plan: Plan, canaries: int = 0) -> dict[str, str]:
+        """Raises what `run` would, as far as can be told with no change. Returns the nodes left unasked.
+
+        Each online node tries the values with its own local config, its other layers and its camera.
+        """
+        self._canaries(plan, canaries)
+        asked = [node for node in self._online if self.state.reports[node].pushed_ms is not None]
+        replies = dict(self._fleet.ask(asked, Check(self._layer.name, plan.config)))
+        if failed := {node: str(reply.error) for node, reply in replies.items() if reply.status != "ok"}:
+            raise FleetError(f"it would not be taken by {with_causes(failed)}")
+        if not asked:
+            weaker = LayerState(self._fleet, Layer("all")).config if self._layer.path != "all" else {}
+            try:
+                homography_of(overlay(Config(), [weaker, plan.config]).gait.homography)
+            except ConfigError as error:
+                raise FleetError(
+                    f"no node can be asked, and with no local config it would fail: {error}"
+                ) from None
+        if plan.unenrolled:
+            raise FleetError(f"a rule lists {quoted(plan.unenrolled)}, whom no online node has enrolled")
+        return {
+            node: "an older release" if node in self._online else "offline"
+            for node in self.members
+            if node not in asked
+        }
+
+    def run(
+        self, plan: Plan, canaries: int = 0, timeout_s: float | None = None
+    ) -> Generator[Step, None, None]:
+        """Ends once every member runs the new values. Otherwise it raises, naming those that do not."""
+        state, trial = self.state, self._canaries(plan, canaries)
+        earlier = (each.config for each in reversed(plan.log) if each.state == "ok")
+        previous = next((each for each in earlier if each != plan.config), plan.config)
+        desired = state.next_desired(plan.config, previous)
+        entry = Entry(desired.version, plan.action, plan.config, state.pushed_ms)
+        if trial:
+            yield Step("trying", desired.version, trial)
+            try:
+                state.publish(replace(desired, targets=tuple(trial), previous=self._stored(state.config)))
+                failed, undecided = self._await(trial, timeout_s)
+                if failed or undecided:
+                    raise self._reverted(entry, {**undecided, **failed})
+                yield Step("sending", desired.version, self.members)
+            except BaseException as error:
+                if not isinstance(error, FleetError):  # Ctrl-C must not leave the canaries on the new values
+                    self._revert(entry)
+                raise
+        else:
+            yield Step("sending", desired.version, self.members)
+        state.publish(desired, [*plan.log, entry])
+        failed, undecided = self._await(self._online, timeout_s)
+        if failed:
+            raise self._reverted(entry, failed)
+        absent = {node: "offline" for node in self.members if node not in self._online}
+        if behind := absent | undecided:
+            raise FleetError(f"version {entry.version} stands, but was not taken by {with_causes(behind)}")
+        if not self.members:
+            raise FleetError(f"version {entry.version} stands, but no known node has this layer")
+        yield Step("applied", entry.version, self._online)
+
+    def _plan(self, action: Action, tables: Tables, log: list[Entry]) -> Plan:
+        typed = people_in(as_tables(msgspec.to_builtins(check_tables(tables))))
+        names = [each for each in typed if digest_of(each) != each]
+        for name in names:
+            self.directory.require_one(name)
+        config = self._stored(as_tables(pushed_values(tables)))
+        removed = [
+            (noun, each["name"])
+            for noun, key in _LISTS
+            for each in self.state.config.get("alerts", {}).get(key, ())
+            if all(each["name"] != other["name"] for other in config.get("alerts", {}).get(key, ()))
+        ]
+        unenrolled = [name for name in names if not self.directory.knows(name)]
+        lacking = {
+            name: at for name in names if name not in unenrolled and (at := self.directory.lacking(name))
+        }
+        shown = with_people(config, {digest_of(name): [name] for name in unenrolled})
+        changes = self._changes(self.state.config, shown) if config != self.state.config else []
+        return Plan(action, config, self._stored_log(log), changes, removed, unenrolled, lacking)
+
+    def _stored(self, tables: Tables) -> Tables:
+        """0.1.0 knows a person by digest alone."""
+        return tables if self.state.has_old_nodes else self.directory.with_ids(tables)
+
+    def _stored_log(self, log: list[Entry]) -> list[Entry]:
+        return [replace(each, config=self._stored(each.config)) for each in log]
+
+    def _changes(self, before: Tables, after: Tables) -> list[Change]:
+        old, new = (dict(flatten(self.directory.with_names(each))) for each in (before, after))
+        pairs = ((key, old.get(key, msgspec.UNSET), new.get(key, msgspec.UNSET)) for key in sorted(old | new))
+        return [Change(*each) for each in pairs if each[1] != each[2]]
+
+    def _canaries(self, plan: Plan, count: int) -> list[str]:
+        """Raises if the push cannot begin."""
+        trial = sorted(self._online, key=self._has_no_frames)[:count]
+        if count and not trial:
             raise FleetError("no node of this layer is online to be a canary, so nothing was pushed")
-        self._version += 1
-        if (
-            len(msgspec.json.encode(Desired(self._version, tables, tuple(trial), self.current)))
-            > MAX_DESIRED_BYTES
-        ):
+        largest = Desired(2**53, plan.config, tuple(trial), self.state.config, 2**47)
+        if len(msgspec.json.encode(largest)) > MAX_DESIRED_BYTES:
             raise FleetError(
                 f"a layer with its earlier values has at most {MAX_DESIRED_BYTES} bytes: nothing was pushed"
             )
-        if trial:
-            self._report(f"Trying version {self._version} on {listed(trial)}.")
-            try:
-                self._publish(Desired(self._version, tables, tuple(trial), self.current))
-                failed, undecided = self._await(trial, timeout_s)
-                if failed or undecided:
-                    raise self._reverted({**undecided, **failed})
-            except BaseException as error:
-                if not isinstance(error, FleetError):  # Ctrl-C must not leave the canaries on the new values
-                    self._revert()
-                raise
-        self._report(f"Sending version {self._version} to {self._topic}.")
-        self._publish(Desired(self._version, tables, None, self.current))
-        failed, undecided = self._await(online, timeout_s)
-        if failed:
-            raise self._reverted(failed)
-        absent = {node: "offline" for node in self.members if node not in online}
-        if behind := absent | undecided:
-            raise FleetError(f"version {self._version} stands, but was not taken by {with_causes(behind)}")
-        if not self.members:
-            raise FleetError(f"version {self._version} stands, but no known node has this layer")
-        self._report(f"Version {self._version} is applied on {listed(online)}.")
-
-    def _history(self) -> tuple[Tables, Tables | None]:
-        """The layer's current and previous values: from the broker if it has both, or else from a node."""
-        retained = self._retained
-        views = [self._fleet.nodes[node] for node in self.members]
-        holders = [view for view in views if view.online and self._running_version(view)]
-        if retained and retained.previous is not None:
-            return (
-                (retained.config, retained.previous)
-                if retained.targets is None
-                else (retained.previous, None)
-            )
-        if not holders:
-            in_force = retained and retained.targets is None and not any(map(self._refusal, views))
-            return retained.config if retained and in_force else {}, None
-        best = max(holders, key=self._running_version)
-        history = self._fleet.result(best.node, Layers(), dict[str, LayerHistory])[self._layer.name]
-        return history.config, history.previous
+        return trial
 
     def _await(self, nodes: Sequence[str], timeout_s: float | None) -> tuple[dict[str, str], dict[str, str]]:
         """Returns the causes by node, for those that failed and the undecided. A failure ends the wait."""
@@ -96,7 +225,7 @@ class Push:
             timeout_s = SLACK_S + 2 * max((view.config.trial_s for view in views if view.config), default=0)
         deadline_s = time.monotonic() + timeout_s
         while True:
-            failed = {view.node: cause for view in views if (cause := self._refusal(view, self._version))}
+            failed = {view.node: cause for view in views if (cause := self._refusal(view))}
             waiting = [view for view in views if not self._has_passed(view)]
             if failed or not waiting:
                 return failed, {}
@@ -105,47 +234,45 @@ class Push:
                 return gone, {view.node: f"not applied within {timeout_s:g} s" for view in waiting}
             self._fleet.poll()
 
-    def _reverted(self, causes: Mapping[str, str]) -> FleetError:
-        failed = self._version
-        self._revert()
+    def _reverted(self, failed: Entry, causes: Mapping[str, str]) -> FleetError:
+        self._revert(failed)
         return FleetError(
-            f"version {failed} was not taken by {with_causes(causes)}; the old values are back as version "
-            f"{self._version}"
+            f"version {failed.version} was not taken by {with_causes(causes)}; the old values are back as "
+            f"version {self.state.version}"
         )
 
-    def _revert(self) -> None:
-        self._version += 1
-        self._publish(Desired(self._version, self.current, None, self.previous))
-
-    def _publish(self, desired: Desired) -> None:
-        self._fleet.client.publish(self._topic, msgspec.json.encode(desired), retained=True)
-        self._fleet.client.flush()
+    def _revert(self, failed: Entry) -> None:
+        state = self.state
+        desired = state.next_desired(self._stored(state.config), self._stored(state.previous))
+        back = Entry(desired.version, "revert", desired.config, state.pushed_ms)
+        state.publish(desired, [*self._stored_log(state.log), replace(failed, state="failed"), back])
 
     def _has_no_frames(self, node: str) -> bool:
         status = self._fleet.nodes[node].status
         return status is None or status.camera != "streaming"
 
     def _has_passed(self, view: NodeView) -> bool:
+        told = view.config
         return bool(
-            view.config and view.config.state != "trial" and self._running_version(view) == self._version
+            told and told.state != "trial" and told.versions.get(self._layer.name) == self.state.version
         )
 
-    def _running_version(self, view: NodeView) -> int:
-        return view.config.versions.get(self._layer.name, 0) if view.config else 0
-
-    def _newest_version(self, view: NodeView) -> int:
+    def _refusal(self, view: NodeView) -> str | None:
         refusal = view.config.refused.get(self._layer.name) if view.config else None
-        return max(self._running_version(view), refusal.version or 0 if refusal else 0)
-
-    def _refusal(self, view: NodeView, version: int | None = None) -> str | None:
-        refusal = view.config.refused.get(self._layer.name) if view.config else None
-        if refusal is None or version not in (None, refusal.version):
+        if refusal is None or refusal.version != self.state.version:
             return None
         return f"{refusal.state.replace('_', ' ')}: {refusal.error}"
 
 
+_LISTS: tuple[tuple[Literal["rule", "zone"], str], ...] = ("rule", "rules"), ("zone", "zones")
+
+
 def listed(nodes: Sequence[str]) -> str:
     return ", ".join(nodes) if len(nodes) <= NAMED_NODES else f"{len(nodes)} nodes"
+
+
+def quoted(names: Iterable[str]) -> str:
+    return ", ".join(map(repr, names))
 
 
 def with_causes(causes: Mapping[str, str]) -> str:

@@ -13,7 +13,9 @@ from edgegait.names import MAX_NAME_LENGTH, clean_name, clean_tags, folded
 from edgegait.types import Point, Polygon, Section
 
 MAX_RULES, MAX_ZONES = 100, 32
-_DIGEST = re.compile("#[0-9a-f]{32}")
+# In a pushed rule a person is `@` and their random id, which says nothing of them once they are erased.
+BY_ID, BY_DIGEST, FORGOTTEN = "@", "#", "(forgotten)"
+_NO_NAME = re.compile(f"[{BY_ID}{BY_DIGEST}][0-9a-f]{{32}}|{re.escape(FORGOTTEN)}")
 _HOURS = re.compile(r"([0-9]{1,2}):([0-5][0-9]) ?[-\N{EN DASH}] ?([0-9]{1,2}):([0-5][0-9])")
 Walker = Literal["match", "unknown", "unidentifiable"]
 Text = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
@@ -86,10 +88,10 @@ class AlertSettings(Section, frozen=True):
 
 
 def digest_of(name: str) -> str:
-    """What stands for a name in a pushed rule, which outlives a `forget`. A digest stays as it is."""
-    if _DIGEST.fullmatch(name):
+    """What stands for a name in a pushed rule until its id is known. What is no name stays as it is."""
+    if _NO_NAME.fullmatch(name):
         return name
-    return f"#{hashlib.sha256(f'edgegait rule {folded(name)}'.encode()).hexdigest()[:32]}"
+    return f"{BY_DIGEST}{hashlib.sha256(f'edgegait rule {folded(name)}'.encode()).hexdigest()[:32]}"
 
 
 def span_of_hours(hours: str) -> tuple[tuple[int, int], tuple[int, int]]:

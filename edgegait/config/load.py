@@ -194,7 +194,7 @@ def check_tables(tables: Mapping[str, object]) -> dict[str, object]:
     """Decoded tables as checked values under their dotted keys."""
     values = {}
     for key, value in flatten(tables):
-        setting = _find(key)
+        setting = find_setting(key)
         if setting.key in values:
             raise ConfigError(f"{setting.key} is set twice")
         values[setting.key] = setting.check(value)
@@ -243,7 +243,7 @@ def override(word: str) -> tuple[str, object]:
     key, equals, text = word.partition("=")
     if not equals or not re.fullmatch(r"[\w.-]+", key.strip()):
         raise ConfigError("a setting is given as KEY=VALUE, such as match.threshold=0.95")
-    setting = _find(tidy_key(key))
+    setting = find_setting(key)
     if _UNDECODED.search(text):
         raise ConfigError(f"{setting.key} is not UTF-8 text")
     try:
@@ -285,8 +285,8 @@ def tidy_key(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
-def _find(key: str) -> Setting:
-    if key not in SETTINGS:
+def find_setting(key: str) -> Setting:
+    if (key := tidy_key(key)) not in SETTINGS:
         key = key[:MAX_KEY_LENGTH]
         raise ConfigError(f"there is no setting {key!r}; {_advice(key)}")
     return SETTINGS[key]

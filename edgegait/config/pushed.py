@@ -1,12 +1,13 @@
 """Which settings may be pushed, how pushed values lie over the local ones, and what is told of them."""
 
-from collections.abc import Iterable
+import copy
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import msgspec
 
-from edgegait.config.alerts import digest_of
+from edgegait.config.alerts import BY_ID, digest_of
 from edgegait.config.load import SETTINGS, Config, as_tables, check_tables, from_tables
 from edgegait.errors import ConfigError
 from edgegait.types import Tables
@@ -46,12 +47,39 @@ def pushed_values(tables: Tables) -> dict[str, object]:
     return plain
 
 
-def storable(tables: Tables) -> Tables:
-    """A layer with no names in its rules. One that is not valid is left, since it is never stored."""
+def storable(tables: Tables) -> Tables | None:
+    """A layer in its one spelling, with no names in its rules. None if it is not valid."""
     try:
         return as_tables(pushed_values(tables))
     except ConfigError:
+        return None
+
+
+def people_in(tables: Tables) -> list[str]:
+    """Whom the rules of a valid layer list, each once."""
+    rules = tables.get("alerts", {}).get("rules", ())
+    return list(dict.fromkeys(person for rule in rules for person in rule.get("people", ())))
+
+
+def with_people(tables: Tables, instead: Mapping[str, Sequence[str]]) -> Tables:
+    """A valid layer, with others in the place of some of its rules' people."""
+    if instead.keys().isdisjoint(people_in(tables)):
         return tables
+    tables = copy.deepcopy(tables)
+    for rule in tables["alerts"]["rules"]:
+        if "people" in rule:
+            rule["people"] = list(
+                dict.fromkeys(new for old in rule["people"] for new in instead.get(old, [old]))
+            )
+    return tables
+
+
+def ids_by_digest(names: Mapping[str, str]) -> dict[str, list[str]]:
+    """For `with_people`, from each person's name by id."""
+    ids: dict[str, list[str]] = {}
+    for id_, name in sorted(names.items()):
+        ids.setdefault(digest_of(name), []).append(f"{BY_ID}{id_}")
+    return ids
 
 
 def overlay(local: Config, layers: Iterable[Tables]) -> Config:

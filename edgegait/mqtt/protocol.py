@@ -16,6 +16,7 @@ PEOPLE = "@people"  # in a node's place under `gallery/`; no node can have this 
 MAX_ALERT_AGE_S = 60.0
 MAX_DESIRED_BYTES = 256 * 1024
 
+Stamp = Annotated[int, Meta(ge=0, lt=253_370_764_800_000)]  # milliseconds from 1970, up to the year 9999
 SharingState = Literal["off", "syncing", "synced", "full", "old_key"]
 
 
@@ -55,6 +56,9 @@ class Layer:
 
     def topic(self, prefix: str) -> str:
         return f"{prefix}/config/{self.path}"
+
+    def log_topic(self, prefix: str) -> str:
+        return f"{prefix}/log/{self.path}"
 
     def reaches(self, node: str, groups: Sequence[str]) -> bool:
         return self in self.of_node(node, groups)
@@ -101,7 +105,8 @@ class Desired(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
     version: Annotated[int, Meta(ge=1, le=2**53)]
     config: Tables
     targets: tuple[str, ...] | None = None  # only these nodes take it
-    previous: Tables | None = None  # what `fleet rollback` returns to; nodes ignore it
+    previous: Tables | None = None  # what `fleet rollback` returns to; the same as `config` for nothing
+    pushed_ms: Stamp | None = None  # a later one wins whatever its version, which a broker may have lost
 
 
 class Refused(msgspec.Struct, frozen=True):
@@ -110,6 +115,7 @@ class Refused(msgspec.Struct, frozen=True):
     version: int | None  # null if the message did not say
     state: Literal["rejected", "rolled_back"]
     error: str
+    pushed_ms: Stamp = 0
 
 
 class Reported(msgspec.Struct, frozen=True):
@@ -122,6 +128,7 @@ class Reported(msgspec.Struct, frozen=True):
     refused: dict[str, Refused]  # by layer
     groups: tuple[str, ...]
     trial_s: float
+    pushed_ms: dict[str, Stamp] | None = None  # by layer; 0.1.0 gives none, and refuses it in a push
 
 
 class LayerHistory(msgspec.Struct, frozen=True):
@@ -130,6 +137,18 @@ class LayerHistory(msgspec.Struct, frozen=True):
     version: int
     config: Tables
     previous: Tables
+    pushed_ms: Stamp = 0  # a version that came without has that of the one before
+    targets: tuple[str, ...] | None = None
+
+    @property
+    def desired(self) -> Desired:
+        return Desired(self.version, self.config, self.targets, self.previous, self.pushed_ms or None)
+
+    def supersedes(self, other: Desired | None) -> bool:
+        """Whether a broker that holds `other` has surely gone back in time."""
+        if other is None or other.pushed_ms is None:
+            return False
+        return (other.pushed_ms, other.version) < (self.pushed_ms, self.version)
 
 
 class Roll(msgspec.Struct, frozen=True):

@@ -11,7 +11,9 @@ from msgspec import UNSET, Meta, UnsetType
 from edgegait.config.node import MAX_TIMEOUT_S, MAX_WALKS
 from edgegait.gallery.expiry import Expiry, instant
 from edgegait.mqtt.link import Message
+from edgegait.mqtt.protocol import MAX_DESIRED_BYTES
 from edgegait.payload import MessageError, decode
+from edgegait.types import Tables
 
 MAX_REQUEST_BYTES = 16 * 1024
 MAX_REQUESTS, RATE_WINDOW_S = 1000, 10
@@ -123,6 +125,13 @@ class Layers(Request, frozen=True):
     """List the pushed layers that have passed their trial."""
 
 
+class Check(Request, frozen=True):
+    """Say whether the node would take these values as one of its layers, and change nothing."""
+
+    layer: str  # as the node reports it
+    config: Tables
+
+
 class People(Request, frozen=True):
     """List who is enrolled."""
 
@@ -139,6 +148,7 @@ COMMANDS: dict[str, type[Request]] = {
     "people": People,
     "snapshot": Snapshot,
     "layers": Layers,
+    "check": Check,
 }
 
 
@@ -162,7 +172,8 @@ def parse(message: Message) -> tuple[str, Request | Refusal]:
     payload = message.payload or b"{}"
     transaction = None
     try:
-        transaction = decode(payload, _Envelope, MAX_REQUEST_BYTES).transaction
+        limit = MAX_DESIRED_BYTES if command == "check" else MAX_REQUEST_BYTES
+        transaction = decode(payload, _Envelope, limit).transaction
         if message.retained:
             error = "a retained request is never run: clear it, and publish it without the retain flag"
         elif command not in COMMANDS:

@@ -4,12 +4,12 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
 
-from edgegait.errors import EdgegaitError, EnrolmentError, GalleryError, SourceError
+from edgegait.errors import ConfigError, EdgegaitError, EnrolmentError, GalleryError, SourceError
 from edgegait.events import Report
 from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.ledger import Ledger, Outcome
@@ -18,6 +18,7 @@ from edgegait.match import default_of
 from edgegait.mqtt.protocol import Enrolled, Erased, Kept, Progress, Response, Roll
 from edgegait.mqtt.requests import (
     Cancel,
+    Check,
     Enroll,
     Forget,
     Join,
@@ -32,18 +33,18 @@ from edgegait.mqtt.requests import (
     expiry_of,
 )
 from edgegait.names import clean_name
-from edgegait.node import still
+from edgegait.node import sight, still
 from edgegait.node.frames import Enrolling, FrameLoop, PasserBy, WantStill
 from edgegait.node.inbox import Inbox, Job
 from edgegait.node.publisher import Publisher
-from edgegait.node.rollout import Rollout
+from edgegait.node.rollout import Applier, Rollout
 from edgegait.pipeline.enrolment import BEGAN_EARLY, Advice, Enrolment
 from edgegait.pipeline.pipeline import Update
 
 log = logging.getLogger(__name__)
 
 SNAPSHOT_TIMEOUT_S = 5.0
-MAX_WAITING_SNAPSHOTS = 8
+MAX_WAITING_SNAPSHOTS = MAX_WAITING_CHECKS = 8
 HOLD_S = 600.0  # for which the walks of an enrolment that ran out of time wait in memory
 ORPHANED = "the person was forgotten or renamed"
 SOMEONE_ELSE = Advice("someone_else", "the walk looks like someone else's")
@@ -79,6 +80,7 @@ class Commands:
         gallery: Gallery,
         index: GalleryIndex,
         rollout: Rollout,
+        applier: Applier,
         inbox: Inbox,
         frames: FrameLoop,
         publisher: Publisher,
@@ -86,6 +88,7 @@ class Commands:
         self._gallery = gallery
         self._index = index
         self._rollout = rollout
+        self._applier = applier
         self._inbox = inbox
         self._frames = frames
         self._publisher = publisher
@@ -93,6 +96,7 @@ class Commands:
         self._running: _Running | None = None  # set only by `_set_running`
         self._held: dict[str, _Running] = {}  # by name: those that ran out of time
         self._snapshots: deque[tuple[Job, float]] = deque()  # each with its deadline
+        self._checks: deque[tuple[Job, Iterator[None]]] = deque()
 
     def work(self) -> None:
         """Take what the inbox holds for it, and see to the deadlines."""
@@ -103,11 +107,12 @@ class Commands:
         while self._inbox.walks:
             self._offer(self._inbox.walks.popleft())
         self._send_snapshots()
+        self._advance_check()
         self._check_enrolment()
 
     def _handle(self, job: Job) -> None:
         try:
-            if isinstance(job.request, People | Layers | Snapshot):
+            if isinstance(job.request, People | Layers | Snapshot | Check):
                 self._look_up(job)
             elif job.key is not None and (outcome := self._ledger.outcome(job.key)) is not None:
                 self._reply(job, self._repeat(job, job.key, outcome), repeat=True)
@@ -183,12 +188,33 @@ class Commands:
             self._reply(job, Response("ok", Roll(self._gallery.people())))
         elif isinstance(job.request, Layers):
             self._reply(job, Response("ok", self._rollout.good))
+        elif isinstance(job.request, Check):
+            if len(self._checks) == MAX_WAITING_CHECKS:
+                raise ConfigError("too many checks are waiting")
+            self._checks.append(
+                (job, self._rollout.check(job.request.layer, job.request.config, self._applier))
+            )
         else:
             still.check_allowed(self._rollout.config.privacy)
             if len(self._snapshots) == MAX_WAITING_SNAPSHOTS:
                 raise SourceError("too many snapshots are waiting for a frame")
             self._snapshots.append((job, time.monotonic() + SNAPSHOT_TIMEOUT_S))
             self._frames.send(WantStill())
+
+    def _advance_check(self) -> None:
+        if not self._checks:
+            return
+        self._inbox.wake()
+        job, steps = self._checks[0]
+        try:
+            if not sight.advance(steps):
+                return
+            response = Response("ok", {})
+        except Exception as error:  # no pushed value may end the node
+            cause = str(error) if isinstance(error, EdgegaitError) else f"it raised {type(error).__name__}"
+            response = Response("error", error=cause)
+        self._checks.popleft()
+        self._reply(job, response)
 
     def _send_snapshots(self) -> None:
         if self._inbox.stills:

@@ -26,6 +26,7 @@ from edgegait.node.frames import Feed, FrameLoop
 from edgegait.node.inbox import Inbox, Router
 from edgegait.node.people import PeopleReview
 from edgegait.node.publisher import KINDS, Publisher
+from edgegait.node.refill import Refill
 from edgegait.node.rollout import Applier, Rollout
 from edgegait.node.status import Health, Retained
 from edgegait.node.systemd import Systemd
@@ -116,7 +117,8 @@ class Node:
         router = Router(config, inbox, fusion, sync)
         publisher = Publisher(config, router, gallery.database, index, inbox, sync)
         frames = FrameLoop(pipeline, index, inbox, publisher, fusion)
-        commands = Commands(gallery, index, rollout, inbox, frames, publisher)
+        applier, refill = Applier(index, feed, frames), Refill(rollout)
+        commands = Commands(gallery, index, rollout, applier, inbox, frames, publisher)
         people = PeopleReview(gallery, index, rollout, sync)
         retained = Retained(
             topics, rollout, Health(feed, frames, index, gallery, publisher, sync, camera), inbox
@@ -127,7 +129,8 @@ class Node:
             lambda: people.work(publisher.connection),
             partial(_keep, camera, frames),  # before an enrolled walk refers to its placement
             commands.work,
-            partial(rollout.work, inbox, Applier(index, feed, frames)),
+            partial(rollout.work, inbox, applier),
+            lambda: refill.work(publisher.connection),
             lambda: retained.announce(publisher.connection),
             *(partial(publisher.pump, kind) for kind in KINDS),
             *([partial(_fuse, fusion, rollout, index, publisher, frames)] if fusion else []),

@@ -39,7 +39,9 @@ class Feed:
         self._source = opener(settings)
         self._closed = False
         self.name = self._source.name
-        # The capture thread writes these two, and any thread reads them.
+        # The capture thread writes these, and any thread reads them.
+        self.size: tuple[int, int] | None = None  # width and height, once this source has given two frames
+        self.interval_s = math.inf  # the least between its frames, so that dropped ones do not count
         self.count = 0
         self.latest_s = -math.inf  # by the monotonic clock
 
@@ -51,8 +53,13 @@ class Feed:
         source, index = None, -1
         while source is not self._source:
             source, first = self._source, index + 1
+            self.size, self.interval_s, time_s = None, math.inf, -math.inf
             with closing(source):
                 for frame in source.frames():
+                    if 0 < frame.time_s - time_s < math.inf:
+                        self.interval_s = min(self.interval_s, frame.time_s - time_s)
+                        self.size = frame.image.shape[1], frame.image.shape[0]
+                    time_s = frame.time_s
                     self.count += 1
                     index, self.latest_s = first + frame.index, time.monotonic()
                     yield replace(frame, index=index) if first else frame

@@ -1,10 +1,10 @@
 """Which of the config's alert rules a walk meets."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 
 from edgegait.clock import Moment
-from edgegait.config.alerts import MAX_RULES, Rule, Zone, digest_of, span_of_hours
+from edgegait.config.alerts import BY_ID, MAX_RULES, Rule, Zone, digest_of, span_of_hours
 from edgegait.events import Direction, Reason, Report
 from edgegait.names import folded
 from edgegait.types import Point
@@ -42,13 +42,21 @@ class Cooldowns:
 
 
 def rules_met(
-    rules: Sequence[Rule], report: Report, name: str | None, tags: Collection[str], cooldowns: Cooldowns
+    rules: Sequence[Rule],
+    report: Report,
+    name: str | None,
+    tags: Collection[str],
+    cooldowns: Cooldowns,
+    names: Mapping[str, str] | None = None,
 ) -> tuple[str, ...]:
-    """The rules that a report meets and that are not cooling down. `name` and `tags` are its person's."""
+    """The rules that a report meets and that are not cooling down. `name` and `tags` are its person's.
+
+    `names` has everyone's by id: someone enrolled at two nodes has two ids, and a rule may hold either.
+    """
     return tuple(
         rule.name
         for rule in rules
-        if _is_wanted(rule, report, name, tags)
+        if _is_wanted(rule, report, name, tags, names or {})
         and (not rule.zones or _has_any(rule.zones, report.zones))
         and rule.direction in (None, report.direction)
         and (rule.hours is None or _is_within(rule.hours, report.moment))
@@ -58,12 +66,17 @@ def rules_met(
     )
 
 
-def _is_wanted(rule: Rule, report: Report, name: str | None, tags: Collection[str]) -> bool:
+def _is_wanted(
+    rule: Rule, report: Report, name: str | None, tags: Collection[str], names: Mapping[str, str]
+) -> bool:
     if report.result == "unusable":
         return "unidentifiable" in rule.when and report.reason is not Reason.NOT_A_WALKER
     if report.result not in rule.when:
         return False
     if report.result == "unknown" or not (rule.people or rule.tags):
+        return True
+    ids = [each[1:] for each in rule.people if each.startswith(BY_ID)]
+    if report.person in ids or (name is not None and name in map(names.get, ids)):
         return True
     return _has_any(rule.people, [name, digest_of(name)] if name else []) or _has_any(rule.tags, tags)
 

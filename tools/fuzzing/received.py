@@ -38,7 +38,11 @@ def desired(data, folder):
     """It is applied or refused, and either outlives a restart."""
     local = load_config(None, ["node.id=gate", "mqtt.broker=mqtt://localhost"])
     applier = SimpleNamespace(
-        settle=bool, frame_s=time.monotonic(), apply=lambda _, new: homography_of(new.gait.homography)
+        names={},
+        picture=None,
+        settle=bool,
+        frame_s=time.monotonic(),
+        apply=lambda _, new: homography_of(new.gait.homography),
     )
     with Gallery(folder / "gallery.db") as gallery:
         rollout, inbox = Rollout(local, gallery.database), Inbox()

@@ -15,6 +15,7 @@ def fleet() -> None:
 
 for each in (
     *(setup.init, setup.revoke, setup.rekey, status.status, config.push, config.rollback),
+    *(config.set_, config.pull, config.log),
     *(gallery.enroll, gallery.forget, gallery.people, gallery.rename, gallery.label, status.snapshot),
     *(gallery.undo, gallery.join, gallery.keep),
 ):

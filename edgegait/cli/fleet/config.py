@@ -1,33 +1,31 @@
-"""`edgegait fleet push` and `rollback`."""
+"""`edgegait fleet push`, `set`, `rollback`, `pull` and `log`."""
 
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
+from edgegait.admin import layers
 from edgegait.admin.fleet import Fleet
-from edgegait.admin.push import Push
+from edgegait.admin.push import Plan, Push, listed, quoted, with_causes
 from edgegait.cli import options
 from edgegait.cli.output import as_json, counted
 from edgegait.cli.process import note, printable
-from edgegait.config.load import as_tables, read_values
+from edgegait.config.edit import edited
+from edgegait.config.load import as_tables, find_setting, override, read_values
 from edgegait.config.pushed import pushed_values
-from edgegait.errors import ConfigError, FleetError
 from edgegait.mqtt.protocol import Layer
-from edgegait.types import Tables
+
+Command = Callable[..., None]
 
 
-def _layer_options(command: Callable[..., None]) -> Callable[..., None]:
+def _layer_options(command: Command) -> Command:
     for option in (
-        click.option(
-            "--timeout", type=click.FloatRange(min=0), metavar="S", help="Seconds to wait at each step."
-        ),
-        click.option("--dry-run", is_flag=True, help="Only show the difference."),
-        click.option(
-            "--canary", type=click.IntRange(min=0), default=0, metavar="K", help="Try K nodes first."
-        ),
         click.option("--node", metavar="ID", help="This node's own layer."),
         click.option("--group", metavar="G", help="This group's layer."),
         options.broker,
@@ -36,31 +34,96 @@ def _layer_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def _push_options(command: Command) -> Command:
+    for option in (
+        click.option(
+            "--timeout", type=click.FloatRange(min=0), metavar="S", help="Seconds to wait at each step."
+        ),
+        click.option("--yes", "-y", is_flag=True, help="Ask nothing, even at a terminal."),
+        click.option("--dry-run", is_flag=True, help="Show the difference, and have the nodes check it."),
+        click.option(
+            "--canary", type=click.IntRange(min=0), default=0, metavar="K", help="Try K nodes first."
+        ),
+    ):
+        command = option(command)
+    return _layer_options(command)
+
+
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
-@_layer_options
+@_push_options
 def push(file: Path, group: str | None, node: str | None, **how: Any) -> None:
     """Make FILE, in TOML, the whole of one layer of config: by default, the one for all nodes.
 
-    If a node rejects it or rolls it back, the old values are sent again.
+    If a node rejects it or rolls it back, the old values are sent again. `fleet set` changes only some keys.
     """
-    tables = as_tables(pushed_values(as_tables(read_values(file))))
-    with _pushing(group, node) as pushing:
-        _send(pushing, tables, **how)
+    tables = msgspec.json.decode(msgspec.json.encode(as_tables(read_values(file))))
+    pushed_values(tables)  # a slip needs no broker
+    with _opened(group, node, restoring=not how["dry_run"]) as pushing:
+        _send(pushing, pushing.plan(tables), **how)
+
+
+@click.command("set")
+@click.argument("settings", metavar="KEY=VALUE...", nargs=-1)
+@click.option("--unset", metavar="KEY", multiple=True, help="Take this key out of the layer.")
+@_push_options
+def set_(
+    settings: tuple[str, ...], unset: tuple[str, ...], group: str | None, node: str | None, **how: Any
+) -> None:
+    """Change some keys of a layer, and keep its others."""
+    if not settings and not unset:
+        raise click.UsageError("give KEY=VALUE, such as enroll.walks=6, or --unset KEY")
+    values, gone = dict(map(override, settings)), {find_setting(key).key for key in unset}
+    with _opened(group, node, restoring=not how["dry_run"]) as pushing:
+        _send(pushing, pushing.plan_set(values, gone), **how)
+
+
+@click.command()
+@click.option("--to", type=click.IntRange(min=0), metavar="VERSION", help="One that `fleet log` shows.")
+@_push_options
+def rollback(to: int | None, group: str | None, node: str | None, **how: Any) -> None:
+    """Return a layer to the values from before its latest change. Each further one goes further back."""
+    with _opened(group, node, restoring=not how["dry_run"]) as pushing:
+        _send(pushing, pushing.plan_rollback(to), **how)
 
 
 @click.command()
 @_layer_options
-def rollback(group: str | None, node: str | None, **how: Any) -> None:
-    """Return a layer to the values that it had before its latest change."""
-    with _pushing(group, node) as pushing:
-        if pushing.previous is None:
-            raise FleetError("neither the broker nor an online node knows earlier values of this layer")
-        _send(pushing, pushing.previous, **how)
+def pull(group: str | None, node: str | None) -> None:
+    """Print a layer as a TOML file that `fleet push` takes."""
+    with _opened(group, node) as pushing:
+        values = pushing.pull()
+    print(edited("", {key: "" if value is None else value for key, value in values.items()}), end="")
+    if not values:
+        note(f"the layer {pushing.state.layer.path} sets nothing")
+
+
+@click.command()
+@_layer_options
+@click.option("--json", is_flag=True, help="Print one JSON array, with each version's values.")
+def log(group: str | None, node: str | None, json: bool) -> None:
+    """List a layer's versions, newest first, with the keys that each changed."""
+    with _opened(group, node) as pushing:
+        history = pushing.history()[::-1]
+    if json:
+        print(as_json([entry for entry, _ in history]))
+        return
+    for entry, changes in history:
+        time = (
+            f"{datetime.fromtimestamp(entry.pushed_ms / 1000):%Y-%m-%d %H:%M:%S}" if entry.pushed_ms else "-"
+        )
+        action = entry.action if entry.state == "ok" else f"{entry.action}, {entry.state}"
+        what = ", ".join(each.key for each in changes) or "no change"
+        print(f"{entry.version:>4}  {time:<19}  {action:<16}  {what if entry.version else 'before the log'}")
+
+
+def restore(fleet: Fleet) -> None:
+    if restored := layers.restore(fleet):
+        note(f"the broker had lost the config for {', '.join(each.path for each in restored)}: it is back")
 
 
 @contextmanager
-def _pushing(group: str | None, node: str | None) -> Iterator[Push]:
+def _opened(group: str | None, node: str | None, *, restoring: bool = True) -> Iterator[Push]:
     if group is not None and node is not None:
         raise click.UsageError("give --group or --node, not both")
     if group is not None:
@@ -68,22 +131,44 @@ def _pushing(group: str | None, node: str | None) -> Iterator[Push]:
     else:
         layer = Layer("all" if node is None else f"node/{options.node_id(node)}")
     settings = options.config().mqtt
-    with Fleet(settings, [layer.topic(settings.prefix)]) as fleet:
-        yield Push(fleet, layer, lambda text: print(printable(text)))
+    with Fleet(settings, layers.topics(settings.prefix)) as fleet:
+        if restoring:
+            restore(fleet)
+        yield Push(fleet, layer)
 
 
-def _send(pushing: Push, tables: Tables, *, canary: int, dry_run: bool, timeout: float | None) -> None:
-    new = pushed_values(tables)
-    try:
-        old = pushed_values(pushing.current)
-    except ConfigError as error:
-        note(f"the layer that this replaces is not valid: {error}")
-        old = {}
-    changed = [key for key in sorted(old | new) if key not in old or key not in new or old[key] != new[key]]
-    for key in changed:
-        for sign, values in (("-", old), ("+", new)):
-            if key in values:
-                print(printable(f"{sign} {key} = {as_json(values[key])}"))
-    print(f"{counted(len(changed), 'change')}, for {counted(len(pushing.members), 'known node')}.")
-    if not dry_run:
-        pushing.run(tables, canary, timeout)
+def _send(pushing: Push, plan: Plan, *, canary: int, dry_run: bool, yes: bool, timeout: float | None) -> None:
+    for key, *sides in plan.changes:
+        for sign, value in zip("-+", sides, strict=True):
+            if value is not msgspec.UNSET:
+                print(printable(f"{sign} {key} = {as_json(value)}"))
+    print(f"{counted(len(plan.changes), 'change')}, for {counted(len(pushing.members), 'known node')}.")
+    if plan.removed:
+        note(f"this removes {', '.join(f'the {noun} {name!r}' for noun, name in plan.removed)}")
+    if unread := pushing.state.unread:
+        note(f"this replaces values that the broker has lost, and that only {listed(unread)} still hold")
+    for name, nodes in plan.lacking.items():
+        note(f"{name!r} is not enrolled at {listed(nodes)}: if you enrol them there, push this again")
+    if dry_run:
+        if unchecked := pushing.check(plan, canary):
+            note(f"not checked at {with_causes(unchecked)}")
+        return
+    if plan.unenrolled:
+        note(
+            f"a rule lists {quoted(plan.unenrolled)}, whom no online node has enrolled: the broker will "
+            "hold a digest of the name until you push again after the enrolment, or run `fleet forget`"
+        )
+    if (plan.removed or plan.unenrolled or unread) and not yes and _at_a_terminal():
+        click.confirm("Push it?", abort=True, err=True)
+    with closing(pushing.run(plan, canary, timeout)) as steps:
+        for stage, version, at in steps:
+            words = {
+                "trying": f"Trying version {version} on {listed(at)}.",
+                "sending": f"Sending version {version} to {pushing.state.topic}.",
+                "applied": f"Version {version} is applied on {listed(at)}.",
+            }
+            print(printable(words[stage]))
+
+
+def _at_a_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()

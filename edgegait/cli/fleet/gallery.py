@@ -1,14 +1,13 @@
 """`edgegait fleet enroll`, `undo`, `forget`, `people`, `rename`, `label`, `join` and `keep`."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 
 import click
 import msgspec
 
-from edgegait.admin import shared_gallery
-from edgegait.admin.fleet import Fleet, data_of, decoded
+from edgegait.admin import layers, rule_people, shared_gallery
+from edgegait.admin.fleet import Fleet, data_of, one_for_each_gallery, out_of_reach
 from edgegait.admin.push import listed, with_causes
 from edgegait.cli import options
 from edgegait.cli.output import as_json, counted, note_unsettled, person_line, undone_line
@@ -20,7 +19,7 @@ from edgegait.gallery.store import Expiry, Tags
 from edgegait.mqtt import requests
 from edgegait.mqtt.protocol import Enrolled, Erased, Kept, Progress, Roll
 from edgegait.mqtt.sync_format import FleetKey, SyncFormat
-from edgegait.names import clean_name, folded
+from edgegait.names import clean_name
 
 
 @click.command()
@@ -78,7 +77,7 @@ def undo(person: str, enrolment: str | None, node: str | None) -> None:
     who = clean_name(person)
     with Fleet(options.config().mqtt) as fleet:
         rolls = _rolls(fleet, node)
-        if node is None and enrolment is None and (unseen := _out_of_reach(fleet)):
+        if node is None and enrolment is None and (unseen := out_of_reach(fleet)):
             raise FleetError(f"give --node or --enrolment, as the latest may be at {with_causes(unseen)}")
         found = {each: people for each, roll in rolls.items() if (people := named(roll, who))}
         if enrolment is not None:  # a backup may have brought it to several galleries
@@ -91,7 +90,7 @@ def undo(person: str, enrolment: str | None, node: str | None) -> None:
             before, chosen = enrolment_of(people, who, enrolment)
             erased = fleet.result(each, requests.Undo(before.name, chosen.id), Erased)
             print(printable(undone_line(before, erased.walks)))
-    if node is None and (unseen := _out_of_reach(fleet)):
+    if node is None and (unseen := out_of_reach(fleet)):
         note(f"not asked were {with_causes(unseen)}")
 
 
@@ -105,7 +104,7 @@ def forget(person: str, everyone: bool) -> None:
     Where several people have the name, give the id of one as `fleet people` shows it, or --all.
     """
     config, name = options.config(), clean_name(person)
-    with Fleet(config.mqtt, [f"{config.mqtt.prefix}/config/#"]) as fleet:
+    with Fleet(config.mqtt, layers.topics(config.mqtt.prefix)) as fleet:
         found = False
         if config.fleet.key is not None:
             sync_format = SyncFormat(config.mqtt.prefix, FleetKey(config.fleet.key_epoch, config.fleet.key))
@@ -117,12 +116,12 @@ def forget(person: str, everyone: bool) -> None:
                 failed[node] = str(response.error)
             else:
                 found |= data_of(node, response, Erased).walks > 0
+        holding = rule_people.forget(fleet, name)
     offline = {node: view.status for node, view in fleet.nodes.items() if node not in online}
     later = [node for node, status in offline.items() if found and status and status.sharing != "off"]
     failed |= {node: "offline" for node in offline if node not in later}
-    for topic, message in fleet.extra_messages.items():
-        if _mentions(decoded(message, object), name):
-            note(f"the config on {topic} holds the name: push it twice without, to clear its history too")
+    for layer in holding:
+        note(f"the config on {layer.topic(fleet.prefix)} holds the name: push it without, and run this again")
     if failed:
         raise FleetError(f"{name!r} may remain on {with_causes(failed)}: run this again when they answer")
     if not found:
@@ -143,7 +142,7 @@ def people(node: str | None, json: bool) -> None:
     """List who is enrolled in the shared gallery, and at each node that shares nothing."""
     with Fleet(options.config().mqtt) as fleet:
         rolls = _rolls(fleet, node)
-    if node is None and (unseen := _out_of_reach(fleet)):
+    if node is None and (unseen := out_of_reach(fleet)):
         note(f"not listed are the people of {with_causes(unseen)}")
     found = [(each, person) for each, roll in rolls.items() for person in roll]
     if json:
@@ -238,34 +237,13 @@ def _change(request: requests.Rename | requests.Relabel) -> None:
     failed = {node: str(reply.error) for node, reply in replies.items() if reply.error not in (None, absent)}
     if changed:
         print(printable(f"Changed {request.person} at {listed(changed)}."))
-    if failed := failed | _out_of_reach(fleet):
+    if failed := failed | out_of_reach(fleet):
         raise FleetError(f"nothing was changed at {with_causes(failed)}")
     if not changed:
         raise FleetError(absent)
 
 
-def _mentions(value: object, name: str) -> bool:
-    """Whether some text in decoded JSON has the name as whole words, as a rule's or a zone's name may."""
-    if isinstance(value, dict | list):
-        return any(_mentions(each, name) for each in (value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and bool(
-        re.search(rf"(?<!\w){re.escape(folded(name))}(?!\w)", folded(value))
-    )
-
-
-def _out_of_reach(fleet: Fleet) -> dict[str, str]:
-    """The offline nodes whose gallery no online node shares, each with the cause."""
-    states = {node: view.status.sharing for node, view in fleet.nodes.items() if view.status}
-    offline = states.keys() - fleet.online()
-    shared = any(states[node] in ("synced", "syncing", "full") for node in states.keys() - offline)
-    return {node: "offline" for node in offline if states[node] == "off" or not shared}
-
-
 def _one_for_each_gallery(fleet: Fleet) -> Sequence[str]:
-    """One online node of those that share, if possible one that has caught up, and all of the others."""
-    states = {node: status.sharing for node in fleet.online() if (status := fleet.nodes[node].status)}
-    if not states:
+    if not (nodes := one_for_each_gallery(fleet)):
         raise FleetError("no node is online")
-    alone = [node for node, state in states.items() if state in ("off", "old_key")]
-    sharers = sorted(states.keys() - alone, key=lambda node: (states[node] != "synced", node))
-    return [*sharers[:1], *alone]
+    return nodes

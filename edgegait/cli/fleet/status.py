@@ -6,11 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import click
+import msgspec
 
-from edgegait.admin.access import VIEWER
+from edgegait.admin import layers
+from edgegait.admin.access import OPERATOR, VIEWER
 from edgegait.admin.client import Client
 from edgegait.admin.fleet import Fleet, NodeView, decoded
 from edgegait.cli import options, output
+from edgegait.cli.fleet.config import restore
 from edgegait.cli.output import as_json, counted, verdict
 from edgegait.cli.process import Stopped, note, printable
 from edgegait.events import CameraAlert, Event
@@ -28,8 +31,16 @@ REMEMBERED_IDS = 4096  # a repeat follows its original by no more than the messa
 @click.option("--json", is_flag=True, help="Print one JSON array, with all that each node reports.")
 def status(json: bool) -> None:
     """Show each node's health and config."""
-    with Fleet(options.config().mqtt, read_only=True) as fleet:
-        views = [view for _, view in sorted(fleet.nodes.items())]
+    settings = options.config().mqtt
+    operator = broker_from(settings).username in (None, OPERATOR)  # to another login, all may seem lost
+    with Fleet(settings, layers.topics(settings.prefix) if operator else (), read_only=True) as fleet:
+        if operator:
+            restore(fleet)
+        behind = layers.behind(fleet)
+        views = [
+            msgspec.structs.replace(view, behind=behind.get(node, {}))
+            for node, view in sorted(fleet.nodes.items())
+        ]
     if json:
         print(as_json(views))
     elif not views:
@@ -47,6 +58,8 @@ def status(json: bool) -> None:
 def _troubles(view: NodeView) -> Iterator[str]:
     for layer, refused in view.config.refused.items() if view.config else ():
         yield f"{layer} {refused.version or ''} {refused.state}: {refused.error}"
+    for layer, version in view.behind.items():
+        yield f"it does not run version {version} of {layer}, which the broker holds"
     if view.status and view.status.advice:
         yield view.status.advice
     if view.status and view.status.conflicts:
@@ -72,7 +85,8 @@ def _row(view: NodeView) -> list[str]:
             health = [told.version, "-", "-", "-", told.people, "-", key]
     config = "-"
     if view.config:
-        config = " ".join([view.config.state, *(f"{name}={at}" for name, at in view.config.versions.items())])
+        state = "behind" if view.behind and view.config.state == "applied" else view.config.state
+        config = " ".join([state, *(f"{name}={at}" for name, at in view.config.versions.items())])
     return [view.node, "online" if view.online else "offline", *map(str, health), config]
 
 

@@ -1,0 +1,132 @@
+"""The people in pushed rules: names for the operator, and random ids for the broker and the cards."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from edgegait.admin import layers
+from edgegait.admin.fleet import Fleet, data_of, decoded, one_for_each_gallery, out_of_reach
+from edgegait.config.alerts import BY_DIGEST, BY_ID, FORGOTTEN, digest_of
+from edgegait.config.pushed import ids_by_digest, people_in, with_people
+from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Layer, Roll
+from edgegait.mqtt.requests import People
+from edgegait.names import folded, with_id
+from edgegait.errors import FleetError
+from edgegait.types import Tables
+
+
+class Directory:
+    """Who is enrolled in the galleries of some nodes. Those are asked only once a rule lists someone."""
+
+    def __init__(self, fleet: Fleet, nodes: Collection[str]) -> None:
+        self._fleet, self._nodes = fleet, nodes
+        self._galleries: dict[str, dict[str, str]] | None = None  # by a node of each, the names by id
+        self.unasked = sorted(out_of_reach(fleet).keys() & set(nodes))
+
+    def with_ids(self, tables: Tables) -> Tables:
+        """A digest stays where a gallery that may hold the person cannot be asked."""
+        if not any(each.startswith(BY_DIGEST) for each in people_in(tables)):
+            return tables
+        ids = ids_by_digest(self._names())
+        return with_people(tables, {it: [*each, it] if self.unasked else each for it, each in ids.items()})
+
+    def with_names(self, tables: Tables) -> Tables:
+        """As far as they are known."""
+        if not people_in(tables):
+            return tables
+        names = self._names()
+        instead = {each: [name] for id_, name in names.items() for each in (BY_ID + id_, digest_of(name))}
+        return with_people(tables, instead)
+
+    def lacking(self, name: str) -> list[str]:
+        """A node of each gallery that has nobody of this name."""
+        wanted = folded(name)
+        return [node for node, names in self._asked().items() if wanted not in map(folded, names.values())]
+
+    def require_one(self, name: str) -> None:
+        """Raises if several people of one gallery have the name."""
+        wanted = folded(name)
+        if several := {it for id_, it in self._names().items() if folded(it) == folded(with_id(wanted, id_))}:
+            raise FleetError(f"several people are named {name!r}: write {' or '.join(sorted(several))}")
+
+    def knows(self, name: str) -> bool:
+        return len(self.lacking(name)) < len(self._asked())
+
+    def _names(self) -> dict[str, str]:
+        return {id_: name for names in self._asked().values() for id_, name in names.items()}
+
+    def _asked(self) -> dict[str, dict[str, str]]:
+        if self._galleries is None:
+            replies = self._fleet.ask(one_for_each_gallery(self._fleet, self._nodes), People())
+            self._galleries = {
+                node: {id_: each.unique_name for each in data_of(node, reply, Roll).people for id_ in each.ids}
+                for node, reply in replies
+            }
+        return self._galleries
+
+
+def forget(fleet: Fleet, name: str) -> list[Layer]:
+    """Take a name and its digest out of every layer's people, and out of all that is not in force.
+
+    Returns the layers that still hold it, such as in a rule's name, which subscribers may rely on.
+    The fleet must have `layers.topics`.
+    """
+    left = []
+    for layer in layers.on_broker(fleet):
+        paths = layer.topic(fleet.prefix), layer.log_topic(fleet.prefix)
+        messages = [fleet.extra_messages[each] for each in paths if each in fleet.extra_messages]
+        if not any(_holds(decoded(each, object), name) for each in messages):
+            continue
+        state = layers.LayerState(fleet, layer)
+        config = with_people(state.config, {digest_of(name): [FORGOTTEN]})
+        log = [replace(each, config=_without(each.config, name)) for each in state.log]
+        if state.unread or state.retained is None or state.retained.targets is not None:
+            state.publish(None, log)  # new values now would replace some that cannot be read
+            left.append(layer)
+            continue
+        # Under the same number, which whoever publishes by hand counts on.
+        desired = state.next_desired(config, _without(state.previous, name), same_version=True)
+        fits = len(msgspec.json.encode(desired)) <= MAX_DESIRED_BYTES
+        state.publish(desired if fits else replace(desired, previous=None), log)
+        if _holds(config, name):
+            left.append(layer)
+    return left
+
+
+def _without(tables: Tables, name: str) -> Tables:
+    """Rules, zones and tags that are called after the person get numbers, which keeps them apart."""
+    tables = with_people(tables, {digest_of(name): [FORGOTTEN]})
+    alerts = tables.get("alerts", {})
+    titles: dict[str, str] = {}
+
+    def renamed(text: str) -> str:
+        taken = sum(each.startswith("forgotten ") for each in _texts(alerts))
+        return (
+            titles.setdefault(folded(text), f"forgotten {taken + len(titles) + 1}")
+            if _holds(text, name)
+            else text
+        )
+
+    def entry(item: dict[str, Any]) -> dict[str, Any]:
+        lists = {key: list(map(renamed, item[key])) for key in ("zones", "tags") if key in item}
+        return item | lists | {"name": renamed(item["name"])}
+
+    changed = {key: list(map(entry, alerts[key])) for key in ("rules", "zones") if key in alerts}
+    return tables | {"alerts": alerts | changed} if changed else tables
+
+
+def _holds(value: object, name: str) -> bool:
+    """Whether some text in decoded JSON is the name's digest, or has the name as whole words."""
+    words = re.compile(rf"(?<!\w){re.escape(folded(name))}(?!\w)")
+    return any(text == digest_of(name) or words.search(folded(text)) for text in _texts(value))
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(each)
