@@ -14,7 +14,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
-from node_rig import ADA, BLANK, KEY, NAME, PATIENCE_S, FakeCamera, Site, cli, pictures, retained
+from node_rig import ADA, BLANK, BOB, KEY, NAME, PATIENCE_S, FakeCamera, Site, cli, pictures, retained
 
 from edgegait import cli as commands
 from edgegait.capture.frame import Frame
@@ -64,14 +64,14 @@ def test_layers_apply_in_order_and_outlast_a_reboot_without_the_broker(site):
         operator.push("group/b", 1, {"enroll": {"walks": 3}, "gait": {"min_height": 43}})
         operator.push("group/c", 1, {"enroll": {"walks": 9}})
         operator.push("node/gate", 2, {"gait": {"min_height": 44}})
-        with site.node(*words, idle=BLANK):
+        with site.node(*words, idle=pictures(ADA)[0]):
             report = operator.config("applied", all=7, node=2)
     assert report["versions"] == {"all": 7, "group/a": 1, "group/b": 1, "node": 2}
     assert report["config"]["enroll"] == {"walks": 3, "timeout_s": 12}
     assert report["config"]["gait"].items() >= {"min_height": 44, "min_steps": 3}.items()
     site.broker.stop()
     site.broker.start()
-    with site.operator() as operator, site.node(*words, idle=BLANK):
+    with site.operator() as operator, site.node(*words, idle=pictures(ADA)[0]):
         assert operator.next("config") == report
         assert operator.ask("enroll", person="Ada")["data"]["wanted"] == 3
         operator.push("all", 6, {"enroll": {"timeout_s": 99}})
@@ -395,8 +395,8 @@ def test_a_dry_run_finds_what_a_push_would_and_changes_nothing(fleet, mosquitto,
         ('alerts.rules=[{name = "r", people = ["Nobody"]}]', "'Nobody', whom no online node has enrolled"),
     ]:
         assert cause in fleet("set", "--dry-run", setting, code=1)
-    assert "needs a zone" in fleet("set", "--dry-run", "--group", "empty", rule, code=1)
-    assert "canary" in fleet("set", "--dry-run", "--group", "empty", "--canary", 1, "enroll.walks=3", code=1)
+    assert "needs a zone" in fleet("push", "--dry-run", "--group", "empty", text=rule, code=1)
+    assert "canary" in fleet("push", "--dry-run", "--group", "empty", "--canary", 1, text="", code=1)
     assert retained(MqttSettings(mosquitto.url), "edgegait/config/#") == {}
     fleet("push", "--group", "in", text=RULES)
     assert "taken by c (" in fleet("set", "--dry-run", rule, code=1)
@@ -468,15 +468,17 @@ def test_a_picture_in_which_walkers_were_upright_is_not_turned_over(site):
         assert "not_upright" in operator.config("rolled_back")["error"]
 
 
-def test_a_push_after_the_broker_lost_everything_reaches_a_node_that_was_off(site):
+def test_a_push_after_the_broker_lost_everything_reaches_a_node_that_was_off(site, tmp_path):
     def push(walks, code=0):
-        return cli("fleet", "set", f"enroll.walks={walks}", "--broker", site.broker.url, code=code)
+        (file := tmp_path / "push.toml").write_text(f"enroll.walks = {walks}")
+        return cli("fleet", "push", file, "--broker", site.broker.url, code=code)
 
     with site.online(idle=BLANK):
         push(5)
         push(6)
     site.broker.stop()
     site.broker.start()
+    assert "cannot be kept" in cli("fleet", "set", "enroll.walks=7", "--broker", site.broker.url, code=1)
     assert "version 1 stands" in push(7, code=1)
     with site.online(idle=BLANK) as (_, operator):
         assert operator.config("applied", all=1)["config"]["enroll"]["walks"] == 7
@@ -548,3 +550,19 @@ def test_forget_clears_the_digests_and_old_rule_names_of_someone_enrolled_after_
         eventually(lambda: "(forgotten)" in json.dumps(operator.ask("layers")["data"]["all"]["config"]))
         assert 'people = ["(forgotten)"]' in cli("fleet", "pull", *broker)
     assert digest not in everything(site) and b"lovelace" not in everything(site).lower()
+
+
+def test_a_rule_must_say_which_namesake_it_means(site, tmp_path):
+    other = Site(tmp_path / "hall" / "gallery.db", site.broker, *QUICK, node="hall")
+    resident = site.enrol("Sam", ADA).id
+    other.enrol("Sam", BOB)
+    words, rule = ("--broker", site.broker.url), 'alerts.rules=[{{name = "r", people = ["{}"]}}]'
+    with (
+        site.online(KEY, "vision.refiner=builtin", idle=pictures(ADA)[0]) as (camera, operator),
+        other.online(KEY, idle=BLANK),
+    ):
+        operator.next("status", lambda told: told["conflicts"] == 2)
+        assert f"Sam ({resident[:8]})" in cli("fleet", "set", rule.format("sam"), *words, code=1)
+        cli("fleet", "set", rule.format(f"Sam ({resident[:8]})"), *words)
+        camera.show(pictures(BOB) + pictures(ADA))
+        assert operator.next("alert")["namesake"] == resident

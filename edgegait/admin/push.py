@@ -85,6 +85,11 @@ class Push:
     def plan_set(self, values: Mapping[str, object], unset: Iterable[str] = ()) -> Plan:
         """To change some dotted keys, and keep the rest."""
         self.state.require_known()
+        if not self.members and self.state.retained is None:  # as just after a restart that lost all
+            raise FleetError(
+                f"the broker knows neither the layer {self._layer.path} nor a node of it, so its other "
+                "values cannot be kept: start a node, or push a whole file"
+            )
         kept = dict(flatten(self.state.config))
         for key in unset:
             if key not in kept:

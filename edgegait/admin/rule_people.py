@@ -11,10 +11,10 @@ from edgegait.admin import layers
 from edgegait.admin.fleet import Fleet, data_of, decoded, one_for_each_gallery, out_of_reach
 from edgegait.config.alerts import BY_DIGEST, BY_ID, FORGOTTEN, digest_of
 from edgegait.config.pushed import ids_by_digest, people_in, with_people
+from edgegait.errors import FleetError
 from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Layer, Roll
 from edgegait.mqtt.requests import People
 from edgegait.names import folded, with_id
-from edgegait.errors import FleetError
 from edgegait.types import Tables
 
 
@@ -62,7 +62,9 @@ class Directory:
         if self._galleries is None:
             replies = self._fleet.ask(one_for_each_gallery(self._fleet, self._nodes), People())
             self._galleries = {
-                node: {id_: each.unique_name for each in data_of(node, reply, Roll).people for id_ in each.ids}
+                node: {
+                    id_: each.unique_name for each in data_of(node, reply, Roll).people for id_ in each.ids
+                }
                 for node, reply in replies
             }
         return self._galleries
