@@ -132,8 +132,10 @@ class Engine:
         """
         return self._reviewed().forget(person, everyone=all)
 
-    def rename(self, person: str, to: str) -> Person:
-        return self._reviewed().relabel(person, to=to)
+    def rename(self, person: str, to: str, *, enrolment: str | None = None) -> Person:
+        """With an `enrolment` it takes back a join, and renames only whoever had that enrolment before."""
+        gallery = self._reviewed()
+        return gallery.relabel(person, to=to) if enrolment is None else gallery.split(person, enrolment, to)
 
     def label(self, person: str, *, tags: Tags | str = UNSET, expires: Expiry = UNSET) -> Person:
         """Replace their tags, their expiry or both."""

@@ -34,7 +34,8 @@ def status(operator, **wanted):
 def test_namesakes_stay_apart_until_the_operator_settles_it(sites, fleet, eventually, settling):
     a, b = sites
     a.enrol("Sam", ADA, tags=("resident",))
-    visitor = b.enrol("Sam", BOB, tags=("visitor",)).id
+    guest = b.enrol("Sam", BOB, tags=("visitor",))
+    visitor, enrolment = guest.id, guest.enrolments[0].id
     with a.online() as (camera, operator), b.online() as (_, other):
         status(operator, people=2, conflicts=2)
         status(other, people=2, conflicts=2)
@@ -53,6 +54,9 @@ def test_namesakes_stay_apart_until_the_operator_settles_it(sites, fleet, eventu
         fleet(*words)
         status(other, people=len(left), conflicts=0)
         eventually(lambda: people(a) == people(b) == left)
+        if settling == "join":
+            fleet("rename", "Sam", "Guest", "--enrolment", enrolment)
+            eventually(lambda: a.people() == b.people() == {"Guest": 2, "Sam": 2})
 
 
 def test_an_enrolment_that_crossed_an_erasure_is_held_on_every_node(sites, fleet, eventually, caplog):

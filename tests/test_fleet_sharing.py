@@ -132,7 +132,7 @@ def test_events_that_waited_do_not_name_someone_erased_meanwhile(sites, mosquitt
 
 def test_one_name_enrolled_at_two_nodes_converges(sites, shared, eventually):
     a, b, _ = sites
-    a.enrol("Ada", ADA, [1], tags=("staff",))
+    a.enrol("Ada", ADA, [0], tags=("staff",))
     b.enrol("Ada", ADA, [2])
     with a.node(), b.online() as (camera, operator):
         eventually(lambda: people(a) == people(b) and len(people(b)) == 1)

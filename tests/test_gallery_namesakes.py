@@ -10,6 +10,7 @@ from hashlib import sha256
 from itertools import permutations
 
 import pytest
+from msgspec.structs import replace
 from node_rig import ADA, BOB, cli, pictures, walk
 
 from edgegait import clock
@@ -196,7 +197,7 @@ def test_two_renamings_to_one_name_leave_two_people(galleries, spelling):
 
 def test_a_spelling_that_was_meant_as_someone_else_is_no_conflict(galleries):
     a, b, _ = galleries
-    enrol(a, "Ada", takes=[1])
+    enrol(a, "Ada", takes=[0])
     enrol(a, "ADA", takes=[2])  # her twin, with --anyway
     meet(b, a)
     assert shown(b) == [("ADA", 1, (), False), ("Ada", 1, (), False)]
@@ -217,6 +218,36 @@ def test_walks_that_agree_are_joined_for_copies_that_never_compare_them(gallerie
     later(monkeypatch, 8)
     c.expire(7 * DAY_S)
     assert shown(c) == [("Ada", 2, ("family",), False)]  # the walks that were given for a day are gone
+
+
+def test_a_join_can_be_taken_back_for_good(galleries, caplog):
+    a, b, _ = galleries
+    ada = enrol(a, "Ada", takes=[0], tags=("family",))
+    twin = enrol(b, "Ada", takes=[2], tags=("guest",), expires=TOMORROW)
+    meet(a, b)
+    assert "are joined" in caplog.text and "Ada" not in caplog.text
+    words = "--enrolment", twin.enrolments[0].id, "--db", a.database.path
+    assert "enrolled already" in cli("rename", "Ada", "ADA", *words, code=1)
+    assert cli("rename", "Ada", "Abi", *words).startswith("Abi: 1 walk; tagged guest; expires")
+    meet(a, b)
+    assert b.people() == [replace(twin, name="Abi"), ada]
+    assert "was not joined" in cli("rename", "Abi", "Abigail", *words, code=1)
+    a.relabel("Ada", to="Twin")
+    b.relabel("Abi", to="Twin")
+    copy(b, a)
+    assert len(a.people()) == 2
+
+
+def test_an_erasure_that_knew_nothing_of_a_join_holds_the_rest_of_the_person(galleries):
+    a, b, c = galleries
+    enrol(a, "Ada", takes=[0])
+    enrol(b, "Ada", takes=[2])
+    copy(a, c)
+    copy(b, c)
+    review(c)
+    a.forget("Ada")
+    copy(a, c)
+    assert [(each.walks, each.held) for each in c.people()] == [(1, True)]
 
 
 def test_an_operator_s_renaming_beats_a_join_that_a_node_made_meanwhile(galleries):
@@ -345,6 +376,10 @@ def test_copies_agree_after_any_changes_in_any_order_and_never_mix_two_people(ga
         gone = gallery.forget(someone(gallery), everyone=chance.random() < 0.3)
         forgotten.update(gone.ids)
 
+    def split(gallery):
+        who, enrolment = gallery.enrolment(someone(gallery))
+        gallery.split(who.id, enrolment.id, chance.choice(names))
+
     def hear_some(gallery):
         """Any few of another copy's records."""
         theirs = replica.holdings(source := chance.choice(galleries))
@@ -361,6 +396,7 @@ def test_copies_agree_after_any_changes_in_any_order_and_never_mix_two_people(ga
         add: 4,
         hear_some: 8,
         forget: 1,
+        split: 2,
         lambda gallery: alive.discard(gallery.undo(someone(gallery)).id): 0.5,
         lambda gallery: gallery.relabel(someone(gallery), to=chance.choice(names)): 2,
         lambda gallery: gallery.relabel(someone(gallery), tags=(str(chance.random()),)): 1,

@@ -111,9 +111,9 @@ def write_namesakes(folder):
     """Two ids of Ada, and two people named Sam. In 0.1.0's, nobody is held and nothing says who is joined."""
     with TemporaryDirectory() as scratch, Gallery(path := folder / "namesakes.db") as gallery:
         here, there = Site(path, None), Site(Path(scratch, "there.db"), None)
-        here.enrol("Ada", 1, [1], tags=("family",))
-        here.enrol("Sam", 2, [1], tags=("resident",))
-        there.enrol("Ada", 1, [2])
+        here.enrol("Ada", 2, [1], tags=("family",))
+        here.enrol("Sam", 1, [1], tags=("resident",))
+        there.enrol("Ada", 2, [2])
         there.enrol("Sam", 3, [1], tags=("visitor",), expires=datetime(2999, 1, 1, tzinfo=timezone.utc))
         there.enrol("Held", 5, [1])
         with Gallery(there.path) as other:
@@ -182,6 +182,12 @@ def test_a_gallery_that_may_not_be_written_opens_and_stays_as_it_is(release, exp
     before = (path := release / "gallery.db").read_bytes()
     monkeypatch.setattr(os, "access", lambda *_: False)  # a mode would not bind root
     assert contents(path) == expected["contents"] and path.read_bytes() == before
+    with Gallery(path) as reader:
+        assert reader.people("Zoë")
+        with monkeypatch.context() as owner:
+            owner.setattr(os, "access", lambda *_: True)
+            cli("forget", "Zoë", "--db", path)
+        assert not reader.people("Zoë")
 
 
 def test_a_gallery_without_its_first_page_is_salvaged(release, expected):

@@ -67,10 +67,14 @@ def forget(person: str, everyone: bool, last: bool, enrolment: str | None) -> No
 @click.argument("person")
 @click.argument("new_name")
 @options.db
-def rename(person: str, new_name: str) -> None:
+@options.split
+def rename(person: str, new_name: str, enrolment: str | None) -> None:
     """Give PERSON another name. Their walks, tags and expiry stay."""
     with _reviewed() as gallery:
-        print(person_line(gallery.relabel(person, to=new_name)))
+        if enrolment is None:
+            print(person_line(gallery.relabel(person, to=new_name)))
+        else:
+            print(person_line(gallery.split(person, enrolment, new_name)))
 
 
 @click.command()

@@ -70,6 +70,7 @@ anyway = click.option("--anyway", is_flag=True, help="The walks are PERSON's, wh
 replace = click.option("--replace", is_flag=True, help="Write over the file if it exists.")
 everyone = click.option("--all", "everyone", is_flag=True, help="Everyone who has this name.")
 all_held = click.option("--all", "everyone", is_flag=True, help="Everyone who is held.")
+split = click.option("--enrolment", metavar="ID", help="Take back a join: rename only whoever had this.")
 
 
 def require_one(person: str | None, everyone: bool) -> None:

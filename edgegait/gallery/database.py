@@ -64,6 +64,7 @@ class Database:
         self._db: Connection | None = None
         self.inode: int | None = None  # None while an empty database in memory stands in
         self._read_only = False
+        self._copied_ns: int | None = None  # the file's time, while an upgraded copy in memory stands in
         self.openings = 0  # counts the times that the file appeared, vanished or was replaced
         self.losses = 0  # counts the times that it vanished or was replaced, so that writes may be lost
         self.failing = False  # true from an error until a write succeeds
@@ -126,14 +127,20 @@ class Database:
         if self._db is not None and self._db.in_transaction:
             return self._db
         inode = self._find(create=create)
-        # SQLite keeps a file read-only that was so when it opened it, although the card may have recovered.
-        if self._db is None or inode != self.inode or (self._read_only and os.access(self.path, os.W_OK)):
+        if self._db is None or inode != self.inode or self._is_stale():
             self.close()
+            self._copied_ns = None
             self._db = self._open(_MEMORY if inode is None else f"{self.path.absolute().as_uri()}?mode=rw")
             self.losses += self.inode not in (None, inode)
             self.inode, self._read_only = inode, inode is not None and not os.access(self.path, os.W_OK)
             self.openings += 1
         return self._db
+
+    def _is_stale(self) -> bool:
+        if self._copied_ns is not None and self._copied_ns != self.path.stat().st_mtime_ns:
+            return True
+        # SQLite keeps a file read-only that was so when it opened it, although the card may have recovered.
+        return self._read_only and os.access(self.path, os.W_OK)
 
     def _find(self, *, create: bool) -> int | None:
         """The file's inode, or None if there is nothing to open."""
@@ -158,7 +165,9 @@ class Database:
             for pragma in _PRAGMAS:
                 db.execute(f"PRAGMA {pragma}")
             if self._version(db) < schema.VERSION:
-                if not os.access(self.path, os.W_OK) and uri != _MEMORY:
+                if uri != _MEMORY and not all(
+                    os.access(each, os.W_OK) for each in (self.file, self.file.parent)
+                ):
                     return self._upgraded_copy(db)
                 self._upgrade(db)
         except BaseException:
@@ -168,6 +177,7 @@ class Database:
 
     def _upgraded_copy(self, db: Connection) -> Connection:
         """Stands in for an older release's file that may not be written."""
+        self._copied_ns = self.path.stat().st_mtime_ns
         with closing(db):
             db.backup(copy := self._open(_MEMORY))
         self._upgrade(copy)

@@ -31,13 +31,13 @@ def doubted(db: Connection, erasures: Sequence[Erasure], just_shared: Set[str]) 
         labels[id_] for id_, counter in forgotten.items() if id_ in labels and labels[id_].counter >= counter
     ]
     # Only its own node can tell that an enrolment came before the news: elsewhere it may be a fresh one.
-    here = _ids(db, "SELECT person FROM history WHERE action = 'enrolled' AND origin = 'here'")
-    found = {
-        other.person
-        for label in known
-        for other in rows.labels(db, label.name)
-        if other.person in here and people.in_conflict((label,), (other,))
-    }
+    here = _ids(db, "SELECT person FROM history WHERE action = 'enrolled' AND origin IN ('here', 'backup')")
+    found: set[str] = set()
+    for label in known:
+        for group in people.groups(rows.labels(db, label.name)):
+            ids = {each.person for each in group}
+            if label.person in ids or (ids & here and people.in_conflict((label,), group)):
+                found |= ids
     if len(known) < len(forgotten):
         found |= _ids(db, "SELECT id FROM people WHERE unshared") | just_shared
     return found

@@ -16,8 +16,8 @@ from edgegait.match.default import DefaultRecogniser
 log = logging.getLogger(__name__)
 
 COMPARED_WALKS = 16  # of each person, the latest
-# A log-likelihood ratio above the enrolment's own bar, since nobody is there to see a remark and undo it.
-MARGIN = 1.5
+# A log-likelihood ratio above the enrolment's own bar, which is too low where nobody checks the result.
+MARGIN = 3.5
 
 
 def agree(recogniser: DefaultRecogniser, one: Sequence[bytes], other: Sequence[bytes]) -> bool:
@@ -44,8 +44,7 @@ class Namesakes:
                 if compared in self._unlike:
                     continue
                 if self._agree(one, other):
-                    self._gallery.note_agreement(one, other)
-                    self.joins += 1
+                    self._join(one, other)
                 else:
                     self._unlike.add(compared)
                 if time.monotonic() > deadline_s:
@@ -58,6 +57,11 @@ class Namesakes:
             self._gallery.with_repair(self.join_agreeing)
         except GalleryError as error:
             log.warning("namesakes were not compared: %s", error)
+
+    def _join(self, one: Person, other: Person) -> None:
+        if self._gallery.note_agreement(one, other):
+            self.joins += 1
+            log.warning("the namesakes %s and %s are joined, as their walks agree", one.id, other.id)
 
     def _pairs(self) -> Iterator[tuple[Person, Person]]:
         people = {person.id: person for person in self._gallery.namesakes() if person.active}

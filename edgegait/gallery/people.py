@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 from datetime import datetime, timezone
 from sqlite3 import Connection
+from typing import NamedTuple
 
 import msgspec
 
@@ -83,8 +84,10 @@ def is_held(group: Group) -> bool:
 
 def in_conflict(one: Group, other: Group) -> bool:
     """Of two people whose names fold alike: whether nobody has said that the spellings tell them apart."""
+    if one == other:
+        return False
     spelled_alike = {label.name for label in one} & {label.name for label in other}
-    return one != other and bool(spelled_alike or not any(label.distinct for label in one + other))
+    return bool(spelled_alike or not any(label.distinct for label in one + other))
 
 
 def as_id(who: str) -> str | None:
@@ -162,11 +165,10 @@ def read(db: Connection, who: str | None, withheld: Set[str]) -> list[Person]:
     by_name: dict[str, list[Group]] = {}
     for group in everyone:
         by_name.setdefault(folded(group[0].name), []).append(group)
+    chosen = everyone if who is None else matching(everyone, who)
+    stored = _stored(db, None if who is None else [label.person for group in chosen for label in group])
     now_s = Moment.now().wall_s
-    found = [
-        _person(db, group, namesakes_of(group, by_name[folded(group[0].name)]), withheld, now_s)
-        for group in (everyone if who is None else matching(everyone, who))
-    ]
+    found = [_person(group, stored, by_name[folded(group[0].name)], withheld, now_s) for group in chosen]
     return sorted((each for each in found if each.enrolments), key=lambda person: (person.name, person.id))
 
 
@@ -175,21 +177,35 @@ def names(labels: Iterable[Label]) -> Mapping[str, str]:
     return {label.person: name_of(group) for group in groups(labels) if not is_held(group) for label in group}
 
 
+class _Stored(NamedTuple):
+    enrolments: dict[str, list[Enrolment]]  # by person
+    lapsed: set[str]
+
+
+def _stored(db: Connection, ids: Sequence[str] | None) -> _Stored:
+    query = """SELECT person, lapsed, enrolments.id, time,
+        (SELECT count(*) FROM walks WHERE enrolment = enrolments.id)
+        FROM people JOIN enrolments ON person = people.id"""
+    if ids is not None:
+        query += f" WHERE person IN ({', '.join('?' * len(ids))})"
+    stored = _Stored({}, set())
+    for person, lapsed, *row in db.execute(query, ids or ()):
+        stored.enrolments.setdefault(person, []).append(Enrolment(*row))
+        if lapsed:
+            stored.lapsed.add(person)
+    return stored
+
+
 def _person(
-    db: Connection, group: Group, namesakes: Sequence[Group], withheld: Set[str], now_s: float
+    group: Group, stored: _Stored, alike: Sequence[Group], withheld: Set[str], now_s: float
 ) -> Person:
     """Each id keeps its own tags and expiry, so a join neither shortens nor prolongs anyone's stay."""
-    enrolments, current = [], []
-    for label in group:
-        found = db.execute(
-            """SELECT lapsed, enrolments.id, time,
-                (SELECT count(*) FROM walks WHERE enrolment = enrolments.id)
-            FROM people JOIN enrolments ON person = people.id WHERE people.id = ?""",
-            [label.person],
-        ).fetchall()
-        enrolments += [Enrolment(*row[1:]) for row in found]
-        if not any(row[0] for row in found) and (label.expires_s is None or label.expires_s > now_s):
-            current.append(label)
+    enrolments = [each for label in group for each in stored.enrolments.get(label.person, ())]
+    current = [
+        label
+        for label in group
+        if label.person not in stored.lapsed and (label.expires_s is None or label.expires_s > now_s)
+    ]
     expires_s = latest_expiry_s(group)
     return Person(
         id=group[0].person,
@@ -200,7 +216,7 @@ def _person(
         expires=None if expires_s is None else datetime.fromtimestamp(expires_s, timezone.utc),
         suspended=not current or any(label.person in withheld for label in group),
         ids=tuple(map(_id, group)),
-        conflicts=tuple(sorted(other[0].person for other in namesakes)),
+        conflicts=tuple(sorted(other[0].person for other in alike if in_conflict(group, other))),
         held=is_held(group),
     )
 

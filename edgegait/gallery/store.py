@@ -235,8 +235,7 @@ class Gallery:
             to = person.name if to is None else clean_name(to)
             labels = self._labels(person)
             if to != person.name:
-                if taken := [each.name for each in rows.labels(db, to) if each.person not in person.ids]:
-                    raise GalleryError(f"someone named {min(taken)!r} is enrolled already")
+                _check_free([each for each in rows.labels(db, to) if each.person not in person.ids])
                 labels = [replace(label, distinct=False) for label in labels]
             _decide(db, [_relabelled(label, to, tags, expires) for label in labels])
             return self.person(person.id)
@@ -278,12 +277,27 @@ class Gallery:
             raise GalleryError(f"{held[0].unique_name} is held: first keep or forget them")
         return one, two
 
-    def note_agreement(self, one: Person, other: Person) -> None:
+    def note_agreement(self, one: Person, other: Person) -> bool:
         """Join namesakes whose walks agree, unless either has changed since they were compared."""
         with self.database.writing() as db:
-            if [one, other] == self.people(one.id) + self.people(other.id):
+            if unchanged := [one, other] == self.people(one.id) + self.people(other.id):
                 for label in _joined(self._labels(one) + self._labels(other)):
                     rows.put_label(db, label)
+        return unchanged
+
+    def split(self, who: str, enrolment: str, to: str) -> Person:
+        """Take back a join: whoever had this enrolment before it becomes a person of another name."""
+        self.enrolment(who, enrolment)  # refuses before a write could create the file
+        with self.database.writing() as db:
+            person, _ = self.enrolment(who, enrolment)
+            (owner,) = db.execute("SELECT person FROM enrolments WHERE id = ?", [enrolment]).fetchone()
+            labels = {each.person: replace(each, joined=()) for each in self._labels(person)}
+            leaving = replace(labels.pop(owner), name=clean_name(to), distinct=False)
+            if not labels:
+                raise GalleryError(f"{person.name!r} was not joined from several: undo the enrolment instead")
+            _check_free(rows.labels(db, leaving.name))
+            _decide(db, [leaving, *_joined(list(labels.values()))])
+            return self.person(owner)
 
     def keep(self, who: str | None) -> list[Person]:
         """Let someone who is held be recognised, or with None all who are. Returns them."""
@@ -436,6 +450,11 @@ def _relabelled(label: Label, name: str, tags: Tags, expires: Expiry) -> Label:
         tags=label.tags if tags is UNSET else clean_tags(tags),
         expires_s=label.expires_s if expires is UNSET else expiry_s(expires),
     )
+
+
+def _check_free(namesakes: Sequence[Label]) -> None:
+    if namesakes:
+        raise GalleryError(f"someone named {min(each.name for each in namesakes)!r} is enrolled already")
 
 
 def _decide(db: Connection, labels: Sequence[Label]) -> None:

@@ -80,10 +80,11 @@ class Undo(Request, frozen=True):
 
 
 class Rename(Request, frozen=True):
-    """Give a person another name."""
+    """Give a person another name. With an `enrolment`, only whoever had that before they were joined."""
 
     person: str
     to: str
+    enrolment: str | UnsetType = UNSET
 
 
 class Relabel(Request, frozen=True):

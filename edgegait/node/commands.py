@@ -251,6 +251,8 @@ class Commands:
                 return Erased(self._gallery.forget(name, missing_ok=missing_ok, everyone=everyone).walks)
             case Undo(person=name, enrolment=enrolment):
                 return Erased(self._gallery.undo(name, enrolment).walks)
+            case Rename(person=name, to=to, enrolment=str(enrolment)):
+                self._gallery.split(name, enrolment, to)
             case Rename(person=name, to=to):
                 self._gallery.relabel(name, to=to)
             case Relabel(person=name, tags=tags, expires=expires):

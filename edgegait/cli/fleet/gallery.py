@@ -157,9 +157,14 @@ def people(node: str | None, json: bool) -> None:
 @click.argument("person")
 @click.argument("new_name")
 @options.broker
-def rename(person: str, new_name: str) -> None:
+@options.split
+def rename(person: str, new_name: str, enrolment: str | None) -> None:
     """Give PERSON another name."""
-    _change(requests.Rename(clean_name(person), clean_name(new_name)))
+    _change(
+        requests.Rename(
+            clean_name(person), clean_name(new_name), msgspec.UNSET if enrolment is None else enrolment
+        )
+    )
 
 
 @click.command()
