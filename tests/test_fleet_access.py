@@ -284,6 +284,9 @@ def test_a_config_that_cannot_be_read_stops_init_before_any_change(folder):
     before = {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
     assert "hall.toml is not valid TOML" in cli("fleet", "init", folder, "--node", "shed", code=1)
     assert {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()} == before
+    (folder / "nodes/hall.toml").write_text("")
+    cli("fleet", "init", folder)
+    assert retained(load_config(folder / "nodes/hall.toml").mqtt) == {}  # the broker has let it in
 
 
 def test_init_and_revoke_keep_what_the_owner_added_to_the_broker(folder, stopped_mosquitto, tmp_path):

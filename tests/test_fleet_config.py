@@ -461,11 +461,13 @@ def test_a_blinding_push_fails_its_canary(fleet):
 
 
 def test_a_picture_in_which_walkers_were_upright_is_not_turned_over(site):
-    with site.online("vision.refiner=builtin", idle=pictures(ADA)[0]) as (camera, operator):
+    words = "vision.refiner=builtin", "mqtt.status_interval_s=0.2"
+    with site.online(*words, idle=pictures(ADA)[0]) as (camera, operator):
         camera.show(pictures(ADA))
-        operator.next("event")
-        operator.push("all", 1, {"camera": {"rotation": 180}})
-        assert "not_upright" in operator.config("rolled_back")["error"]
+        operator.next("status", lambda told: told["learned"] and told["learned"]["walks"])
+        for version, degrees in enumerate((180, 90), 1):
+            operator.push("all", version, {"camera": {"rotation": degrees}})
+            assert "not_upright" in operator.config("rolled_back")["error"]
 
 
 def test_a_push_after_the_broker_lost_everything_reaches_a_node_that_was_off(site, tmp_path):
@@ -510,14 +512,17 @@ def test_a_node_puts_back_what_the_broker_lost(site, tmp_path, monkeypatch, lost
 
 def test_a_node_of_the_first_release_is_sent_nothing_that_it_would_refuse(site):
     report = {"state": "applied", "versions": {}, "config": {}, "error": None, "refused": {}, "groups": []}
-    with site.operator() as operator:
+    site.enrol("Ada", ADA)
+    with site.online(idle=BLANK) as (_, operator):
+        cli("fleet", "set", 'alerts.rules=[{name = "r", people = ["Ada"]}]', "--broker", site.broker.url)
         operator.client.publish(
             "edgegait/node/old/config", json.dumps(report | {"trial_s": 1}).encode(), retained=True
         )
         operator.client.flush()
-    cli("fleet", "set", "enroll.walks=5", "--broker", site.broker.url, code=1)
+        cli("fleet", "set", "enroll.walks=5", "--broker", site.broker.url, code=1)
     (sent,) = retained(MqttSettings(site.broker.url), "edgegait/config/#").values()
     assert json.loads(sent).keys() == {"version", "config", "previous"}
+    assert json.loads(sent)["config"]["alerts"]["rules"][0]["people"] == [digest_of("Ada")]
 
 
 def everything(site):

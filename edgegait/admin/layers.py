@@ -54,6 +54,9 @@ class LayerState:
         self.log = [replace(each, config=it) for each in logged if (it := storable(each.config)) is not None]
         held = self._held()
         self.config, self.previous = (held.config, held.previous) if held else ({}, {})
+        self.settled = bool(
+            held and self.retained and self.retained.targets is None
+        )  # on the broker, for all
         self.log = self._completed(held)
         self.version, self.pushed_ms = self._newest()
         # Offline nodes that run newer values than any that can be read now.

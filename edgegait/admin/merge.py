@@ -20,6 +20,7 @@ def config(file: Path, before: str, after: str, fleet_keys: Collection[str]) -> 
     """
     held = dict(flatten(read_tables(file)))
     old, new = (dict(flatten(decode_toml(text))) for text in (before, after))
+    old = old if held else {}  # an empty file is a save that failed
     changes = {
         key: new.get(key)
         for key in old | new

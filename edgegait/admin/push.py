@@ -201,7 +201,9 @@ class Push:
 
     def _stored(self, tables: Tables) -> Tables:
         """0.1.0 knows a person by digest alone."""
-        return tables if self.state.has_old_nodes else self.directory.with_ids(tables)
+        if self.state.has_old_nodes:
+            return as_tables(pushed_values(self.directory.with_names(tables)))
+        return self.directory.with_ids(tables)
 
     def _stored_log(self, log: list[Entry]) -> list[Entry]:
         return [replace(each, config=self._stored(each.config)) for each in log]

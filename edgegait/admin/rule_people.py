@@ -85,9 +85,9 @@ def forget(fleet: Fleet, name: str) -> list[Layer]:
         state = layers.LayerState(fleet, layer)
         config = with_people(state.config, {digest_of(name): [FORGOTTEN]})
         log = [replace(each, config=_without(each.config, name)) for each in state.log]
-        if state.unread or state.retained is None or state.retained.targets is not None:
+        if state.unread or not state.settled:
             state.publish(None, log)  # new values now would replace some that cannot be read
-            left.append(layer)
+            left += [layer] if _holds(msgspec.to_builtins(state.retained), name) else []
             continue
         # Under the same number, which whoever publishes by hand counts on.
         desired = state.next_desired(config, _without(state.previous, name), same_version=True)
@@ -129,6 +129,6 @@ def _holds(value: object, name: str) -> bool:
 def _texts(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif isinstance(value, Mapping | list):
+    elif isinstance(value, Mapping | list | tuple):
         for each in value.values() if isinstance(value, Mapping) else value:
             yield from _texts(each)

@@ -258,6 +258,14 @@ class Rollout:
         before = self._trial.before if self._trial else applier.picture
         self._trial = trial = _Trial(layers, time.monotonic(), 0.0, before)
         try:
+            old, new = self._good.camera, config.camera
+            if (
+                before
+                and before.proven
+                and (old.rotation, old.pixel_aspect) != (new.rotation, new.pixel_aspect)
+            ):
+                # Judged at once, since another picture costs the node all that it has learned of its camera.
+                list(sight.check(self._good, before, config, before.under(old, new)))
             self._apply(applier, config)
         except Exception as error:  # no pushed value may end the node
             cause = error if isinstance(error, EdgegaitError) else type(error).__name__
