@@ -165,6 +165,35 @@ def test_a_high_camera_works_and_one_overhead_is_too_steep(azimuth):
     assert reasons(overhead.masks()) == [Reason.TOO_STEEP]
 
 
+@pytest.mark.parametrize("azimuth", [45, 90])
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_walker_who_does_not_grow_on_coming_nearer_is_seen_too_steeply(azimuth, direction):
+    way = {"azimuth_deg": azimuth, "direction": direction, "fps": 10}
+    assert reasons(crossing(elevation_deg=52, distance_m=3, fov_deg=60, **way).masks()) == [Reason.TOO_STEEP]
+
+
+def test_neither_a_far_camera_on_a_pole_nor_a_rolled_one_is_too_steep():
+    pole = crossing(azimuth_deg=60, elevation_deg=22, distance_m=30, fov_deg=9, fps=8)
+    rolled = sim.Camera(roll_deg=15)
+    brisk = sim.Scene([sim.walk_across(sim.Person.from_seed(1), rolled, speed=1.3)], rolled, fps=10)
+    assert Reason.TOO_STEEP not in reasons(brisk.masks())
+    assert reasons(pole.masks()) == [None]
+
+
+def test_a_vehicle_that_is_seen_from_above_is_no_person():
+    car = cv2.rectangle(np.zeros((240, 320), np.uint8), (150, 0), (168, 60), 255, -1)
+    assert reasons(Frame(n, n / 25, np.roll(car, 2 * n + 5, 0)) for n in range(80)) == [Reason.NOT_A_WALKER]
+
+
+def test_feet_that_mostly_leave_the_picture_are_not_blamed_on_the_frame_rate():
+    def cropped(image, time_s):
+        """The shins meet the picture's edge, but for every third mask, which ends just short of it."""
+        image[148:] *= round(12 * time_s) % 3 > 0
+        return image[:150]
+
+    assert reasons(altered(crossing(fps=12).masks(), cropped)) == [Reason.CUT_OFF]
+
+
 @pytest.mark.parametrize("fps", [2.5, 4])
 def test_too_few_frames_are_named_as_the_cause(fps):
     assert reasons(crossing(fps=fps).masks()) == [Reason.TOO_FEW_FRAMES]

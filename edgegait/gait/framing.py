@@ -10,6 +10,9 @@ import numpy as np
 
 from edgegait.events import Reason
 from edgegait.gait.normalise import MARGIN
+from edgegait.gait.outline import Outlines
+from edgegait.gait.rectify import slope
+from edgegait.gait.trajectory import Trajectory
 from edgegait.gait.walk import ROWS, Walk
 
 HEIGHT = ROWS - 2 * MARGIN
@@ -31,6 +34,15 @@ STEEP_TOP_MOTION = -0.5  # see `_top_motion`; from above, the head wanders about
 GROWTH = 0.2  # in log height
 FIXED_BOTTOM = 0.05  # how far the mask's lowest row moves, as a share of that growth
 
+# Someone who comes nearer grows by half of what their feet come down the picture at 30 degrees below level,
+# and not at all at 50. These are the most growth and the least pace that show each angle:
+FROM_45_DEG, FROM_35_DEG = (0.12, 1.0), (0.3, 0.85)
+BRISK_ACROSS, BRISK_DOWN = 1.0, 0.6  # heights a second: a pace of 1, which is the most seen from 30 degrees
+MAX_PACE = 2.5
+MIN_DESCENT = 0.5  # of the feet
+MIN_PATH_SLOPE = 0.4  # a rolled camera gives less
+STEEP_BULK, MAX_CROWN_WIDTH = (0.15, 0.36), 0.2
+
 SAMPLED_FRAMES = 64
 FRONTAL_SPEED = 0.25  # heights a second across the picture
 INVERTED_TOP_MOTION, INVERTED_SHAPE = 0.1, -0.5
@@ -50,6 +62,25 @@ def camera_fault(walk: Walk) -> Reason | None:
         if upright and not inverted and _grows_upwards(walk):
             return Reason.LEGS_HIDDEN
     return Reason.NOT_UPRIGHT if inverted else None
+
+
+def seen_from_above(outlines: Outlines, trajectory: Trajectory, limits: tuple[float, float]) -> bool:
+    """Whether a person's shape went up or down the picture and hardly changed its size. It needs no steps.
+
+    A far camera on a pole shows no growth either, so the body must also be foreshortened, and so seem fast.
+    """
+    (most_growth, least_pace), height = limits, trajectory.height
+    feet = trajectory.top + height
+    descent = abs(np.sum(np.diff(feet) / height[1:]))
+    down, across = descent / np.ptp(outlines.time_s), abs(trajectory.sideways)
+    return bool(
+        descent > MIN_DESCENT
+        and down > MIN_PATH_SLOPE * across
+        and least_pace < math.hypot(across / BRISK_ACROSS, down / BRISK_DOWN) < MAX_PACE
+        and slope(feet, height) < most_growth
+        and STEEP_BULK[0] < np.median(outlines.area / height**2) < STEEP_BULK[1]
+        and np.median(outlines.head_width / height) < MAX_CROWN_WIDTH
+    )
 
 
 def _shortened(walk: Walk) -> Reason | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgegait.config.stages import GaitSettings
 from edgegait.events import Reason
-from edgegait.gait.framing import camera_fault
+from edgegait.gait.framing import FROM_35_DEG, FROM_45_DEG, camera_fault, seen_from_above
 from edgegait.gait.normalise import normalise
 from edgegait.gait.outline import Outlines, measure
 from edgegait.gait.steps import Rhythm, rhythm_of
@@ -65,9 +65,12 @@ def assess(
         & (np.abs(outlines.height / trajectory.height - 1) < HEIGHT_ERROR)
         & (np.abs(np.log(bulk / np.median(bulk[large]))) < math.log(AREA_RATIO))
     )
+    steady = kept.sum() >= MIN_KEPT * large.sum()
+    if steady and seen_from_above(outlines, trajectory, FROM_45_DEG):
+        return Reason.TOO_STEEP
     if not settings.treadmill and _stays_in_place(outlines, trajectory):
         return Reason.NOT_A_WALKER
-    if kept.sum() < MIN_KEPT * large.sum():
+    if not steady:
         # From straight above, each step changes a walker's height.
         steep = camera_fault(normalise(recording, outlines, trajectory, rhythm_of(outlines, trajectory)))
         return steep if steep is Reason.TOO_STEEP else Reason.NOT_A_WALKER
@@ -81,14 +84,18 @@ def assess(
 
     rhythm = rhythm_of(outlines, trajectory)
     walk = normalise(recording, outlines, trajectory, rhythm)
-    if trajectory.speed >= MIN_SPEED and (fault := camera_fault(walk)):
-        return fault
-    fault = _fault(outlines, trajectory, rhythm, settings)
+    fault = camera_fault(walk) if trajectory.speed >= MIN_SPEED else None
+    fault = fault or _fault(outlines, trajectory, rhythm, settings)
     if not fault and rhythm.steps < settings.min_steps - STEP_SLACK:
         fault = Reason.TOO_SHORT
-    if fault:
-        return fault
-    return Reason.SEVERAL_PEOPLE if shows_two(walk.silhouettes) else walk
+    if not fault and shows_two(walk.silhouettes):
+        fault = Reason.SEVERAL_PEOPLE
+    # From above, a lone walker's legs look short, and their trunk broad and askew.
+    if fault in (Reason.LEGS_HIDDEN, Reason.SEVERAL_PEOPLE) and seen_from_above(
+        outlines, trajectory, FROM_35_DEG
+    ):
+        return Reason.TOO_STEEP
+    return fault or walk
 
 
 def lies_on_its_side(recording: Recording, settings: GaitSettings) -> bool:

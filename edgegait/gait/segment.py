@@ -145,14 +145,14 @@ class Segment:
     def end(self, several: bool, merged: bool) -> Sighting | None:
         """The final sighting, or None for a track too brief or aimless to report."""
         outcome = Reason.SEVERAL_PEOPLE if several else self._assess()
-        if self._nearest and outcome is not Reason.SEVERAL_PEOPLE:
+        if self._nearest and outcome not in (Reason.SEVERAL_PEOPLE, Reason.TOO_STEEP):
             height, recording = self._nearest
             if isinstance(outcome, Reason) or outcome.trajectory.height.mean() * RECEDED < height:
                 outcome = to_walk(recording)
         if outcome is Reason.TOO_SHORT and merged:
             outcome = Reason.SEVERAL_PEOPLE
-        elif outcome is Reason.TOO_SHORT and self._cropped > len(self._silhouettes):
-            outcome = Reason.CUT_OFF
+        elif outcome in (Reason.TOO_SHORT, Reason.TOO_FEW_FRAMES) and self._cropped > len(self._silhouettes):
+            outcome = Reason.CUT_OFF  # which is why the frames that are left are few
         if isinstance(outcome, Reason):
             if self._swing is None and not self._worth_reporting(outcome):
                 return None
