@@ -64,6 +64,7 @@ class FakeCamera:
     def __init__(self, idle=None):
         self.state = "streaming"
         self.idle = idle
+        self.fps = FPS  # that its frames' times say
         self._acts = queue.SimpleQueue()
         self._done = queue.SimpleQueue()
 
@@ -73,7 +74,7 @@ class FakeCamera:
 
     def frames(self):
         for index, image in enumerate(self._images()):
-            yield Frame(index, index / FPS, image)
+            yield Frame(index, index / self.fps, image)
 
     def _images(self):
         while True:

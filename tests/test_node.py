@@ -58,6 +58,7 @@ def test_the_status_says_what_is_wrong_with_the_camera(site):
         while (advice := operator.next("status")["advice"]) is None:
             pass
         assert advice == Reason.NOT_UPRIGHT.advice
+        assert operator.ask("enroll", person="Ada")["data"]["advice"] == advice
 
 
 def test_an_unknown_has_candidates_if_the_config_asks(site):

@@ -186,6 +186,15 @@ def test_an_enrolment_says_what_was_wrong_with_a_walk(site):
     assert site.people() == {}
 
 
+def test_an_enrolment_at_a_camera_too_slow_for_any_walk_says_so(site):
+    with site.online() as (camera, operator):
+        camera.fps = 1
+        camera.show(pictures(ADA)[::8])
+        operator.next("status", lambda status: status["advice"] == Reason.TOO_FEW_FRAMES.advice)
+        assert operator.ask("enroll", person=NAME, timeout_s=0.2)["data"]["problem"] == "too_few_frames"
+        assert Reason.TOO_FEW_FRAMES.advice in operator.next("response/enroll")["error"]
+
+
 def test_an_enrolment_adds_to_a_person_and_can_be_undone(site):
     site.enrol(NAME, ADA)
     with site.online() as (camera, operator):
@@ -204,7 +213,9 @@ def test_an_enrolment_that_does_not_finish_stores_nothing(site):
     with site.online() as (camera, operator):
         assert "no enrolment" in operator.ask("cancel")["error"]
         operator.ask("enroll", person=NAME, timeout_s=0.01)
-        assert "time ran out with 0 of 4" in operator.next("response/enroll")["error"]
+        assert (
+            "time ran out with 0 of 4 walks; no walker was seen" in operator.next("response/enroll")["error"]
+        )
 
         operator.ask("enroll", person=NAME, transaction="first")
         assert "another enrolment" in operator.ask("enroll", person="Bob")["error"]

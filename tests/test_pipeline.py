@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
+import pytest
 from walking import crossing
 
 from edgegait.clock import Moment
@@ -78,15 +79,19 @@ def test_advice_stands_while_the_camera_spoils_most_walks():
     def after(*reasons):
         for reason in reasons:
             advice.add_walk(reason)
-        return advice.text
+        return advice.fault
 
     advice = CameraAdvice()
     assert after(None, Reason.TOO_STEEP, Reason.LEGS_HIDDEN, *[Reason.NOT_A_WALKER] * 20) is None
-    assert after(Reason.LEGS_HIDDEN) == Reason.LEGS_HIDDEN.advice
+    assert after(Reason.LEGS_HIDDEN) is Reason.LEGS_HIDDEN
     assert after(None, None) is None
+    assert after(*[Reason.CUT_OFF] * 6) is Reason.CUT_OFF
 
 
-def test_a_camera_too_slow_for_any_track_gets_advice():
+@pytest.mark.parametrize(
+    ("fps", "fault"), [(1, Reason.TOO_FEW_FRAMES), (4, Reason.TOO_FEW_FRAMES), (5, None)]
+)
+def test_a_slow_camera_gets_advice_before_anyone_walks(fps, fault):
     pipeline = Pipeline(CONFIG, masks=True)
-    fed(pipeline, [replace(frames(1)[0], time_s=float(second)) for second in range(12)])
-    assert pipeline.advice.text == Reason.TOO_FEW_FRAMES.advice
+    fed(pipeline, [replace(frames(1)[0], time_s=number / fps + number % 2 / 50) for number in range(12)])
+    assert pipeline.advice.fault is fault

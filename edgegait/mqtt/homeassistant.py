@@ -28,6 +28,7 @@ _ENROLMENT = (
     "{% elif value_json.status == 'ok' %}done{% else %}{{ value_json.error[:255] }}{% endif %}"
 )
 _CAMERA_PROBLEM = "{{ 'OFF' if value_json.camera == 'streaming' and value_json.view == 'ok' else 'ON' }}"
+_ADVICE = "{{ value_json.advice or 'nothing to change' }}"
 _MEASURED = {"state_class": "measurement"}
 _HEALTH: dict[str, tuple[str, dict[str, str]]] = {
     "camera": ("Camera", {}),
@@ -92,6 +93,7 @@ def _components(topics: Topics) -> dict[str, dict[str, object]]:
             "binary_sensor", "People to settle", "status", _UNSETTLED, device_class="problem"
         ),
         **health,
+        "advice": reading("sensor", "Camera advice", "status", _ADVICE, entity_category="diagnostic"),
         "enrolment": reading("sensor", "Enrolment", "response/enroll", _ENROLMENT),
         "enrol": {
             "p": "text",

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from edgegait.errors import ConfigError, EdgegaitError, EnrolmentError, GalleryError, SourceError
-from edgegait.events import Report
+from edgegait.events import Reason, Report
 from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.ledger import Ledger, Outcome
 from edgegait.gallery.store import Gallery
@@ -46,8 +46,10 @@ log = logging.getLogger(__name__)
 SNAPSHOT_TIMEOUT_S = 5.0
 MAX_WAITING_SNAPSHOTS = MAX_WAITING_CHECKS = 8
 HOLD_S = 600.0  # for which the walks of an enrolment that ran out of time wait in memory
+NOBODY_PASSED = "no walker was seen: check the camera in the node's status, and walk across its view"
 ORPHANED = "the person was forgotten or renamed"
 SOMEONE_ELSE = Advice("someone_else", "the walk looks like someone else's")
+_REASONS = [each.value for each in Reason]
 
 
 @dataclass(slots=True)
@@ -64,9 +66,12 @@ class _Running:
     def is_orphaned(self, names: Mapping[str, str]) -> bool:
         return self.adds_to is not None and names.get(self.adds_to) != self.enrolment.name
 
-    def progress(self) -> Progress:
+    def progress(self, fault: Reason | None) -> Progress:
+        """Until a walk counts, the camera's `fault` is the advice: a spoilt walk may blame the walker."""
         enrolment, remaining_s = self.enrolment, round(max(self.deadline_s - time.monotonic(), 0.0), 1)
         problem, advice = self.advice or (None, None)
+        if fault and not enrolment.serials and problem in (None, *_REASONS):
+            problem, advice = fault.value, fault.advice
         return Progress(
             enrolment.name, len(enrolment.serials), enrolment.wanted, remaining_s, problem, advice
         )
@@ -138,7 +143,7 @@ class Commands:
             if enrolment.complete:
                 self._gallery.with_repair(lambda: self._store(running))
             else:
-                self._reply(running.job, Response("progress", running.progress()))
+                self._reply(running.job, Response("progress", running.progress(self._frames.state.fault)))
         except EdgegaitError as error:
             self.abort(str(error))
         if running.advice and running.advice.problem == SOMEONE_ELSE.problem:
@@ -158,10 +163,12 @@ class Commands:
         if running is None:
             return
         if now_s >= running.deadline_s:
-            progress = running.progress()
+            progress = running.progress(self._frames.state.fault)
             causes = [f"the time ran out with {progress.walks} of {progress.wanted} walks"]
             if progress.problem and progress.advice:
                 causes.append(progress.advice)
+            elif not progress.walks:
+                causes.append(NOBODY_PASSED)
             if progress.walks:
                 self._held[progress.person] = running
                 causes.append(f"ask again within {HOLD_S / 60:.0f} minutes to go on from there")
@@ -280,7 +287,7 @@ class Commands:
         adds_to = next((person for person, name in names.items() if name == enrolment.name), None)
         deadline_s = time.monotonic() + (request.timeout_s or config.enroll.timeout_s)
         self._set_running(running := _Running(job, request, enrolment, adds_to, deadline_s))
-        self._reply(job, Response("progress", running.progress()))
+        self._reply(job, Response("progress", running.progress(self._frames.state.fault)))
 
     def _store(self, running: _Running) -> None:
         def undo(id_: str) -> str:
@@ -305,7 +312,7 @@ class Commands:
             and self._running.job.fields == job.fields
             and self._running.job.key == key
         ):
-            return Response("progress", self._running.progress())
+            return Response("progress", self._running.progress(self._frames.state.fault))
         same = self._ledger.began_with(key, job.fields)
         if same is None and isinstance(job.request, Forget):
             same = not self._gallery.people(job.request.person)  # what it asks for holds, or does not

@@ -17,7 +17,7 @@ from edgegait.capture.source import Source
 from edgegait.clock import Moment
 from edgegait.config.load import Config
 from edgegait.config.stages import CameraSettings
-from edgegait.events import Report
+from edgegait.events import Reason, Report
 from edgegait.fusion.service import Fused, FusionService
 from edgegait.gait.camera.model import Learned
 from edgegait.gait.finder import WalkFinder
@@ -120,7 +120,7 @@ class PipelineState(NamedTuple):
     waiting: bool
     enrolling: bool
     view: View
-    advice: str | None
+    fault: Reason | None  # of the camera, while it cannot work
     learned: Learned
 
 
@@ -252,6 +252,6 @@ class FrameLoop:
             pipeline.waiting,
             pipeline.enrolling,
             pipeline.view,
-            pipeline.advice.text,
+            pipeline.advice.fault,
             pipeline.camera.learned,
         )

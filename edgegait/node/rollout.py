@@ -55,7 +55,7 @@ class Applier:
         """None until the camera has given frames."""
         size, state = self._feed.size, self._frames.state
         earlier = self._learned.walks if state.learned.placement == self._learned.placement else 0
-        proven = state.learned.walks > earlier and state.advice is None
+        proven = state.learned.walks > earlier and state.fault is None
         return None if size is None else Picture(size, self._feed.interval_s, proven=proven)
 
     @property

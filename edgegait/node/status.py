@@ -63,7 +63,7 @@ class Health:
             outbox=self.publisher.backlog,
             dropped=0,
             view=state.view,
-            advice=state.advice,
+            advice=state.fault.advice if state.fault else None,
             sharing=self.sync.state if self.sync else "off",
             key_epoch=self.sync.epoch if self.sync else None,
             gallery="failing" if database.failing else "ok",

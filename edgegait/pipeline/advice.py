@@ -1,13 +1,20 @@
-"""Sums up the latest walks as one line of advice for whoever hung the camera."""
+"""Sums up the latest walks as one fault, whose advice is for whoever hung the camera."""
 
 from collections import Counter, deque
 from itertools import pairwise
 
 from edgegait.events import Reason
+from edgegait.gait.quality import MIN_FPS
 
-CAMERA_FAULTS = (Reason.LEGS_HIDDEN, Reason.TOO_STEEP, Reason.TOO_FEW_FRAMES, Reason.NOT_UPRIGHT)
+CAMERA_FAULTS = (
+    Reason.LEGS_HIDDEN,
+    Reason.CUT_OFF,
+    Reason.TOO_STEEP,
+    Reason.TOO_FEW_FRAMES,
+    Reason.NOT_UPRIGHT,
+)
 WALKS, MIN_FAILED = 10, 3
-FRAMES, TRACKLESS_INTERVAL_S = 10, 0.45  # frames further apart give no tracks, and so no walks to count
+FRAMES = 10  # in a row, each late, which shows a slow camera before anyone has walked
 
 
 class CameraAdvice:
@@ -25,12 +32,12 @@ class CameraAdvice:
             self._walks.append(reason)
 
     @property
-    def text(self) -> str | None:
-        """The advice for the commonest fault, while most walks fail."""
+    def fault(self) -> Reason | None:
+        """The commonest one, while most walks fail."""
         times_s = self._times_s
-        if len(times_s) == FRAMES and all(b - a > TRACKLESS_INTERVAL_S for a, b in pairwise(times_s)):
-            return Reason.TOO_FEW_FRAMES.advice
+        if len(times_s) == FRAMES and all(b - a > 1 / MIN_FPS for a, b in pairwise(times_s)):
+            return Reason.TOO_FEW_FRAMES
         faults = [reason for reason in self._walks if reason]
         if len(faults) < MIN_FAILED or 2 * len(faults) <= len(self._walks):
             return None
-        return Counter(faults).most_common(1)[0][0].advice
+        return Counter(faults).most_common(1)[0][0]

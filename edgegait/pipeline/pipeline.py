@@ -164,6 +164,7 @@ class Pipeline:
             # At the spell's end too, since someone may have been aiming the camera all through it.
             if self.view != before and "moved" in (before, self.view):
                 self.camera.start_again()
+                self.advice = CameraAdvice()
             elif self.view == "covered":
                 self.camera.pause()
         return self._finder.feed(frame, self.camera)
