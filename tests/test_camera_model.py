@@ -20,9 +20,10 @@ from edgegait.config.load import Config
 from edgegait.config.stages import CameraSettings, GaitSettings
 from edgegait.errors import GalleryError
 from edgegait.evaluate.rendered import walks_in
-from edgegait.events import Candidate
+from edgegait.events import Candidate, Reason
 from edgegait.gait.camera.floor import stature_of
 from edgegait.gait.camera.model import MEMORY, CameraModel, Learned
+from edgegait.gait.camera.passers import ANONYMOUS, Passers
 from edgegait.gait.rectify import rectify, slant_of
 from edgegait.gait.view.optics import Optics
 from edgegait.gallery import codec
@@ -160,6 +161,25 @@ def test_height_tells_people_apart_on_other_paths_once_the_floor_is_known(camera
     assert -2.4 < ratio(model, other, enrolled) < -1.5
 
 
+@pytest.mark.parametrize("camera", [sim.Camera(distance_m=4, elevation_deg=2), sim.Camera(elevation_deg=30)])
+def test_a_walker_is_as_tall_from_the_front_as_from_the_side(camera):
+    """At a doorbell the nearer foot would shorten them, and at a high corner lengthen them."""
+    camera = replace(camera, fov_deg=60)
+    side = stature_of(walk(camera, USUAL))
+    fronts = [stature_of(walk(camera, USUAL, azimuth_deg=90, direction=way)) for way in (1, -1)]
+    there = [
+        np.polyval(np.polyfit(each["y"], np.exp(each["log_height"]), 2), side["y"][1]) for each in fronts
+    ]
+    assert np.log(there).mean() == pytest.approx(side["log_height"][1], abs=0.012)
+
+
+def test_a_doorbell_s_first_walks_on_another_path_do_not_speak_against_a_resident():
+    doorbell = sim.Camera(distance_m=3.5, elevation_deg=4, fov_deg=80)
+    enrolled = [walk(doorbell, USUAL, direction=way) for way in (1, -1)]
+    further = walk(doorbell, USUAL, take=1, behind_m=1.0)
+    assert ratio(taught(enrolled), further, enrolled[0]) > -0.2
+
+
 def test_two_residents_on_their_own_paths_are_not_made_equally_tall():
     tall, short = walk(LEVEL, of_height(1.85), behind_m=0.7), walk(LEVEL, of_height(1.66))
     assert ratio(taught([tall, short] * 200), tall, short) < 0.3
@@ -188,6 +208,20 @@ def test_a_move_during_a_break_is_noticed_and_a_child_is_no_move():
     taught(passers(ROLLED) * 2, model)
     assert model.learned.placement != placement
     assert model.learned.hang.roll_deg == pytest.approx(8, abs=1)
+
+
+def test_a_move_that_only_the_walks_show_keeps_the_passers_mean_as_a_few_people_s():
+    model, mean = taught(passers(LEVEL) * 8), np.array([0.1, -0.2])
+    model.learned = before = replace(model.learned, passers=Passers("key", 50 * mean, 50))
+    model.pause()
+    after = taught(passers(ROLLED) * 2, model).learned
+    assert after.placement != before.placement
+    assert after.passers.total / after.passers.people == pytest.approx(mean)
+    assert after.passers.anonymous and after.passers.people == ANONYMOUS
+
+    for change in (CameraModel.start_again, lambda model: model.look((640, 480), CameraSettings())):
+        change(model := CameraModel("door", before))
+        assert not model.learned.passers.people
 
 
 def test_a_slow_change_is_followed():
@@ -221,12 +255,16 @@ def test_a_camera_that_is_turned_starts_again():
     pipeline, placements = Pipeline(Config(), camera=CameraModel("door")), []
     recogniser = load_recogniser(Config().match)
     snapshot = Snapshot(recogniser, recogniser.index([]), {}, {})
+    for _ in range(3):
+        pipeline.advice.add_walk(Reason.TOO_STEEP)
     for index in range(40):
         image = view if index < 16 else view[::-1].copy()
         pipeline.feed(replace(frame, index=index, time_s=index / 2, image=image), snapshot, Moment.now())
         placements.append((pipeline.view, pipeline.camera.learned.placement))
     assert [view for view, _ in dict.fromkeys(placements)] == ["ok", "moved"]
     assert placements[0][1] != placements[-1][1]
+    pipeline.advice.add_frame(19.6)  # so that the camera is not a slow one
+    assert pipeline.advice.fault is None
 
 
 class Spy:

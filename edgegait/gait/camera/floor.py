@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgegait.gait.camera.regression import Fit, prior
+from edgegait.gait.rectify import slope
 from edgegait.gait.walk import Walk
 from edgegait.types import F64
 
@@ -43,15 +44,18 @@ X_POWERS, Y_POWERS = np.array(list(TERMS)).T
 DEGREE = max(map(max, TERMS))
 PRIOR = prior(0.0, np.array(list(TERMS.values())))
 SHAPE = (2, *PRIOR.shape)  # the sums along paths, and between them
-# A walker grows by about this share of the distance by which their feet come down the picture.
-USUAL_GROWTH, GROWTH_SPREAD = 0.6, 0.4
+# A walker grows by about this share of the distance by which their feet come down the picture. It is near
+# their height over the camera's: 0.3 from a high corner, and 1.6 from a doorbell.
+USUAL_GROWTH, GROWTH_SPREAD = 0.95, 0.45
+# A mask ends at the nearer foot, which over a stride is this many steps from the point under the head.
+NEARER_FOOT = 0.3
 
 # In log height.
 PEOPLE_SPREAD = 0.055
 OTHER_DAY = 0.01  # shoes, a hat, another pace
 MASK_ERROR, PIXEL_ERROR = 0.004, 0.4  # the second is in pixels
 ALONG_ERROR = 0.007  # of one part of a walk against the rest
-DEPTH_ERROR = 0.02  # as a share of the change along the walk: which foot is lowest depends on the heading
+DEPTH_ERROR = 0.01  # as a share of the change along the walk, since `NEARER_FOOT` is only an average
 ENOUGH_STEPS = 4.0
 
 MOST_WALKS = 100  # masks have errors that no number of walks averages out
@@ -61,8 +65,12 @@ MOST_PEOPLE = 2  # walks are counted, not people, and a home has few
 def stature_of(walk: Walk) -> Statures:
     """One `STATURE`. It holds only what was seen, so it gains from all that the camera learns later."""
     trajectory, (width, rows) = walk.trajectory, walk.recording.frame_size
-    feet = [trajectory.centre - width / 2, trajectory.top + trajectory.height - rows / 2]
-    frames = np.array([*feet, trajectory.height]) / max(width, rows)
+    step_down = abs(slope(walk.rhythm.phases, trajectory.top + trajectory.height)) / trajectory.height.mean()
+    # A step's share of the height down the picture grows with the height, as the walker comes nearer.
+    shares = np.minimum(NEARER_FOOT * step_down * trajectory.height / trajectory.height.mean(), 0.5)
+    heights = trajectory.height * (1 - shares)
+    feet = [trajectory.centre - width / 2, trajectory.top + heights - rows / 2]
+    frames = np.array([*feet, heights]) / max(width, rows)
     frames[2] = np.log(frames[2])
     x, y, log_heights = np.transpose([part.mean(1) for part in np.array_split(frames, PARTS, axis=1)])
     mask_error = np.hypot(MASK_ERROR, PIXEL_ERROR / trajectory.height.mean())
