@@ -43,6 +43,12 @@ def retained(settings, topic="edgegait/gallery/#"):
         return {each.topic: each.payload for each in client.catch_up() if each.retained}
 
 
+def shared_people(settings):
+    """The retained listings and walks, without the tombstones, the index and the keyring."""
+    found = retained(settings, "edgegait/gallery/@people/#")
+    return {topic: payload for topic, payload in found.items() if "/@people/@" not in topic}
+
+
 @cache
 def pictures(seed, take=0):
     scene = crossing(Person.from_seed(seed), take=take, conditions=GREY)

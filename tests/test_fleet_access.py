@@ -9,7 +9,7 @@ from itertools import islice, takewhile
 import msgspec
 import pytest
 from msgspec.structs import replace
-from node_rig import ADA, BLANK, BOB, Site, cli, retained
+from node_rig import ADA, BLANK, BOB, Site, cli, retained, shared_people
 
 from edgegait.admin import access
 from edgegait.admin.client import Client
@@ -180,7 +180,7 @@ def test_revoke_shuts_out_a_card_and_the_others_carry_on(folder, stopped_mosquit
         stopped_mosquitto.signal(signal.SIGHUP)
         eventually(lambda: "synced, key 2" in cli(*operator, "status"))
         running.enrol("Bob", BOB, [0])
-        eventually(lambda: len(retained(shared_gallery, "edgegait/gallery/@people/#")) == 4)
+        eventually(lambda: len(shared_people(shared_gallery)) == 4)
         (folder / "push.toml").write_text("enroll.walks = 3")
         assert "applied on hall." in cli(*operator, "push", folder / "push.toml")
     with pytest.raises(BrokerError, match="refused the login"):
@@ -204,7 +204,8 @@ def test_rekey_clears_what_a_revoked_card_left_to_stall_the_nodes(folder, stoppe
         card.publish("edgegait/gallery/@people/x", b"EG1\xff\xff\xff\xff", retained=True)
         card.publish(GATE["availability"], b"online", retained=True)
     with Client(before.login(access.OPERATOR), ["none"]) as loss:
-        loss.publish("edgegait/key/hall", b"", retained=True)
+        for topic in ("edgegait/key/hall", "edgegait/gallery/@people/@keys/2"):
+            loss.publish(topic, b"", retained=True)
     with hall.node():
         eventually(lambda: "old_key, key 1" in cli(*operator, "status"))
         assert "Key 2" in cli("fleet", "rekey", "--folder", folder)
@@ -225,8 +226,8 @@ def test_a_client_id_cannot_be_told_from_what_other_logins_know(folder, tmp_path
 
 def test_a_viewer_is_told_that_it_cannot_push(folder, monkeypatch, caplog):
     caplog.set_level("INFO")
-    messages = Client.messages
-    monkeypatch.setattr(Client, "messages", lambda self, _: messages(self, 0.1))
+    monkeypatch.setattr("edgegait.mqtt.fetcher.PATIENCE_S", 0.1)
+    monkeypatch.setattr("edgegait.admin.client.SILENCE_S", 0.1)
     (folder / "push.toml").write_text("enroll.walks = 3")
     viewer = "--config", folder / "viewer.toml", "fleet"
     assert "use the operator's" in cli(*viewer, "push", folder / "push.toml", code=1)

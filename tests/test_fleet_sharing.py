@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
-from node_rig import ADA, BOB, KEY, NAME, Site, cli, pictures, retained
+from node_rig import ADA, BOB, KEY, NAME, Site, cli, pictures, retained, shared_people
 
 from edgegait.admin.client import Client
 from edgegait.config.node import MqttSettings
@@ -23,6 +23,7 @@ DEAF = dict.fromkeys(["on_message", "on_change", "on_problem"], lambda *_: None)
 @pytest.fixture(autouse=True)
 def quick_repair(monkeypatch):
     monkeypatch.setattr(sharing, "REPAIR_WITHIN_S", 0.2)
+    monkeypatch.setattr(sharing, "QUIET_S", 0.05)
 
 
 @pytest.fixture
@@ -33,7 +34,7 @@ def sites(tmp_path, mosquitto):
 @pytest.fixture
 def shared(mosquitto):
     """The retained people and walks, without the tombstones."""
-    return lambda: retained(MqttSettings(mosquitto.url), "edgegait/gallery/@people/#")
+    return lambda: shared_people(MqttSettings(mosquitto.url))
 
 
 @pytest.fixture

@@ -1,15 +1,20 @@
 """Which brokers may be used, and connecting to real ones."""
 
 import logging
+import socket
+import struct
 import subprocess
 import traceback
+from contextlib import closing
 
 import pytest
+from paho.mqtt.client import Client as Paho
 
 from edgegait.admin.client import Client
 from edgegait.config.node import MqttSettings
 from edgegait.errors import BrokerError
 from edgegait.mqtt.broker import broker_from
+from edgegait.mqtt.link import Link
 
 SECRET = "s3cret/word"
 
@@ -127,3 +132,19 @@ def test_a_client_certificate(stopped_mosquitto, pem):
     )
     with pytest.raises(BrokerError, match="no link"):
         echoes(MqttSettings(url, ca_file=pem("ca.crt")))
+
+
+@pytest.mark.parametrize("raises", [False, True], ids=["as installed", "as paho 2.1"])
+def test_a_truncated_publish_is_followed_by_a_new_connection(monkeypatch, raises):
+    if raises:
+        monkeypatch.setattr(Paho, "_handle_publish", lambda _: struct.unpack("!H", b""))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(30)
+        settings, problems = MqttSettings(f"mqtt://127.0.0.1:{server.getsockname()[1]}"), []
+        link = Link(settings, "gate", ["a"], on_message=id, on_change=int, on_problem=problems.append)
+        link.start()
+        with closing(link), server.accept()[0] as first:
+            first.recv(1024)
+            first.sendall(b"\x20\x02\x00\x00" + b"\x30\x01\x00")  # CONNACK, and half of a topic's length
+            server.accept()[0].close()
+    assert problems

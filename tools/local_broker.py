@@ -1,4 +1,4 @@
-"""A real Mosquitto on the loopback interface, for the tests, the benchmarks and the fault drills."""
+"""Real brokers on the loopback interface, for the tests, the benchmarks and the fault drills."""
 
 import getpass
 import os
@@ -29,8 +29,10 @@ def find_program(name):
 class Mosquitto:
     """A broker on a free loopback port. It keeps nothing across a restart unless it is told to."""
 
+    PROGRAM = "mosquitto"
+
     def __init__(self, folder):
-        self._executable = find_program("mosquitto") or "mosquitto"
+        self._executable = find_program(self.PROGRAM) or self.PROGRAM
         self._folder = folder
         self._process = None
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -72,3 +74,17 @@ class Mosquitto:
         assert self._process.poll() is None, (self._folder / "log").read_text()
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class Nats(Mosquitto):
+    """The MQTT listener of a NATS server, with its stock limits. It shares no code with Mosquitto."""
+
+    PROGRAM = "nats-server"
+
+    def start(self):
+        config = self._folder / "nats.conf"
+        config.write_text(
+            f'server_name: test\nlisten: "127.0.0.1:-1"\njetstream {{ store_dir: "{self._folder}" }}\n'
+            f'mqtt {{ listen: "127.0.0.1:{self.port}" }}\n'
+        )
+        return self.start_from(config)

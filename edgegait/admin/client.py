@@ -3,12 +3,14 @@
 import logging
 import queue
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import islice
 
 from edgegait.config.node import MqttSettings
 from edgegait.errors import BrokerError
+from edgegait.mqtt.fetcher import SHORTEST_QUEUE, Probe
 from edgegait.mqtt.link import MAX_UNACKNOWLEDGED, Connection, Link, Message
 from edgegait.names import new_id
 
@@ -16,6 +18,8 @@ log = logging.getLogger(__name__)
 
 CONNECT_TIMEOUT_S = 10.0
 SILENCE_S = 2.0
+POLL_S = 0.05
+CHANGING_SHARE = 0.1  # of the retained messages, more than appear by themselves between two readings
 MAX_UNREAD = 100_000
 
 
@@ -24,7 +28,8 @@ class Client:
 
     def __init__(self, settings: MqttSettings, topics: Sequence[str]) -> None:
         self._unread: queue.Queue[Message] = queue.Queue(MAX_UNREAD)
-        self._marker = f"{settings.prefix}/sync/{new_id()}"
+        self._probes = f"{settings.prefix}/sync/"
+        self.probe_topic = f"{self._probes}{new_id()}"
         self._tried = threading.Event()
         self._first_problem: str | None = None
         self._link = Link(
@@ -58,41 +63,84 @@ class Client:
         """Return once the broker has acknowledged all that was published."""
         self._await_room(0)
 
-    def catch_up(self, *, whole: bool = False) -> Iterator[Message]:
-        """Yields all that was retained or sent before this call, by publishing a marker and awaiting it.
+    @property
+    def connection(self) -> Connection:
+        if (connection := self._link.connection) is None:
+            raise self._not_taking()
+        return connection
 
-        A read-only login never gets its marker back, so silence also ends the wait. With `whole` it raises.
+    def unfit(self, problem: str) -> BrokerError:
+        return BrokerError(f"the broker {self._link.broker} {problem}")
+
+    def catch_up(self, *, whole: bool = False) -> Iterator[Message]:
+        """Yields all that was retained or sent before this call. Some messages may come twice.
+
+        A read-only login never gets its probe back, so silence also ends the wait. With `whole` it raises.
         """
-        self._await_room(0).subscribe([self._marker])
-        self.publish(self._marker, b"")
-        self.flush()
-        for message in self.messages(CONNECT_TIMEOUT_S if whole else SILENCE_S):
-            if message.topic == self._marker:
-                return
-            yield message
-        if whole:
-            raise BrokerError(
-                f"the broker {self._link.broker} does not pass on this login's messages: use the operator's"
+        first: set[str] = set()
+        yield from self._settle(first, whole=whole)
+        if len(first) < SHORTEST_QUEUE:
+            return
+        # The broker may have dropped what its queue could not hold, so each filter gets the queue to itself.
+        each: list[set[str]] = []
+        for topic in self._link.topics:
+            self.connection.subscribe([topic])
+            each.append(set())
+            yield from self._settle(each[-1], whole=whole)
+        if len(first) <= max(map(len, each)) and len(set().union(*each) - first) > CHANGING_SHARE * len(
+            first
+        ):
+            raise self.unfit(
+                f"sends only about {len(first):,} retained messages at a time, too few for this fleet: "
+                "raise its queue's limit, in Mosquitto `max_queued_messages`"
             )
+
+    def _settle(self, retained: set[str], *, whole: bool) -> Iterator[Message]:
+        """Yields messages until the retained ones have ended, and adds the topics of those to `retained`."""
+        probe = Probe(self.connection, f"{self.probe_topic}/probe", f"{self.probe_topic}/+")
+        heard_s = time.monotonic()
+        newer: set[str] = set()  # a retained message that comes after another on its topic is the older
+        with closing(probe):
+            while probe.delay_s is None or probe.overtaken:
+                for message in self.batch(POLL_S):
+                    probe.hear(message)
+                    heard_s = time.monotonic() if message.retained else heard_s
+                    if not (self.is_probe(message) or (message.retained and message.topic in newer)):
+                        (retained if message.retained else newer).add(message.topic)
+                        yield message
+                probe.work()
+                if probe.problem and (whole or probe.echoed):
+                    raise self.unfit(probe.problem + ("" if probe.echoed else ": use the operator's"))
+                # Where the probe was overtaken, other retained messages may be later still.
+                expected = probe.delay_s is None and (whole or probe.echoed)
+                if not expected and time.monotonic() - heard_s > SILENCE_S + (probe.delay_s or 0):
+                    return
 
     def batch(self, timeout_s: float) -> list[Message]:
         """The messages that are waiting, or else the first to come in that time."""
-        return list(islice(self.messages(timeout_s), max(self._unread.qsize(), 1)))
+        return list(islice(self._messages(timeout_s), max(self._unread.qsize(), 1)))
 
     def messages(self, timeout_s: float | None = None) -> Iterator[Message]:
         """Messages as they come, until none has come for `timeout_s`."""
+        return (message for message in self._messages(timeout_s) if not self.is_probe(message))
+
+    def is_probe(self, message: Message) -> bool:
+        """Only `batch` gives these."""
+        return message.topic.startswith(self._probes)
+
+    def _messages(self, timeout_s: float | None) -> Iterator[Message]:
         with suppress(queue.Empty):
             while True:
                 yield self._unread.get(timeout=timeout_s)
 
     def _await_room(self, unacknowledged: int) -> Connection:
-        connection = self._link.connection
-        if connection is None or not connection.await_acknowledgements(unacknowledged, CONNECT_TIMEOUT_S):
+        connection = self.connection
+        if not connection.await_acknowledgements(unacknowledged, CONNECT_TIMEOUT_S):
             raise self._not_taking()
         return connection
 
     def _not_taking(self) -> BrokerError:
-        return BrokerError(f"the broker {self._link.broker} is not taking messages")
+        return self.unfit("is not taking messages")
 
     def _on_message(self, message: Message) -> None:
         try:

@@ -124,9 +124,10 @@ class Credentials(msgspec.Struct):
         """Seal the shared gallery again, hand each node the newest key, and clear what revoked nodes left."""
         prefix = self.mqtt.prefix
         *old, new = (SyncFormat(prefix, key) for key in self.keys)
-        envelopes = [envelope(prefix, node, key, self.keys[-1]) for node, key in self.node_keys.items()]
+        envelopes = {node: envelope(prefix, node, key, self.keys[-1]) for node, key in self.node_keys.items()}
+        keyring = new.keyring({node: each.payload for node, each in envelopes.items()})
         left = [cleared(topic) for node in self.revoked for topic in self._retained_for(node)]
-        shared_gallery.rekey(self.login(access.OPERATOR), old, new, [*envelopes, *left])
+        shared_gallery.rekey(self.login(access.OPERATOR), old, new, [keyring, *envelopes.values(), *left])
 
     def save(self, folder: Path) -> None:
         """Every file is private, and keeps its owner's edits. The secrets go first: the rest comes from them.

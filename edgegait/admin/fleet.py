@@ -69,7 +69,8 @@ class Fleet:
 
     def poll(self) -> list[tuple[str, Response]]:
         """Read the waiting messages, or wait briefly for one. Returns the replies among them."""
-        return [reply for message in self.client.batch(POLL_S) if (reply := self._receive(message))]
+        messages = (each for each in self.client.batch(POLL_S) if not self.client.is_probe(each))
+        return [reply for message in messages if (reply := self._receive(message))]
 
     def retain(self, topic: str, payload: bytes) -> None:
         """Publish on one of `extra_topics`, and hold that as its latest message at once."""

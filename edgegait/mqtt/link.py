@@ -9,6 +9,7 @@ import random
 import socket
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +30,7 @@ LAST_RETRY_S = 10.0
 STEADY_S = 10.0  # only a connection this long resets the delay: two nodes with one id evict each other
 CLOSE_TIMEOUT_S = 1.0
 NAP_S = 0.1
+SMALL_BYTES = 2048  # no broker's limit on a packet is taken to be lower
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,18 @@ class Message:
     topic: str
     payload: bytes
     retained: bool = False
+
+
+class _Client(Client):
+    def loop_forever(self, *args: Any, **kwargs: Any) -> MQTTErrorCode:
+        """paho 2.1 raises on a truncated packet. Its thread would end, and leave the link dead unnoticed."""
+        try:
+            return super().loop_forever(*args, **kwargs)
+        except Exception as error:
+            self.user_data_get().end(f"it sent a packet that cannot be read ({type(error).__name__})")
+            if (sock := self.socket()) is not None:
+                sock.close()
+            return MQTTErrorCode.MQTT_ERR_PROTOCOL
 
 
 class Connection:
@@ -47,7 +61,9 @@ class Connection:
         self._published = 0
         self._client: Client | None = None
         self._changed = threading.Condition()  # by an acknowledgement, or the end
-        # paho's thread writes these four.
+        self._sizes: deque[int] = deque()  # of the unacknowledged payloads
+        # paho's thread writes the rest.
+        self.largest_taken = 0  # of the acknowledged payloads, in bytes
         self.acknowledged = 0  # MQTT acknowledges in order, so a count says which
         self.ready = False
         self.problem: str | None = None
@@ -58,8 +74,10 @@ class Connection:
         with self._lock:
             if self._client is None or self.ended.is_set():
                 return None
+            self._sizes.append(len(message.payload))  # first, since the answer may come at once
             sent = self._client.publish(message.topic, message.payload, QOS, message.retained)
             if sent.rc != MQTTErrorCode.MQTT_ERR_SUCCESS:
+                self._sizes.pop()
                 return None
             self._published += 1
             return self._published
@@ -68,11 +86,20 @@ class Connection:
     def unacknowledged(self) -> int:
         return self._published - self.acknowledged
 
-    def subscribe(self, topics: Sequence[str]) -> None:
+    @property
+    def suspect_bytes(self) -> int:
+        """The size of an unacknowledged payload that may be over the broker's limit, or 0.
+
+        MQTT 3.1.1 has no way to state that limit. A broker just closes the connection.
+        """
+        largest = max(self._sizes.copy(), default=0)
+        return largest if largest > max(self.largest_taken, SMALL_BYTES) else 0
+
+    def subscribe(self, topics: Sequence[str], qos: int = QOS) -> None:
         """For this connection only. The broker sends their retained messages, even if it has before."""
         with self._lock:
             if self._client is not None:
-                self._client.subscribe([(topic, QOS) for topic in topics])
+                self._client.subscribe([(topic, qos) for topic in topics])
 
     def unsubscribe(self, topics: list[str]) -> None:
         with self._lock:
@@ -109,11 +136,18 @@ class Connection:
             if self._client is not None:
                 self._client.disconnect()
 
+    def end(self, problem: str) -> None:
+        self.problem = self.problem or problem
+        with self._changed:
+            self.ended.set()
+            self._changed.notify_all()
+
     def _new_client(self, broker: Broker) -> Client:
         # A clean session: a command that was sent while the node was away must not run hours later.
-        client = Client(
+        client = _Client(
             CallbackAPIVersion.VERSION2, self._link.client_id, clean_session=True, reconnect_on_failure=False
         )
+        client.user_data_set(self)
         client.max_queued_messages_set(MAX_UNACKNOWLEDGED)
         client.max_inflight_messages_set(MAX_UNACKNOWLEDGED)
         client.username_pw_set(broker.username, broker.password)
@@ -158,14 +192,15 @@ class Connection:
     def _on_publish(self, *_: object) -> None:
         with self._changed:
             self.acknowledged += 1
+            self.largest_taken = max(self.largest_taken, self._sizes.popleft() if self._sizes else 0)
             self._changed.notify_all()
         self._link.on_change()
 
     def _on_disconnect(self, *_: object) -> None:
-        self.problem = self.problem or "the connection was closed"
-        with self._changed:
-            self.ended.set()
-            self._changed.notify_all()
+        if size := self.suspect_bytes:
+            self.end(f"the connection was closed on a message of {size:,} bytes, which may be over its limit")
+        else:
+            self.end("the connection was closed")
 
 
 def _send_at_once(_client: Client, _data: object, sock: Any) -> None:

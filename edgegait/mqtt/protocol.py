@@ -90,6 +90,7 @@ class Status(msgspec.Struct, frozen=True):
     clock_set: bool = False
     sharing: SharingState = "off"
     key_epoch: int | None = None
+    sharing_problem: str | None = None  # what the broker does not do that sharing needs
     gallery: Literal["ok", "failing"] = "ok"  # `failing` from an error of the card until a write succeeds
     damaged_copies: int = 0  # of the gallery, which were set aside and still lie beside it
     gallery_losses: int = 0  # times that this run has found it damaged, emptied or replaced

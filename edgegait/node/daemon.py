@@ -183,7 +183,7 @@ class Node:
 
     def _expire(self, gallery: Gallery, sync: GallerySync | None) -> None:
         # An erasure spreads, so a node that may have missed a later expiry must not start one.
-        if time.monotonic() >= self._expiry_due_s and (sync is None or sync.state in ("synced", "full")):
+        if time.monotonic() >= self._expiry_due_s and (sync is None or sync.knows_labels):
             self._expiry_due_s = time.monotonic() + EXPIRY_INTERVAL_S
             gallery.expire(self._local.gallery.expiry_grace_days * DAY_S)
 

@@ -66,6 +66,8 @@ class Publisher:
         )
         self._dropped_s: deque[float] = deque(maxlen=DROPS)  # for the link's thread
         self._names = index.latest.names
+        self._latest: Connection | None = None
+        self._had_backlog = False  # when that connection began
         self._queues = {
             kind: PublishQueue(
                 Outbox(database, kind, MAX_STORED_ALERTS if kind == "alert" else config.gallery.outbox_limit),
@@ -115,14 +117,14 @@ class Publisher:
             self._names = names
             for queue in self._queues.values():
                 queue.keep_only(names)
-        self._queues[kind].pump(self._caught_up())
+        self._queues[kind].pump(self._caught_up(urgent=kind == "alert"))
 
     def store(self, kind: Kind) -> None:
         self._queues[kind].store()
 
     def send(self, message: Message) -> None:
         """Now or never. It may hold names."""
-        if connection := self._caught_up():
+        if connection := self._caught_up(urgent=True):
             connection.publish(message)
 
     def reply(self, command: str, response: Response) -> None:
@@ -146,10 +148,14 @@ class Publisher:
                 self._topics.node,
             )
 
-    def _caught_up(self) -> Connection | None:
+    def _caught_up(self, *, urgent: bool) -> Connection | None:
         """The connection, once it is known whom the fleet has erased while the node was away."""
-        connection = self.connection
-        return connection if self._sync is None or self._sync.has_caught_up(connection) else None
+        if (connection := self.connection) is not self._latest:
+            self._latest, self._had_backlog = connection, self.backlog
+        surely = self._had_backlog and not urgent  # what is late already can wait a little longer
+        return (
+            connection if self._sync is None or self._sync.has_caught_up(connection, surely=surely) else None
+        )
 
     def _event_payload(self, report: Report) -> bytes | None:
         event = self._index.latest.event(report)

@@ -66,6 +66,7 @@ class Health:
             advice=state.fault.advice if state.fault else None,
             sharing=self.sync.state if self.sync else "off",
             key_epoch=self.sync.epoch if self.sync else None,
+            sharing_problem=self.sync.problem if self.sync else None,
             gallery="failing" if database.failing else "ok",
             damaged_copies=self.gallery.damaged_copies,
             gallery_losses=database.losses,

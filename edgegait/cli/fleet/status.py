@@ -66,6 +66,8 @@ def _troubles(view: NodeView) -> Iterator[str]:
         yield f"{view.status.conflicts} people have a name in conflict: see `fleet people`"
     if view.status and view.status.held:
         yield f"{view.status.held} held, as the name may have been erased: see `fleet people`"
+    if view.online and view.status and view.status.sharing_problem:
+        yield f"sharing: {view.status.sharing_problem}"
     if view.status and view.status.gallery == "failing":
         yield "its gallery cannot be written: the card may be full or read-only"
     if view.status and view.status.damaged_copies:
