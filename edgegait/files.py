@@ -1,5 +1,6 @@
-"""File writes that survive a power cut, and that leave no secret in free space."""
+"""Bounded reads, and writes that survive a power cut and leave no secret in free space."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,9 +9,31 @@ from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 
+def read(path: Path, limit: int) -> bytes:
+    """A whole file. One of more than `limit` bytes is an `OSError`, whose `strerror` names the limit."""
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size  # 0 for a pipe or a device, which may never end
+        if size > limit or len(content := file.read(size or limit + 1)) > limit:
+            raise OSError(errno.EFBIG, f"it is over the limit of {limit / 2**20:g} MiB", str(path))
+    return content
+
+
+@contextmanager
+def utf8_name(path: str | Path) -> Iterator[str]:
+    """A name by which OpenCV or onnxruntime can open this file. They spell names in UTF-8 in any locale."""
+    name = os.fspath(path)
+    if os.fsencode(name) == name.encode(errors="replace"):
+        yield name
+        return
+    with TemporaryDirectory(dir="/tmp") as folder:  # TMPDIR may have an accent too
+        link = Path(folder, "file" + Path(name).suffix.encode("ascii", "ignore").decode())
+        link.symlink_to(Path(name).absolute())
+        yield str(link)
+
+
 def write(path: Path, content: bytes, mode: int) -> None:
     """Whole or not at all, and on the card before this returns. An unchanged file is not written."""
-    if path.exists() and path.read_bytes() == content:
+    if path.exists() and path.stat().st_size == len(content) and path.read_bytes() == content:
         return
     partial = path.with_name(f"{path.name}.partial")
     partial.unlink(missing_ok=True)

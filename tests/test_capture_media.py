@@ -1,17 +1,22 @@
 """One rendered walk, saved as users' devices save it. Each form must give the clean form's answer."""
 
+import json
+import os
 import shutil
 import subprocess
+import sys
 
 import cv2
 import numpy as np
 import pytest
+from node_rig import cli
 from walking import crossing, endings
 
 from edgegait import sim
 from edgegait.capture.source import open_clip
 from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
+from edgegait.vision import refiner
 
 H264 = "-c:v libx264 -preset ultrafast -crf 18 -pix_fmt yuv420p"
 H265 = "-c:v libx265 -preset ultrafast -crf 18 -x265-params log-level=none -tag:v hvc1 -pix_fmt yuv420p10le"
@@ -97,6 +102,34 @@ def test_a_phone_may_be_held_any_way_up(convert, clean, stored, turn):
 )
 def test_the_settings_turn_and_stretch_a_recording(convert, clean, stored, camera):
     assert_same(answer(convert(f"-vf {stored} {H264}", "stored.mp4"), **camera), clean)
+
+
+def test_recordings_from_a_camera_that_hangs_upside_down_can_be_enrolled(convert, original, tmp_path):
+    path, gallery = convert(f"-vf hflip,vflip {H264}", "hanging.mp4"), ("--db", tmp_path / "gallery.db")
+    assert "camera.rotation" in cli("enroll", "Ada", path, *gallery, code=1)
+    cli("--set", "camera.rotation=180", "enroll", "Ada", path, *gallery)
+    assert json.loads(cli("identify", original, "--json", *gallery))["person"] == "Ada"
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8"])
+def test_accented_names_are_read_and_written_under_a_latin_1_locale(program, original, tmp_path, encoding):
+    subprocess.run([program("localedef"), "-i", "en_US", "-f", "ISO-8859-1", tmp_path / "latin"], check=True)
+    folder = tmp_path / os.fsdecode("Zoë".encode(encoding))
+    folder.mkdir()
+    video, model = (
+        shutil.copy(original, folder),
+        shutil.copy(refiner.__file__.replace(".py", ".onnx"), folder),
+    )
+    words = "--set", f"vision.refiner={model}", "render", video, "--out", folder / "side.mp4"
+    locale = {"LOCPATH": str(tmp_path), "LC_ALL": "latin", "PYTHONUTF8": "0", "TMPDIR": str(folder)}
+    script = (
+        "import sys; from edgegait.cli import main; assert sys.getfilesystemencoding() != 'utf-8'; main()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, *words], env=os.environ | locale, capture_output=True
+    )
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert len(list(open_clip(str(shutil.copy(folder / "side.mp4", tmp_path))).frames())) > 40
 
 
 @pytest.mark.parametrize(("name", "words"), [("raw.h264", H264), ("raw.mjpeg", "-q:v 3")])

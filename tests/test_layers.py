@@ -18,6 +18,7 @@ BASE = {
     "files",
     "names",
     "payload",
+    "tls",
     "types",
 }
 FLOW = ["native", "capture", "vision", "gait", "match", "gallery", "pipeline", "mqtt", "fusion", "node"]

@@ -4,21 +4,26 @@ import json
 import re
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 from node_rig import ADA, BOB, KEY, Site, cli, retained
 
-from edgegait import names
+from edgegait import names, tls
 from edgegait import payload as wire
 from edgegait.admin import credentials
+from edgegait.capture import images
 from edgegait.config import alerts
 from edgegait.config import load as config
 from edgegait.config import node as settings
 from edgegait.errors import ConfigError, EdgegaitError
+from edgegait.evaluate import listing
 from edgegait.fusion import protocol as fusion
 from edgegait.fusion import service
 from edgegait.gait import segment
 from edgegait.gallery import backup, records, replica, store
 from edgegait.gallery.store import Gallery
+from edgegait.match import parameters
 from edgegait.match.default import SHORTLIST
 from edgegait.mqtt import protocol as messages
 from edgegait.mqtt import requests, sync
@@ -32,6 +37,12 @@ STATED = {
     "Size of a face's or a peer's message": service.MAX_MESSAGE_BYTES,
     "Names in such a message": fusion.MAX_LISTED,
     "Size of a config file": config.MAX_FILE_BYTES,
+    "Size of a certificate's or a key's file": tls.MAX_PEM_BYTES,
+    "Size of `fleet.json`, or of a broker's file beside it": credentials.MAX_FILE_BYTES,
+    "Size of a file of `match.parameters`": parameters.MAX_UNPACKED_BYTES,
+    "Size of a list for `eval`": listing.MAX_LIST_BYTES,
+    "Rows above that list's header": listing.MAX_TITLE_ROWS,
+    "Size of an image in a folder": images.MAX_IMAGE_BYTES,
     "Nesting of lists and tables": wire.MAX_DEPTH,
     "Size of any message, on a broker from `fleet init`": credentials.MAX_PACKET_BYTES,
     f"Requests to a node in any {RATE_WINDOW_S} s": MAX_REQUESTS,
@@ -149,3 +160,29 @@ def test_full_nodes_leave_the_others_on_the_broker_until_there_is_room(
         assert operator.ask("forget", person="Ada")["status"] == "ok"
         eventually(lambda: gate.people() == {"Bob": 2})
         operator.next("status", lambda status: status["sharing"] == "synced")
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "cause"),
+    [
+        ("a.csv", "eval a.csv", "limit of 16 MiB"),
+        ("a.toml", "--config a.toml people", "at most 1048576 bytes"),
+        ("frames/1.png", "identify frames", "limit of 256 MiB"),
+        ("a.npz", "--set match.parameters=a.npz identify .", "limit of 16 MiB"),
+        ("a.pem", "--set mqtt.ca_file=a.pem watch --broker mqtts://127.0.0.1:1", "limit of 1 MiB"),
+        ("a.pem", "--set mqtt.cert_file=a.pem watch --broker mqtts://127.0.0.1:1", "limit of 1 MiB"),
+        ("fleet/fleet.json", "provision . --node gate", "limit of 16 MiB"),
+        ("a.mp4", "identify a.mp4", "not a video"),
+    ],
+)
+def test_a_huge_file_is_refused_with_its_cause(tmp_path, monkeypatch, name, words, cause):
+    monkeypatch.chdir(tmp_path)
+    cv2.imwrite("1.png", np.zeros((48, 64), np.uint8))
+    Path(name).parent.mkdir(exist_ok=True)
+    with Path(name).open("wb") as sparse:
+        sparse.truncate(6 * 2**30)
+    assert cause in cli("--set", "gallery.path=g.db", *words.split(), code=1)
+
+
+def test_a_file_that_never_ends_is_refused():
+    assert "limit of 16 MiB" in cli("eval", "/dev/zero", code=1)

@@ -1,6 +1,7 @@
 """A fleet's folder: its secrets in one file, and the broker's and each login's files made from them."""
 
 import getpass
+import io
 import os
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
@@ -28,6 +29,7 @@ REVOKED = ".revoked"  # ends the name of a revoked node's file, if its owner had
 GITIGNORE = "# Everything in this folder is secret.\n*\n"
 MAX_QUEUED = 1_000_000  # Mosquitto's 1,000 would cut short a gallery's index, and a subscriber's backlog
 # A node holds a whole message in memory before it can refuse it, so only the broker can spare it a huge one.
+MAX_FILE_BYTES = 16 * 2**20
 MAX_PACKET_BYTES = 2 * MAX_ENROLMENT_BYTES
 
 Kind = Literal["new", "mosquitto", "addon"]
@@ -69,7 +71,7 @@ class Credentials(msgspec.Struct):
     @classmethod
     def load(cls, folder: Path) -> "Credentials":
         try:
-            return decode((folder / SECRETS).read_bytes(), cls)
+            return decode(files.read(folder / SECRETS, MAX_FILE_BYTES), cls)
         except OSError as error:
             raise FleetError(
                 f"cannot read {folder / SECRETS}, which `fleet init` writes: {error.strerror}"
@@ -170,7 +172,8 @@ class Credentials(msgspec.Struct):
     def _merged(self, file: Path, before: str, after: str) -> str:
         if file.suffix in (".toml", REVOKED):
             return merge.config(file, before, after, [key.secret for key in self.keys])
-        text = file.read_text("utf-8-sig", "surrogateescape")
+        content = io.BytesIO(files.read(file, MAX_FILE_BYTES))
+        text = io.TextIOWrapper(content, "utf-8-sig", "surrogateescape").read()
         match file.name:
             case "acl":
                 return merge.rules(text, before, after, self.revoked)

@@ -37,9 +37,9 @@ def config(file: Path, before: str, after: str, fleet_keys: Collection[str]) -> 
 
 def without_secrets(file: Path, generated: str) -> str | None:
     """A revoked node's config, for its next card. None if its owner changed nothing."""
+    held = dict(flatten(read_tables(file)))
     if (text := file.read_text("utf-8-sig")) == generated:
         return None
-    held = dict(flatten(read_tables(file)))
     return edited(text, {key: "" for key in ("mqtt.password", _KEY, "fleet.node_key") if key in held})
 
 

@@ -1,6 +1,7 @@
 """Recordings made of single pictures: arrays that a program holds, or a folder of image files."""
 
 import ctypes
+import errno
 import logging
 import math
 import os
@@ -17,6 +18,7 @@ from typing import cast
 import cv2
 import numpy as np
 
+from edgegait import files
 from edgegait.capture.frame import Frame
 from edgegait.errors import SourceError
 from edgegait.types import U8
@@ -24,6 +26,7 @@ from edgegait.types import U8
 PHOTO_ENDINGS = {".jpg", ".jpeg"}
 IMAGE_ENDINGS = PHOTO_ENDINGS | {".png", ".bmp", ".pbm", ".pgm", ".ppm", ".tif", ".tiff", ".webp"}
 LEVELS_16_PER_8 = 257
+MAX_IMAGE_BYTES = 256 * 2**20  # an 8K picture with no compression
 STRAY_SHARE = 0.1  # of the images that are named alike
 
 _NUMBER = re.compile(r"([0-9]+)")
@@ -109,10 +112,14 @@ def _read(path: Path) -> U8 | None:
     # Only one of these modes turns a photo upright, and only the other keeps transparency.
     mode = cv2.IMREAD_ANYCOLOR if path.suffix.lower() in PHOTO_ENDINGS else cv2.IMREAD_UNCHANGED
     try:
-        content = np.frombuffer(path.read_bytes(), np.uint8)
+        content = np.frombuffer(files.read(path, MAX_IMAGE_BYTES), np.uint8)
         with _decoders_silenced():
             image = cv2.imdecode(content, mode)
-    except (OSError, cv2.error):
+    except cv2.error:
+        return None
+    except OSError as error:
+        if error.errno == errno.EFBIG:
+            raise SourceError(f"cannot read {path}: {error.strerror}") from None
         return None
     if image is None or image.dtype not in (np.uint8, np.uint16):
         return None

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import cv2
 
+from edgegait import files
 from edgegait.capture.frame import Frame
 from edgegait.config.stages import MAX_PIXEL_ASPECT
 from edgegait.errors import SourceError
@@ -94,7 +95,8 @@ class Video:
 
     def _open(self) -> cv2.VideoCapture:
         # Without "file:", FFmpeg would take the start of "08:15.mp4" for a protocol.
-        capture = cv2.VideoCapture(f"file:{self.name}", cv2.CAP_FFMPEG, ONE_THREAD)
+        with files.utf8_name(self.name) as name:
+            capture = cv2.VideoCapture(f"file:{name}", cv2.CAP_FFMPEG, ONE_THREAD)
         if not capture.isOpened():
             try:
                 Path(self.name).open("rb").close()  # OpenCV gives no cause; the system does

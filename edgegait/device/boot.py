@@ -25,6 +25,7 @@ from edgegait.errors import ConfigError, EdgegaitError
 from edgegait.gait.camera.lens import homography_of
 from edgegait.match.parameters import load_parameters
 from edgegait.mqtt.broker import broker_from
+from edgegait.tls import MAX_PEM_BYTES
 
 GALLERY = "/var/lib/edgegait/gallery.db"
 HIDDEN = ("/boot", "/home")  # the service's sandbox hides these from the node
@@ -86,7 +87,7 @@ def _read_card(file: Path, private: Path, defaults: Values, stored: Values) -> t
     for key in PEM_FILES & values.keys():
         given = (file.parent / str(values[key])).resolve()
         try:
-            content = given.read_bytes()
+            content = files.read(given, MAX_PEM_BYTES)
         except OSError as error:
             raise ConfigError(f"cannot read {key} {given}: {error.strerror}") from None
         # Copied to where the node can read it. Named by content, so the last good config keeps its own.

@@ -1,20 +1,25 @@
 """Reads a CSV list of labelled recordings, as a spreadsheet or a text editor saves it."""
 
 import csv
+import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 
+from edgegait import files
+from edgegait.config.address import without_password
 from edgegait.evaluate.entry import ENROLLED_ENDING, PROBED_ENDING, DatasetError, Entry
 from edgegait.names import folded, trimmed
 
 REQUIRED = ("person", "path")
 OPTIONAL = ("dataset", "condition", "passes", "probe")
 DELIMITERS = ",;\t"
+MAX_LIST_BYTES = 16 * 2**20  # some 200,000 recordings
+MAX_TITLE_ROWS = 1000
 MAX_PATH_LENGTH = 4096
 UNNAMED = "walks"  # the data set or the condition, in a list without that column
 
@@ -42,14 +47,14 @@ def read_listing(file: Path, roots: Sequence[Path] = ()) -> list[Entry]:
 def _rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """Each line's number and cells. Whatever stands above the header is a title."""
     try:
-        with file.open(encoding="utf-8-sig", newline="") as opened:
-            lines = list(opened)
+        text = files.read(file, MAX_LIST_BYTES).decode("utf-8-sig")
         for delimiter in DELIMITERS:
-            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-            rows = [(reader.line_num, [trimmed(cell) for cell in row]) for row in reader]
-            for place, (_, cells) in enumerate(rows):
+            reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+            rows = ((reader.line_num, [trimmed(cell) for cell in row]) for row in reader if row)
+            for _, cells in islice(rows, MAX_TITLE_ROWS + 1):
                 if set(REQUIRED) <= set(header := [cell.lower() for cell in cells]):
-                    return _under(header, rows[place + 1 :], file)
+                    yield from _under(header, rows, file)
+                    return
     except UnicodeDecodeError:
         raise DatasetError(f"{file} is not UTF-8 text: save it as 'CSV UTF-8'") from None
     except csv.Error as error:
@@ -58,7 +63,7 @@ def _rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _under(
-    header: list[str], rows: list[tuple[int, list[str]]], file: Path
+    header: list[str], rows: Iterable[tuple[int, list[str]]], file: Path
 ) -> Iterator[tuple[int, dict[str, str]]]:
     known = [name for name in header if name in REQUIRED + OPTIONAL]
     if len(set(known)) < len(known):
@@ -100,7 +105,8 @@ def _path(text: str, folders: Sequence[Path]) -> Path:
     for folder, spelling in product(folders, spellings):
         if (path := folder / spelling).exists():
             return path
-    raise DatasetError(f"there is no {text} in {' or '.join(map(str, folders))}; --root adds a folder")
+    places = " or ".join(map(str, folders))
+    raise DatasetError(f"there is no {without_password(text)} in {places}; --root adds a folder")
 
 
 def _passes(text: str) -> tuple[tuple[int, int], ...]:

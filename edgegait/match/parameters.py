@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from edgegait import files
 from edgegait.errors import ModelError
 from edgegait.match import features, network
 from edgegait.match.linear import Linear
@@ -68,7 +69,7 @@ def load_parameters(name: str) -> Parameters:
     """One of `SHIPPED`, or the file of that name."""
     path = Path(__file__).with_name(SHIPPED[name]) if name in SHIPPED else Path(name).expanduser()
     try:
-        with np.load(path) as file:
+        with np.load(io.BytesIO(files.read(path, MAX_UNPACKED_BYTES))) as file:
             if sum(each.file_size for each in file.zip.infolist()) > MAX_UNPACKED_BYTES:
                 raise ValueError("too large")
             threshold, origin = float(file["threshold"]), name if name in SHIPPED else str(file["origin"])

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from edgegait import files
 from edgegait.config.node import MqttSettings
 from edgegait.errors import BrokerError
+from edgegait.tls import MAX_PEM_BYTES, client_context
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 
@@ -73,15 +75,16 @@ def is_this_host(host: str) -> bool:
 
 def _tls_context(settings: MqttSettings) -> ssl.SSLContext:
     try:
-        context = ssl.create_default_context(cafile=_path(settings.ca_file), cadata=settings.ca)
+        context = client_context(_pem_file(settings.ca_file) if settings.ca_file else None, settings.ca)
     except (OSError, TypeError, ValueError) as error:  # the last two are for text that is not plain ASCII
         if not isinstance(error, OSError) or not settings.ca_file:
             raise BrokerError("mqtt.ca must be a certificate in PEM text") from error
         raise BrokerError(f"cannot use mqtt.ca_file {settings.ca_file}: {_cause(error)}") from error
-    if certificate := _path(settings.cert_file):
+    if settings.cert_file:
         try:
+            key = _pem_file(settings.key_file) if settings.key_file else None
             # With no passphrase given, OpenSSL would ask for one on the terminal.
-            context.load_cert_chain(certificate, _path(settings.key_file), password="")
+            context.load_cert_chain(_pem_file(settings.cert_file), key, password="")
         except OSError as error:
             raise BrokerError(
                 f"cannot use mqtt.cert_file {settings.cert_file} with its key, "
@@ -97,5 +100,6 @@ def _cause(error: OSError) -> str:
     return f"{error.strerror}{advice}"
 
 
-def _path(text: str | None) -> Path | None:
-    return Path(text).expanduser() if text else None
+def _pem_file(text: str) -> Path:
+    files.read(path := Path(text).expanduser(), MAX_PEM_BYTES)  # OpenSSL would read on to the end of any file
+    return path

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 
+from edgegait import files
 from edgegait.capture.frame import Frame
 
 # The encoders that every OpenCV wheel has. FFV1 is lossless, which masks need.
@@ -26,7 +27,9 @@ def write_video(
     if first is None:
         raise ValueError(f"{path}: there are no frames to write")
     height, width = first.shape[:2]
-    writer = cv2.VideoWriter(str(path), cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*codec), fps, (width, height))
+    with files.utf8_name(path) as name:
+        fourcc = cv2.VideoWriter.fourcc(*codec)
+        writer = cv2.VideoWriter(f"file:{name}", cv2.CAP_FFMPEG, fourcc, fps, (width, height))
     if not writer.isOpened():
         raise OSError(f"{path}: cannot be written")
     count = 0

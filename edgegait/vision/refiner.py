@@ -8,6 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from edgegait import files
 from edgegait.errors import ModelError
 from edgegait.types import U8
 from edgegait.vision.background import LEVEL, Background
@@ -78,7 +79,8 @@ def _open(model: str) -> Any:
     options.log_severity_level = 4
     providers = [name for name in PROVIDERS if name in onnxruntime.get_available_providers()]
     try:
-        session = onnxruntime.InferenceSession(path, options, providers)
+        with files.utf8_name(path) as name:
+            session = onnxruntime.InferenceSession(name, options, providers)
         _check(model, "take", [each.shape for each in session.get_inputs()], INPUT_SHAPE)
         outputs = session.run(None, {session.get_inputs()[0].name: np.zeros(INPUT_SHAPE, np.float32)})
     except ModelError:
