@@ -129,6 +129,48 @@ def test_a_missing_usb_camera_is_named():
         UsbCamera(CameraSettings(source="/dev/video987"))
 
 
+class Webcam:
+    """Stands in for OpenCV's V4L2 capture, which starts raw and keeps to the modes that a camera lists."""
+
+    def __init__(self, modes):
+        self.modes = {cv2.VideoWriter.fourcc(*code): each for code, each in modes.items()}
+        self.asked = {cv2.CAP_PROP_FOURCC: cv2.VideoWriter.fourcc(*"YUYV")}
+
+    def isOpened(self):
+        return True
+
+    def set(self, key, value):
+        if key != cv2.CAP_PROP_FOURCC or value in self.modes:
+            self.asked[key] = value
+
+    def get(self, key):
+        code, width = self.asked[cv2.CAP_PROP_FOURCC], self.asked.get(cv2.CAP_PROP_FRAME_WIDTH, 640)
+        mode = min(self.modes[code], key=lambda mode: abs(mode[0] - width))
+        keys = cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FPS, cv2.CAP_PROP_FOURCC
+        return (*mode, code)[keys.index(key)]
+
+
+RAW = [(640, 360, 30), (1280, 720, 10)]
+
+
+@pytest.mark.parametrize(
+    ("modes", "size", "code"),
+    [
+        ({"YUYV": RAW, "MJPG": [(640, 360, 30), (1280, 720, 30)]}, (1280, 720), "MJPG"),
+        ({"YUYV": RAW, "MJPG": [(640, 360, 60)]}, (640, 360), "YUYV"),
+        ({"YUYV": RAW[:1], "MJPG": [(1280, 720, 30)]}, (1280, 720), "MJPG"),
+        ({"YUYV": RAW, "MJPG": RAW}, (1280, 720), "YUYV"),
+        ({"YUYV": RAW}, (1280, 720), "YUYV"),
+    ],
+    ids=["raw is slow", "raw will do", "raw is small", "both are slow", "only raw"],
+)
+def test_a_usb_camera_sends_jpeg_only_where_that_gains_speed_or_size(monkeypatch, modes, size, code):
+    webcam = Webcam(modes)
+    monkeypatch.setattr(cv2, "VideoCapture", lambda *_: webcam)
+    UsbCamera(CameraSettings(source="0", width=size[0], height=size[1]))
+    assert webcam.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*code)
+
+
 class Scripted:
     """A camera that delivers one picture for each stamp, each filled with its number, then waits."""
 

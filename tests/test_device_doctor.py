@@ -1,6 +1,8 @@
 """The doctor, against real brokers and GStreamer."""
 
 import json
+import ssl
+import subprocess
 import sys
 
 import pytest
@@ -101,3 +103,36 @@ def test_a_port_that_is_closed_or_plain_is_named(stopped_mosquitto):
     assert told(settings)[:2] == ("skipped", "failed")
     stopped_mosquitto.start()
     assert "speaks TLS" in told(settings)[2]
+
+
+@pytest.mark.parametrize(("purpose", "result"), [("serverAuth", "ok"), ("clientAuth", "failed")])
+def test_an_authority_as_mosquittos_manual_makes_it_is_trusted_on_any_python(
+    program, stopped_mosquitto, tmp_path, monkeypatch, purpose, result
+):
+    usual = ssl.create_default_context
+
+    def as_in_python_3_13(**authorities):
+        context = usual(**authorities)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
+    (tmp_path / "more").write_text(f"subjectAltName=IP:127.0.0.1\nextendedKeyUsage={purpose}\n")
+    key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    for words in (
+        f"req -new -x509 -days 99 -extensions v3_ca {key} -subj /CN=ca -keyout ca.key -out ca.crt",
+        f"req -new {key} -subj /CN=broker -keyout keyfile -out csr",
+        "x509 -req -in csr -CA ca.crt -CAkey ca.key -CAcreateserial -days 99 -extfile more -out certfile",
+    ):
+        subprocess.run([program("openssl"), *words.split()], cwd=tmp_path, check=True, capture_output=True)
+    stopped_mosquitto.start(*(f"{name} {tmp_path / name}" for name in ("certfile", "keyfile")))
+    url = f"mqtts://127.0.0.1:{stopped_mosquitto.port}"
+    tls, _, advice = told(MqttSettings(url, ca_file=str(tmp_path / "ca.crt")))
+    assert tls == result
+    assert advice is None if result == "ok" else "issue it again" in advice
+
+
+@pytest.mark.parametrize(("fps", "result"), [(4.9, "ok"), (3, "failed")])
+def test_a_sub_stream_of_five_frames_a_second_will_do(fps, result):
+    sample = doctor._Sample((704, 576), fps, 100)
+    assert doctor._check_rate(CameraSettings("rtsp://127.0.0.1/sub"), sample).result == result

@@ -1,20 +1,26 @@
 """USB and network cameras, through OpenCV, and the search for a connected camera."""
 
 import importlib.util
+import math
 import os
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import cast
 
 import cv2
 
+from edgegait import files
 from edgegait.capture.live import Shot
+from edgegait.capture.tunnel import Tunnel, reach
 from edgegait.capture.video import ONE_THREAD, has_codec, stated_pixel_aspect
+from edgegait.config.address import Stream, stream_of
 from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
 from edgegait.types import U8
 
 VIDEO_CLASS = Path("/sys/class/video4linux")
 JETSON_CSI = "vi-output"  # how the name of a Jetson's sensor begins
+KEY_FRAME_S = 15.0  # to wait for the first. A common setting is every 50 frames: 10 s on a slow sub-stream
 
 
 class _OpenCvCamera:
@@ -39,14 +45,17 @@ class UsbCamera(_OpenCvCamera):
 
     def __init__(self, settings: CameraSettings) -> None:
         source = settings.source
-        capture = (
-            cv2.VideoCapture(int(source)) if source.isdigit() else cv2.VideoCapture(source, cv2.CAP_V4L2)
-        )
+        with files.utf8_name(source) as name:
+            capture = cv2.VideoCapture(int(name)) if name.isdigit() else cv2.VideoCapture(name, cv2.CAP_V4L2)
         if not capture.isOpened():
             raise SourceError(_usb_fault(Path(f"/dev/video{source}" if source.isdigit() else source)))
-        capture.set(cv2.CAP_PROP_FRAME_WIDTH, settings.width)
-        capture.set(cv2.CAP_PROP_FRAME_HEIGHT, settings.height)
-        capture.set(cv2.CAP_PROP_FPS, settings.fps)
+        # OpenCV starts with raw pictures. They need no decoding, but USB 2 carries few large ones a second.
+        raw, share = capture.get(cv2.CAP_PROP_FOURCC), _ask_for_mode(capture, settings)
+        if share < 1:
+            capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
+            if _ask_for_mode(capture, settings) <= share:
+                capture.set(cv2.CAP_PROP_FOURCC, raw)
+                _ask_for_mode(capture, settings)
         super().__init__(capture, stamped=True)
         self._height = int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
 
@@ -57,19 +66,62 @@ class UsbCamera(_OpenCvCamera):
         return shot
 
 
+def _ask_for_mode(capture: cv2.VideoCapture, settings: CameraSettings) -> float:
+    """Returns the share of the pixels a second that the camera agrees to."""
+    asked = {
+        cv2.CAP_PROP_FRAME_WIDTH: settings.width,
+        cv2.CAP_PROP_FRAME_HEIGHT: settings.height,
+        cv2.CAP_PROP_FPS: settings.fps,
+    }
+    for key, value in asked.items():
+        capture.set(key, value)
+    return math.prod(min(max(capture.get(key), 1) / value, 1) for key, value in asked.items())
+
+
 class NetworkCamera(_OpenCvCamera):
-    """An RTSP or HTTP stream."""
+    """An RTSP or HTTP stream, with or without TLS."""
 
     def __init__(self, settings: CameraSettings) -> None:
-        scheme, rest = settings.source.split(":", 1)
+        stream = checked_stream(settings)
         timeout_ms = round(1000 * settings.timeout_s)
         timeouts = (cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, timeout_ms, cv2.CAP_PROP_READ_TIMEOUT_MSEC, timeout_ms)
-        capture = cv2.VideoCapture(f"{scheme.lower()}:{rest}", cv2.CAP_FFMPEG, (*ONE_THREAD, *timeouts))
-        if not capture.isOpened():
-            raise SourceError("no video came from it (check the address, the login and the network)")
-        # MJPEG over HTTP carries no times, and FFmpeg invents 25 frames a second for it.
-        invented = scheme.lower().startswith("http") and has_codec(capture, "MJPG")
-        super().__init__(capture, stamped=not invented, pixel_aspect=stated_pixel_aspect(capture))
+        with ExitStack() as opened:
+            tunnel = None
+            if stream.has_tls:
+                tunnel = opened.enter_context(
+                    closing(Tunnel(stream, settings.fingerprint, settings.timeout_s))
+                )
+            capture = cv2.VideoCapture((tunnel or stream).url, cv2.CAP_FFMPEG, (*ONE_THREAD, *timeouts))
+            opened.callback(capture.release)
+            if not capture.isOpened():
+                reach(stream, settings.timeout_s).close()  # OpenCV gives no cause
+                raise SourceError("it answers, but gives no video (check the login, the port and the path)")
+            over_http = stream.scheme.startswith("http")
+            # Two pictures are dropped, so that a snapshot address never counts as streaming.
+            if over_http and capture.grab() and not capture.grab():
+                raise SourceError(
+                    "it gives one picture, not a stream (use the camera's RTSP or MJPEG address)"
+                )
+            waits = range(math.ceil(KEY_FRAME_S / settings.timeout_s))
+            if not (over_http or any(capture.grab() for _ in waits)):
+                raise SourceError("no key frame came (set the camera to send one every few seconds)")
+            # MJPEG over HTTP carries no times, and FFmpeg invents 25 frames a second for it.
+            invented = over_http and has_codec(capture, "MJPG")
+            super().__init__(capture, stamped=not invented, pixel_aspect=stated_pixel_aspect(capture))
+            self._opened = opened.pop_all()
+
+    def close(self) -> None:
+        self._opened.close()
+
+
+def checked_stream(settings: CameraSettings) -> Stream:
+    """The address of a network camera, unless no attempt at it could be right."""
+    stream = stream_of(settings.source)
+    if settings.fingerprint and not stream.has_tls:
+        raise SourceError(
+            f"camera.fingerprint is set, but {stream.scheme}:// would not use it: write {stream.scheme}s://"
+        )
+    return stream
 
 
 def _usb_fault(device: Path) -> str:

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from edgegait.capture.cameras import NetworkCamera, UsbCamera, find_camera
+from edgegait.capture.cameras import NetworkCamera, UsbCamera, checked_stream, find_camera
 from edgegait.capture.frame import Clip, Frame, State
 from edgegait.capture.gstreamer import GStreamerCamera, argus_pipeline, own_pipeline
 from edgegait.capture.images import Folder
@@ -62,14 +62,17 @@ def connector(settings: CameraSettings) -> Callable[[], Camera]:
             return partial(PiCamera, settings, number)
         case "jetson", number:
             return partial(GStreamerCamera, settings, argus_pipeline(settings, number))
-    return partial(UsbCamera if is_usb(name) else NetworkCamera, settings)
+    if is_usb(name):
+        return partial(UsbCamera, settings)
+    checked_stream(settings)  # now, since trying again would not help
+    return partial(NetworkCamera, settings)
 
 
 def open_clip(name: str, settings: CameraSettings | None = None) -> Clip:
     """A video or image folder, checked as far as its first frame. The settings turn and stretch it."""
     path, settings = Path(name), settings or CameraSettings()
     try:
-        name.encode()  # OpenCV crashes on any other name, and no event could carry it
+        name.encode()  # no event could carry any other name
         if name and path.is_dir():
             return UprightClip(Folder(name, settings.fps), settings)
         if path.is_file():

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from edgegait.config.address import without_password
 from edgegait.types import Point, Polygon, Section
 
 MAX_PIXEL_ASPECT = 4.0
@@ -20,6 +21,10 @@ class CameraSettings(Section, frozen=True):
             "`http://` address, `gstreamer:PIPELINE`, a video or a folder of images.",
         ),
     ] = "auto"
+    fingerprint: Annotated[
+        Annotated[str, Meta(pattern=r"^([0-9A-Fa-f]{2}[: ]?){32}\Z")] | None,
+        Meta(description="SHA-256 of the one certificate to trust at an `rtsps://` or `https://` address."),
+    ] = None
     rotation: Annotated[
         Literal[0, 90, 180, 270],
         Meta(description="Degrees clockwise that turn the picture upright, live or recorded."),
@@ -38,6 +43,9 @@ class CameraSettings(Section, frozen=True):
     timeout_s: Annotated[
         float, Meta(ge=0.1, le=120, description="A camera that is silent for this long is opened again.")
     ] = 5.0
+
+    def __repr__(self) -> str:
+        return f"CameraSettings({without_password(self.source)!r}, ...)"
 
 
 class VisionSettings(Section, frozen=True):
@@ -72,7 +80,10 @@ class GaitSettings(Section, frozen=True):
     min_height: Annotated[
         int, Meta(ge=16, le=1000, description="Least height of a walker, in working-resolution pixels.")
     ] = 32
-    min_steps: Annotated[int, Meta(ge=2, le=8, description="Least number of half-cycles in a walk.")] = 2
+    min_steps: Annotated[
+        int,
+        Meta(ge=2, le=8, description="Least number of half-cycles in a walk. The last may stop 0.4 short."),
+    ] = 2
     fov_deg: Annotated[
         Annotated[float, Meta(ge=5, le=150)] | None,
         Meta(

@@ -20,7 +20,7 @@ from edgegait.admin.client import CONNECT_TIMEOUT_S, Client
 from edgegait.capture.pi import load_picamera2
 from edgegait.capture.source import connector, open_clip
 from edgegait.clock import clock_is_set
-from edgegait.config.address import is_camera, without_password
+from edgegait.config.address import is_camera, is_stream, without_password
 from edgegait.config.load import Config
 from edgegait.config.node import MqttSettings
 from edgegait.config.stages import CameraSettings
@@ -28,6 +28,7 @@ from edgegait.device import card
 from edgegait.device.board import Board
 from edgegait.errors import BrokerError, EdgegaitError, SourceError
 from edgegait.gait.finder import WalkFinder
+from edgegait.gait.quality import MIN_FPS
 from edgegait.mqtt.broker import Broker, broker_from
 from edgegait.mqtt.protocol import Layer
 from edgegait.sim import Person, crossing
@@ -35,7 +36,6 @@ from edgegait.sim import Person, crossing
 APTS_PICAMERA2 = Path("/usr/lib/python3/dist-packages/picamera2")
 CONTROLLERS = Path("/sys/fs/cgroup/cgroup.controllers")
 WARM_UP_S, SAMPLE_S = 1.0, 2.0
-MIN_FPS = 5  # rendered walks are still found at this rate
 MIN_SHARE_OF_FPS = 0.8
 DARKEST_LEVEL = 20
 MAX_LOAD = 0.7  # of one core; matching and a second walker need the rest
@@ -45,14 +45,18 @@ RENEW_DAYS = 30
 DAY_S = 86400
 
 _WRONG_NAME = "Write in mqtt.broker a name that the certificate lists, or issue one with this name."
+_UNKNOWN_AUTHORITY = "Give the authority that signed it as mqtt.ca_file, or run `edgegait provision` again."
 # By OpenSSL's X509_V_ERR codes.
 _CERTIFICATE_ADVICE = {
+    **dict.fromkeys((2, 7, 18, 19, 20, 21), _UNKNOWN_AUTHORITY),
     9: "This board's clock is behind: give it a time server, or set it with `sudo date -s`.",
     10: "Renew the broker's certificate, unless this board's clock is wrong.",
     62: _WRONG_NAME,
     64: _WRONG_NAME,
 }
-_UNKNOWN_AUTHORITY = "Give the authority that signed it as mqtt.ca_file, or run `edgegait provision` again."
+_FLAWED = (
+    "It or its authority is not fit for a TLS server: issue it again, or let `edgegait fleet init` make both."
+)
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -84,7 +88,9 @@ def examine(config: Config, board: Board, boot: Path = card.BOOT_FOLDER) -> Iter
     try:
         sample = _sample(config.camera)
     except SourceError as error:
-        advice = "Fix that or camera.source. If a node has the camera open, use `sudo edgegait doctor`."
+        advice = "Fix that or camera.source."
+        if not is_stream(config.camera.source):
+            advice += " If a node has the camera open, use `sudo edgegait doctor`."
         yield Finding("camera", "failed", f"{without_password(config.camera.source)}: {error}", advice)
         yield Finding("frame rate", "skipped", "there are no pictures")
     else:
@@ -153,7 +159,8 @@ def _check_rate(settings: CameraSettings, sample: _Sample) -> Finding:
     advice = "Add light, since cameras slow down in the dark, or choose a smaller picture or a faster mode."
     if sample.fps < MIN_FPS:
         return Finding("frame rate", "failed", f"{detail}, too few to follow a step", advice)
-    if is_camera(settings.source) and sample.fps < MIN_SHARE_OF_FPS * settings.fps:
+    is_asked = is_camera(settings.source) and not is_stream(settings.source)  # a stream keeps its own rate
+    if is_asked and sample.fps < MIN_SHARE_OF_FPS * settings.fps:
         return Finding("frame rate", "warning", f"{detail}, and camera.fps asks for {settings.fps:g}", advice)
     return Finding("frame rate", "ok", detail)
 
@@ -235,7 +242,7 @@ def _check_tls(broker: Broker, connection: socket.socket, remote: bool) -> Findi
         with broker.tls.wrap_socket(connection, server_hostname=broker.host) as secured:
             version, certificate = secured.version(), secured.getpeercert() or {}
     except ssl.SSLCertVerificationError as error:
-        advice = _CERTIFICATE_ADVICE.get(error.verify_code, _UNKNOWN_AUTHORITY)
+        advice = _CERTIFICATE_ADVICE.get(error.verify_code, _FLAWED)
         return Finding(
             "tls", "failed", f"the broker's certificate is refused: {error.verify_message}", advice
         )
