@@ -278,6 +278,7 @@ def test_inspect_writes_a_private_page_of_every_stage(cli, casia_c):
     text = page.read_text(encoding="utf-8")
     assert stat.S_IMODE(page.stat().st_mode) == 0o600
     assert "&lt;script&gt;$x^$ Zoë, with a score" in text
+    assert "half-cycles in full view (the least is 1.6:" in text
     assert "<script" not in text
     assert {"Masks and tracks", "Temporal width plot", "Warping path"} < set(re.findall('alt="(.*?)"', text))
     assert re.findall(r'(?:src|href)="(?!data:|#)', text) == []

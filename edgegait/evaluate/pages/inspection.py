@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from edgegait.config.load import Config
 from edgegait.evaluate.inspection import Inspection, Warp
 from edgegait.evaluate.pages import ACCENT, SECOND, inline, inline_plot, joints, new_plot, render
+from edgegait.gait.quality import STEP_SLACK
 from edgegait.gait.walk import ROWS, Walk
 from edgegait.match.parameters import CYCLE_LANES
 from edgegait.match.score import BAND
@@ -36,6 +37,7 @@ def inspection_page(
         found=found,
         source=source,
         gait=config.gait,
+        step_slack=STEP_SLACK,
         method=config.match.method,
         threshold=threshold,
         names=names,
