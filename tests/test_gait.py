@@ -318,3 +318,11 @@ def test_many_small_things_do_not_hide_a_walker():
         return image
 
     assert len(walks(altered(crossing().masks(), bunting), masks=True)) == 1
+
+
+def test_a_standing_start_is_left_out_of_a_walk():
+    _, leaving = walks(crossing(pauses=[(0.4, 2)]).masks(), masks=True)
+    heads = np.array(
+        [each.left + each.mask[:10].nonzero()[1].mean() for each in leaving.recording.silhouettes]
+    )
+    assert np.diff(heads)[:5].mean() > 0.8 * np.diff(heads).mean()

@@ -12,7 +12,7 @@ from edgegait.events import Reason
 from edgegait.gait.framing import FROM_35_DEG, FROM_45_DEG, camera_fault, seen_from_above
 from edgegait.gait.normalise import normalise
 from edgegait.gait.outline import Outlines, measure
-from edgegait.gait.steps import Rhythm, rhythm_of
+from edgegait.gait.steps import OBLIQUE_DEG, Rhythm, rhythm_of
 from edgegait.gait.trajectory import Trajectory, fit_trajectory
 from edgegait.gait.walk import COLUMNS, Recording, Walk
 from edgegait.types import F64, U8
@@ -30,6 +30,13 @@ AREA_RATIO = 1.5
 MIN_KEPT = 0.5
 MAX_FLICKER = 0.1  # mean change of log height between frames, where only that height shows any travel
 TRAVEL_PER_FLICKER = 8  # the least; frontal walks of CASIA have 40 or more
+
+# A standing start is left out, since its steps are not the walker's usual ones.
+PACE_S = 0.2  # over which speed is measured
+SLOW_START, AT_PACE = 0.6, 0.9  # shares of the walk's median speed
+MIN_CROSSING = 0.4  # heights a second; a slower drift across the picture does not show the pace
+MIN_START_S = 0.3  # a briefer lag is only noise in the first masks
+MIN_AT_PACE_S = 1.2  # a shorter rest needs its start to have two steps
 
 # In heights.
 MAX_HEAD_WIDTH = 0.2
@@ -74,6 +81,7 @@ def assess(
         # From straight above, each step changes a walker's height.
         steep = camera_fault(normalise(recording, outlines, trajectory, rhythm_of(outlines, trajectory)))
         return steep if steep is Reason.TOO_STEEP else Reason.NOT_A_WALKER
+    kept[: _standing_start(outlines, trajectory)] = False
     if not kept.all():
         measures = list(compress(measures, kept))
         if _too_few(measures):
@@ -110,6 +118,19 @@ def lies_on_its_side(recording: Recording, settings: GaitSettings) -> bool:
 
 def _too_few(measures: Sequence[tuple[float, ...]]) -> bool:
     return len(measures) < MIN_FRAMES or measures[-1][0] - measures[0][0] < MIN_SPAN_S
+
+
+def _standing_start(outlines: Outlines, trajectory: Trajectory) -> int:
+    """How many frames the walker takes to get up to pace; 0 for one who came into view walking."""
+    # At an angle, perspective alone changes the speed across the picture.
+    if abs(trajectory.sideways) < MIN_CROSSING or trajectory.azimuth_deg > OBLIQUE_DEG[0]:
+        return 0
+    times_s, centre = outlines.time_s, outlines.centre * np.sign(trajectory.sideways)
+    speeds = (np.interp(times_s + PACE_S, times_s, centre) - centre) / trajectory.height
+    pace = np.median(speeds[times_s + PACE_S <= times_s[-1]])
+    start = int(np.argmax(speeds >= AT_PACE * pace))
+    slow = speeds[0] < SLOW_START * pace and times_s[start] - times_s[0] >= MIN_START_S
+    return start if slow and times_s[-1] - times_s[start] >= MIN_AT_PACE_S else 0
 
 
 def _stays_in_place(outlines: Outlines, trajectory: Trajectory) -> bool:
