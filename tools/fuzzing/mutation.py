@@ -17,7 +17,10 @@ ODD_VALUES = [None, True, b"", b"\xff" * 8, [], [[]], {}, {"": {}}]
 def mutate(data, syntax, rng):
     """`syntax` is one of msgspec's formats, or None for plain text or bytes."""
     if syntax is not None and rng.random() < 0.8:
-        with suppress(msgspec.MsgspecError, ValueError, TypeError, RecursionError, OverflowError):
+        # The last is how msgspec 0.19 refuses to write TOML that is no table.
+        with suppress(
+            msgspec.MsgspecError, ValueError, TypeError, RecursionError, OverflowError, AttributeError
+        ):
             return syntax.encode(_altered(syntax.decode(data), rng))
     return _spliced(data, rng)
 
