@@ -112,12 +112,17 @@ class _Scripted:
 
 @contextmanager
 def network_camera(answers):
-    """Its address. Each connection gets the next of `answers`: (content type, body, whether to hang then)."""
+    """Its address. Each request gets the next of `answers`: (content type, body, whether to hang then)."""
+
+    def asked():
+        """After a failure the node connects without a request, to learn whether the camera is in reach."""
+        while not (connection := server.accept()[0]).recv(4096):
+            connection.close()
+        return connection
 
     def serve():
         for kind, body, hang in answers:
-            with suppress(OSError), server.accept()[0] as connection:
-                connection.recv(4096)
+            with suppress(OSError), asked() as connection:
                 connection.sendall(f"HTTP/1.0 200 OK\r\nContent-Type: {kind}\r\n\r\n".encode() + body)
                 if hang:
                     connection.recv(1)  # until the node gives up
