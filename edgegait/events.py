@@ -105,6 +105,7 @@ class Report(msgspec.Struct, frozen=True):
     cadence: int | None = None  # steps a minute
     walk: str = ""  # these two are set when it is a fusion, as in a fused event
     sources: tuple[str, ...] = ()
+    visit: str | None = None
 
     def naming(self, person: str | None, ranking: Iterable[Candidate]) -> "Report":
         """The report of a usable walk: a match for this person, or unknown. `ranking` is best first."""
@@ -150,6 +151,7 @@ class Event(msgspec.Struct, frozen=True):
     cadence: int | None = None  # steps a minute
     fallback: Unfit | None = None  # why the default recogniser decided, and not `match.method`
     namesake: str | None = None  # the person's id, only while someone else has their name
+    visit: str | None = None  # the same while one person stays in view; null for what is no person
 
 
 class CameraAlert(msgspec.Struct, frozen=True):

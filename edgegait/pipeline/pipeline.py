@@ -9,7 +9,7 @@ from edgegait.capture.frame import Frame
 from edgegait.clock import Moment
 from edgegait.config.load import Config
 from edgegait.config.stages import INVARIANT
-from edgegait.events import Candidate, Fault, Report
+from edgegait.events import Candidate, Fault, Reason, Report
 from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.finder import WalkFinder
 from edgegait.gait.quality import MIN_SPEED
@@ -38,6 +38,11 @@ class Update:
     report: Report | None  # once the walk has been decided
     ranking: Sequence[Candidate]  # of the walk up to this sighting, unrounded; empty if it was not ranked
     recogniser: Recogniser  # whose scores those are
+
+    @property
+    def visit(self) -> str | None:
+        """As its events have it. The last update of a usable walk always has one."""
+        return self.report.visit if self.report else None
 
 
 @dataclass(slots=True)
@@ -222,6 +227,8 @@ class Pipeline:
     ) -> Report:
         frames = int(sighting.first_frame), int(sighting.last_frame)
         report = Report(new_id(), self.config.node.id, now, self.source, *frames, reason=sighting.reason)
+        if sighting.reason is not Reason.NOT_A_WALKER:
+            report = replace(report, visit=new_id())
         if (walk := sighting.walk) is None:
             return report
         # A walker on a treadmill has no path, and so no azimuth.
