@@ -18,6 +18,7 @@ class Reason(str, Enum):
     """Why something that moved gave no usable walk."""
 
     NOT_A_WALKER = "not_a_walker"
+    NO_STEADY_WALK = "no_steady_walk"
     TOO_SMALL = "too_small"
     TOO_SHORT = "too_short"
     CUT_OFF = "cut_off"
@@ -34,7 +35,8 @@ class Reason(str, Enum):
 
 
 _ADVICE = {
-    Reason.NOT_A_WALKER: "it did not move like a person walking: walk steadily in a straight line",
+    Reason.NOT_A_WALKER: "what moved does not look like a person: keep the whole walker in view",
+    Reason.NO_STEADY_WALK: "the person stood, turned or ran: walk steadily in a straight line",
     Reason.TOO_SMALL: "the walker is too small in the picture: walk closer to the camera",
     Reason.TOO_SHORT: "the walk is too short: take at least four steps in full view",
     Reason.CUT_OFF: "the walker is cut off by the picture's edge: keep head and feet in view",

@@ -199,13 +199,15 @@ def test_too_few_frames_are_named_as_the_cause(fps):
     assert reasons(crossing(fps=fps).masks()) == [Reason.TOO_FEW_FRAMES]
 
 
-@pytest.mark.parametrize("shape", ["car", "statue"])
-def test_what_slides_is_no_walker(shape):
+@pytest.mark.parametrize(
+    ("shape", "reason"), [("car", Reason.NOT_A_WALKER), ("skater", Reason.NO_STEADY_WALK)]
+)
+def test_what_slides_gives_no_walk(shape, reason):
     picture = list(crossing().masks())[55].image
     if shape == "car":
         picture = cv2.rectangle(np.zeros_like(picture), (110, 120), (210, 170), 255, -1)
     frames = (Frame(n, n / 25, np.roll(picture, 3 * n - 90, 1)) for n in range(60))
-    assert reasons(frames) == [Reason.NOT_A_WALKER]
+    assert reasons(frames) == [reason]
 
 
 def test_someone_who_stands_is_no_walker():

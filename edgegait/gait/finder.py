@@ -4,9 +4,10 @@ from edgegait.capture.frame import Frame
 from edgegait.config.stages import GaitSettings, VisionSettings
 from edgegait.gait.camera.lens import homography_of
 from edgegait.gait.camera.model import CameraModel
+from edgegait.gait.outline import measure
 from edgegait.gait.segment import Segment
 from edgegait.gait.view.optics import GIVEN_DOUBT, Optics, focal_of
-from edgegait.gait.walk import Sighting
+from edgegait.gait.walk import Presence, Sighting
 from edgegait.vision.silhouette import Silhouette
 from edgegait.vision.tracker import Track
 from edgegait.vision.watcher import Watcher
@@ -24,6 +25,20 @@ class WalkFinder:
         self._settings = gait
         self._segments: dict[Track, Segment] = {}
         self._time_s = -float("inf")
+
+    @property
+    def people(self) -> list[Presence]:
+        """The people in view after the last frame, oldest first."""
+        width, height = self.watcher.size
+        found = []
+        for track, segment in self._segments.items():
+            if track.person:
+                seen = track.silhouette is not None
+                box = track.box if seen else track.expected
+                across, down = (box.left + box.right) / 2 / width, box.bottom / height
+                foot = min(max(across, 0.0), 1.0), min(max(down, 0.0), 1.0)
+                found.append(Presence(track.number, segment.serial, box, foot, track.people, track.met, seen))
+        return sorted(found, key=lambda presence: presence.track)
 
     def feed(self, frame: Frame, camera: CameraModel | None = None) -> list[Sighting]:
         """A walk that begins in this frame carries what the `camera` has learned so far."""
@@ -51,25 +66,30 @@ class WalkFinder:
                 segment.missed += 1
             return None
         if not segment:
-            self._segments[track] = self._begin(track.silhouette, frame, camera)
+            self._segments[track] = self._begin(track, track.silhouette, frame, camera)
             return None
         segment.add(track.silhouette)
+        if not track.person and segment.like_a_person:
+            head_width, trunk_width = measure(track.silhouette)[5:7]
+            track.person = head_width < 0.8 * trunk_width
         if after := segment.cut():
             ending = self._end(track)
-            self._segments[track] = self._begin(after[0], frame, camera)
+            self._segments[track] = self._begin(track, after[0], frame, camera)
             for silhouette in after[1:]:
                 self._segments[track].add(silhouette)
             return ending
         return None if track.several else segment.progress()
 
-    def _begin(self, first: Silhouette, frame: Frame, camera: CameraModel | None) -> Segment:
+    def _begin(self, track: Track, first: Silhouette, frame: Frame, camera: CameraModel | None) -> Segment:
         optics = Optics(homography=self._homography)
         if fov_deg := self._settings.fov_deg or frame.fov_deg:
             optics = Optics(focal_of(fov_deg), GIVEN_DOUBT, self._homography)
-        return Segment(first, self.watcher.size, self._settings, camera.optics(optics) if camera else optics)
+        return Segment(
+            track, first, self.watcher.size, self._settings, camera.optics(optics) if camera else optics
+        )
 
     def _end(self, track: Track) -> Sighting | None:
-        return self._segments.pop(track).end(track.several, track.merged)
+        return self._segments.pop(track).end()
 
     def _note_company(self) -> None:
         people = [segment for segment in self._segments.values() if segment.like_a_person]

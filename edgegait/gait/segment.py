@@ -15,6 +15,7 @@ from edgegait.gait.view.optics import Optics
 from edgegait.gait.walk import Recording, Sighting, Walk
 from edgegait.types import F64
 from edgegait.vision.silhouette import Silhouette
+from edgegait.vision.tracker import Track
 
 KEPT_S = 6.0  # of a longer walk only this much is compared, which bounds memory and time
 RECEDED = 1.1  # the last part is kept, unless an earlier one showed the walker this much taller
@@ -44,8 +45,14 @@ class Segment:
     """Collects one track's silhouettes, and reports the walk at each step and at its end."""
 
     def __init__(
-        self, first: Silhouette, frame_size: tuple[int, int], settings: GaitSettings, optics: Optics
+        self,
+        track: Track,
+        first: Silhouette,
+        frame_size: tuple[int, int],
+        settings: GaitSettings,
+        optics: Optics,
     ) -> None:
+        self._track = track
         self.serial = next(_serials)
         self.first = self.last = first
         self.alone = True
@@ -142,14 +149,14 @@ class Segment:
             self._nearest = height, walk.recording
         return self._sighting(walk, ended=False)
 
-    def end(self, several: bool, merged: bool) -> Sighting | None:
+    def end(self) -> Sighting | None:
         """The final sighting, or None for a track too brief or aimless to report."""
-        outcome = Reason.SEVERAL_PEOPLE if several else self._assess()
+        outcome = Reason.SEVERAL_PEOPLE if self._track.several else self._assess()
         if self._nearest and outcome not in (Reason.SEVERAL_PEOPLE, Reason.TOO_STEEP):
             height, recording = self._nearest
             if isinstance(outcome, Reason) or outcome.trajectory.height.mean() * RECEDED < height:
                 outcome = to_walk(recording)
-        if outcome is Reason.TOO_SHORT and merged:
+        if outcome is Reason.TOO_SHORT and self._track.merged:
             outcome = Reason.SEVERAL_PEOPLE
         elif outcome in (Reason.TOO_SHORT, Reason.TOO_FEW_FRAMES) and self._cropped > len(self._silhouettes):
             outcome = Reason.CUT_OFF  # which is why the frames that are left are few
@@ -160,6 +167,8 @@ class Segment:
                 outcome = Reason.NOT_UPRIGHT
             elif not self._upright and outcome is not Reason.TOO_STEEP:
                 outcome = Reason.NOT_A_WALKER
+            if outcome is Reason.NOT_A_WALKER and self._track.person:
+                outcome = Reason.NO_STEADY_WALK
         return self._sighting(outcome, ended=True)
 
     def _worth_reporting(self, reason: Reason) -> bool:
@@ -184,7 +193,19 @@ class Segment:
         width, height = self._frame_size
         feet = map(_feet, (self.first, *self._silhouettes, self.last))
         path = tuple((x / width, y / height) for x, y in feet)
-        return Sighting(self.serial, self.first.frame, self.last.frame, ended, walk, reason, self.alone, path)
+        frames, person = (self.first.frame, self.last.frame), reason is not Reason.NOT_A_WALKER
+        return Sighting(
+            self.serial,
+            *frames,
+            ended,
+            walk,
+            reason,
+            self.alone,
+            path,
+            self._track.number,
+            person,
+            self.tallest,
+        )
 
 
 def _feet(silhouette: Silhouette) -> tuple[float, float]:

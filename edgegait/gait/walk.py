@@ -7,6 +7,7 @@ from edgegait.gait.steps import Rhythm
 from edgegait.gait.trajectory import Trajectory
 from edgegait.gait.view.optics import Optics
 from edgegait.types import I16, U8, Point
+from edgegait.vision.box import Box
 from edgegait.vision.silhouette import Silhouette
 
 ROWS, COLUMNS = 64, 48
@@ -44,3 +45,23 @@ class Sighting:
     reason: Reason | None
     alone: bool  # nobody else was in view meanwhile; enrolment needs this
     path: tuple[Point, ...] = ()  # of the feet, oldest first
+    track: int = -1  # as in `Presence`; the walks of one track share it
+    person: bool = True  # False exactly where the reason is `not_a_walker`
+    height: int = 0  # the greatest, in pixels of the working resolution
+
+
+@dataclass(frozen=True, slots=True)
+class Presence:
+    """A track that is known to be a person, or several, as it stands in one frame."""
+
+    track: int  # never reused in a process
+    serial: int  # of the walk that is being collected, which changes at each stop or turn
+    box: Box  # in pixels of the working resolution; where it is expected, unless it is `seen`
+    foot: Point  # the middle of the box's lower edge, from 0 to 1
+    people: int  # how many it holds
+    met: bool  # it has shared a figure with another track, or came of one that held several people
+    seen: bool  # by itself, in this frame
+
+    @property
+    def height(self) -> int:
+        return self.box.height

@@ -1,5 +1,6 @@
 """Follows several people. Where it cannot tell who is who, it ends their tracks rather than guess."""
 
+import itertools
 import math
 from collections import deque
 
@@ -29,11 +30,14 @@ SPLIT_HEIGHT = 0.45
 PASSING_SPEED = 0.2  # heights a second
 RETURN_HEIGHT = 1.2
 
+_numbers = itertools.count()
+
 
 class Track:
     """Where an object is and has lately been."""
 
     def __init__(self, figure: Figure, time_s: float) -> None:
+        self.number = next(_numbers)
         self.box = figure.box  # as last seen
         self.expected = figure.box  # in the current frame
         self.area = figure.area
@@ -44,6 +48,9 @@ class Track:
         self.settled = False  # it has lasted: it is more than a flicker or a piece of something else
         self.travelled = False  # it has gone somewhere, unlike a tree or a patch of sunlight
         self.several = False  # it is known to be more than one person
+        self.person = False  # it is known to be a person, or several
+        self.people = 1  # how many it holds, if it is
+        self.met = False  # it has shared a figure with another track, or came of one that held several people
         self.hidden = False  # it has shared a figure with another track since it was last seen
         self.merged = False  # it ended by running into another track
         self._origin = self._rest = figure.box
@@ -135,6 +142,8 @@ class Tracker:
             if len(tracks) > 1:
                 people = _people_among(tracks)
                 ended += [track for track in tracks[1:] if not track.settled]
+            for track in people:
+                track.met |= len(people) > 1
             if self._resolve(figure, people, unclaimed, frame, time_s):
                 continue
             ended += people
@@ -152,6 +161,7 @@ class Tracker:
             if figure.box.height >= MIN_HEIGHT and self._make_room(figure):
                 self.tracks.append(track := Track(figure, time_s))
                 track.several = several
+                track.met = any((old.met or old.several) and old.expected.shared(figure.box) for old in ended)
                 self._cut_out(track, figure, frame)
 
     def _make_room(self, figure: Figure) -> bool:
