@@ -20,6 +20,7 @@ from edgegait.admin.client import Client
 from edgegait.admin.credentials import Credentials
 from edgegait.config.load import load_config
 from edgegait.config.node import MqttSettings
+from edgegait.device.doctor import check_broker
 from edgegait.gallery import replica
 from edgegait.gallery.records import Bundle, Erasure, Label, Sample
 from edgegait.gallery.store import Gallery
@@ -374,9 +375,17 @@ def test_a_broker_that_returns_no_retained_message_is_named_at_the_start(
     home.gate.enrol("Ada")
     with Relay(home.broker, lambda _: None) as relay, home.gate.on(relay):
         assert "does not return the retained messages" in home.fleet("status", broker=relay, code=1)
+        assert "does not return the retained" in list(check_broker(MqttSettings(relay.url)))[-1].detail
         assert "does not return the retained messages" in eventually(lambda: home.gate.problem)
     assert caplog.text.count("sharing: the broker does not return") == 1
     assert not any("gallery" in topic for topic, _ in relay.published)
+
+
+def test_a_broker_that_forbids_retained_messages_is_named(stopped_mosquitto, tmp_path, caplog, eventually):
+    url = stopped_mosquitto.start("retain_available false").url
+    assert "on a retained message" in cli("fleet", "status", "--broker", url, code=1)
+    with Site(tmp_path / "gallery.db", stopped_mosquitto).node():
+        eventually(lambda: "allows retained messages" in caplog.text)
 
 
 # Sizes.

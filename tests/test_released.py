@@ -5,6 +5,7 @@ which a release renames to its version, and which then never changes. Each `site
 release's `calibrate --false-names 0.5`.
 """
 
+import base64
 import hashlib
 import json
 import os
@@ -12,16 +13,20 @@ import shutil
 from datetime import datetime, timezone
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from local_broker import Mosquitto, eventually
 from msgspec.structs import replace
-from node_rig import BLANK, Site, cli, pictures
+from node_rig import BLANK, Site, cli, pictures, retained
 from realistic import walk, with_optics
 
+from edgegait.admin.client import Client
+from edgegait.admin.credentials import Credentials
 from edgegait.api import Images, open_gallery
 from edgegait.clock import Moment
+from edgegait.config.node import MqttSettings
 from edgegait.config.stages import CameraSettings, MatchSettings
 from edgegait.gait.view.optics import Optics
 from edgegait.gallery import backup, replica
@@ -29,6 +34,9 @@ from edgegait.gallery.cameras import CameraNote
 from edgegait.gallery.index import sample_of
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
+from edgegait.mqtt.link import Message
+from edgegait.mqtt.sync_format import SyncFormat
+from edgegait.mqtt.sync_index import Index
 
 RELEASED = Path(__file__).with_name("released")
 PASSPHRASE = "rendered people only"
@@ -126,6 +134,41 @@ def write_namesakes(folder):
         backup.export(gallery, folder / "namesakes-backup", PASSPHRASE)
 
 
+def shared_contents(path):
+    """What a node takes from the fleet."""
+    with Gallery(path) as gallery, gallery.database.reading() as db:
+        walks = db.execute(
+            "SELECT name, recording FROM people, enrolments, walks "
+            "WHERE people.id = person AND enrolments.id = enrolment"
+        )
+        return {
+            "walks": sorted([name, hashlib.sha256(recording).hexdigest()] for name, recording in walks),
+            "erased": sorted(id_ for (id_,) in db.execute("SELECT id FROM erasures")),
+        }
+
+
+def card(path, broker, credentials, node):
+    """A node as it was first set up, before any revocation."""
+    keys = f"fleet.key={credentials.keys[0].secret}", f"fleet.node_key={credentials.node_keys[node]}"
+    return Site(path, broker, *keys, node=node)
+
+
+def write_fleet(folder, broker, scratch):
+    """A fleet's secrets, and what its broker held after a revocation. The larger enrolments are in parts."""
+    nodes, fleet = ("--node", "gate", "--node", "hall"), scratch / "fleet"
+    cli("fleet", "init", fleet, "--existing", "mosquitto", "--broker", broker.start().url, *nodes)
+    path, settings = Path(shutil.copy(folder / "gallery.db", scratch / "gate.db")), MqttSettings(broker.url)
+    gate = card(path, broker, Credentials.load(fleet), "gate")
+    with patch("edgegait.mqtt.sync_walks.MAX_MESSAGE_BYTES", 10_000), gate.node():
+        eventually(lambda: any(topic.endswith("/root") for topic in retained(settings)))
+    cli("fleet", "revoke", "gate", "--folder", fleet)
+    messages = retained(settings) | retained(settings, "edgegait/key/+")
+    held = {topic: base64.b64encode(payload).decode() for topic, payload in sorted(messages.items())}
+    text = json.dumps({"contents": shared_contents(path), "messages": held}, indent=1)
+    (folder / "retained.json").write_text(text + "\n")
+    shutil.copyfile(fleet / "fleet.json", folder / "fleet.json")
+
+
 @pytest.fixture(params=sorted(RELEASED.glob("*")), ids=lambda folder: folder.name)
 def release(request, tmp_path):
     return shutil.copytree(request.param, tmp_path / "release")
@@ -205,6 +248,25 @@ def test_a_node_takes_up_its_config_events_and_transactions(release, expected, m
         assert operator.ask("rename", **RENAMING)["repeat"]
 
 
+def test_a_node_gets_its_key_people_and_erasures_from_the_sealed_messages(release, mosquitto):
+    stored, credentials = json.loads((release / "retained.json").read_text()), Credentials.load(release)
+    messages = {topic: base64.b64decode(payload) for topic, payload in stored["messages"].items()}
+    sync_format = SyncFormat("edgegait", credentials.keys[-1])
+    if release_has_index := sync_format.keyring_topic in messages:
+        del messages["edgegait/key/hall"]
+    index = Index(sync_format)
+    with Client(MqttSettings(mosquitto.url), ["none"]) as client:
+        for topic, payload in messages.items():
+            client.publish(topic, payload, retained=True)
+            index.hear(Message(topic, payload))
+    assert not (release_has_index and (any(index.wanted()) or index.repairs()))
+    hall = card(release / "hall.db", mosquitto, credentials, "hall")
+    with hall.online() as (_, operator):
+        operator.next("status", lambda status: (status["sharing"], status["key_epoch"]) == ("synced", 2))
+    assert shared_contents(hall.path) == stored["contents"]
+    assert {name for name, _ in stored["contents"]["walks"]} == set(CAST)
+
+
 def test_what_a_camera_learned_is_kept(release, expected):
     assert camera_of(release / "gallery.db") == expected.get("camera", ["", 0, 0, None, 0])
     with open_gallery(release / "gallery.db", settings=["match.parameters=rendered"]) as engine:
@@ -229,4 +291,5 @@ if __name__ == "__main__":
     with TemporaryDirectory() as scratch, Mosquitto(Path(scratch)) as broker:
         write(new, broker)
         write_namesakes(new)
+        write_fleet(new, broker, Path(scratch))
         write_parameters(new / "site.npz", Path(scratch))

@@ -97,7 +97,8 @@ class Client:
 
     def _settle(self, retained: set[str], *, whole: bool) -> Iterator[Message]:
         """Yields messages until the retained ones have ended, and adds the topics of those to `retained`."""
-        probe = Probe(self.connection, f"{self.probe_topic}/probe", f"{self.probe_topic}/+")
+        connection = self.connection
+        probe = Probe(connection, f"{self.probe_topic}/probe", f"{self.probe_topic}/+")
         heard_s = time.monotonic()
         newer: set[str] = set()  # a retained message that comes after another on its topic is the older
         with closing(probe):
@@ -109,6 +110,8 @@ class Client:
                         (retained if message.retained else newer).add(message.topic)
                         yield message
                 probe.work()
+                if connection.ended.is_set():
+                    raise self.unfit("closed the connection on a retained message, which edgegait needs")
                 if probe.problem and (whole or probe.echoed):
                     raise self.unfit(probe.problem + ("" if probe.echoed else ": use the operator's"))
                 # Where the probe was overtaken, other retained messages may be later still.

@@ -258,7 +258,13 @@ def _check_tls(broker: Broker, connection: socket.socket, remote: bool) -> Findi
 
 def _log_in(broker: Broker, settings: MqttSettings) -> Finding:
     try:
-        with Client(settings, [Layer("all").topic(settings.prefix)]):
+        with Client(settings, [Layer("all").topic(settings.prefix)]) as client:
+            try:
+                list(client.catch_up())
+            except BrokerError as error:
+                return Finding(
+                    "broker", "warning", str(error), "Turn on its retained messages, or use another."
+                )
             return Finding("broker", "ok", f"{broker} lets {broker.username or 'anyone'} in")
     except BrokerError as error:
         advice = "Check mqtt.username and mqtt.password, and that the broker has reloaded its logins."

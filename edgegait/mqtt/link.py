@@ -199,6 +199,8 @@ class Connection:
     def _on_disconnect(self, *_: object) -> None:
         if size := self.suspect_bytes:
             self.end(f"the connection was closed on a message of {size:,} bytes, which may be over its limit")
+        elif not self.ready and self._link.will is not None:
+            self.end("the connection was closed at once: check its TLS, and that it allows retained messages")
         else:
             self.end("the connection was closed")
 
