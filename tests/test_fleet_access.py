@@ -195,6 +195,25 @@ def test_revoke_shuts_out_a_card_and_the_others_carry_on(folder, stopped_mosquit
         eventually(lambda: "synced, key 2" in cli(*operator, "status"))
 
 
+def test_a_node_that_missed_a_revocation_gets_the_erasures_with_no_operator(
+    folder, stopped_mosquitto, eventually, monkeypatch
+):
+    monkeypatch.setattr(sharing, "REPAIR_WITHIN_S", 0.2)
+    _, hall, door = (Card(folder, node) for node in NODES)
+    door.enrol("Ada", ADA, [0])
+    with door.node():
+        with hall.node():
+            eventually(hall.people)
+        cli("fleet", "revoke", "gate", "--folder", folder)
+        cli("--config", folder / "operator.toml", "fleet", "forget", "Ada")
+        eventually(lambda: "synced, key 2" in cli("--config", folder / "operator.toml", "fleet", "status"))
+    stopped_mosquitto.stop()
+    (folder / "broker" / "mosquitto.db").unlink(missing_ok=True)
+    stopped_mosquitto.start_from(folder / "broker" / "mosquitto.conf")
+    with door.node(), hall.node():
+        eventually(lambda: not hall.people())
+
+
 def test_rekey_clears_what_a_revoked_card_left_to_stall_the_nodes(folder, stopped_mosquitto, eventually):
     before, hall = Credentials.load(folder), Card(folder, "hall")
     operator = "--config", folder / "operator.toml", "fleet"
@@ -208,6 +227,7 @@ def test_rekey_clears_what_a_revoked_card_left_to_stall_the_nodes(folder, stoppe
             loss.publish(topic, b"", retained=True)
     with hall.node():
         eventually(lambda: "old_key, key 1" in cli(*operator, "status"))
+        assert "hall: it lacks key 2" in cli(*operator, "status")
         assert "Key 2" in cli("fleet", "rekey", "--folder", folder)
         eventually(lambda: "synced, key 2" in cli(*operator, "status"))
         assert "gate" not in cli(*operator, "status")

@@ -15,7 +15,6 @@ from local_relay import Relay, shuffled
 from node_rig import ADA, KEY, Site, cli, pictures, retained, shared_people
 
 from edgegait.admin import client as operator_client
-from edgegait.admin import shared_gallery
 from edgegait.admin.client import Client
 from edgegait.admin.credentials import Credentials
 from edgegait.config.load import load_config
@@ -39,8 +38,7 @@ def hurried(monkeypatch):
     for module, values in {
         sync: {"REPAIR_WITHIN_S": 0.05, "QUIET_S": 0.02, "BUSY_RECHECK_S": 0.2},
         fetcher: {"FIRST_PROBE_S": 0.05, "FIRST_RETRY_S": 0.05, "LAST_RETRY_S": 0.4},
-        shared_gallery: {"QUIET_S": 0.05},
-        operator_client: {"SILENCE_S": 0.5, "POLL_S": 0.01},
+        operator_client: {"SILENCE_S": 0.3, "QUIET_S": 0.05, "POLL_S": 0.01},
         link: {"FIRST_RETRY_S": 0.02, "LAST_RETRY_S": 0.1},
     }.items():
         for name, value in values.items():
@@ -360,12 +358,27 @@ def test_commands_wait_for_retained_messages_that_come_late(home):
     home.fill(home.gate, *crowd(10))
     (home.folder / "push.toml").write_text("enroll.walks = 3")
     home.fleet("push", home.folder / "push.toml", code=1)  # it stands, though no node is known
-    with Relay(home.broker, shuffled(0.3)) as relay:
+    with Relay(home.broker, shuffled(0.15)) as relay:
         assert "0 changes" in home.fleet("push", home.folder / "push.toml", "--dry-run", broker=relay)
         home.fleet("forget", "Person 3", broker=relay)
         home.publish(statuses(10))
         assert complete(home.fleet("status", "--json", broker=relay)) == 10
     assert len(shared_people(home.settings)) == 2 * 9
+
+
+def test_a_layer_that_the_broker_dropped_once_is_not_overwritten_from_a_node(tmp_path, mosquitto):
+    newer, dropped = b'{"version": 9, "config": {}, "targets": ["hall"]}', []
+    with Site(tmp_path / "gallery.db", mosquitto).online() as (_, operator):
+        operator.push("all", 1, {})
+        operator.config("applied", all=1)
+        operator.client.publish("edgegait/config/all", newer, retained=True)
+        with Relay(
+            mosquitto, lambda topic: 0 if "config/all" not in topic or dropped else dropped.append(1)
+        ) as relay:
+            cli("fleet", "status", "--broker", relay.url)
+    assert dropped and retained(MqttSettings(mosquitto.url), "edgegait/config/all") == {
+        "edgegait/config/all": newer
+    }
 
 
 def test_a_broker_that_returns_no_retained_message_is_named_at_the_start(

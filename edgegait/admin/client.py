@@ -4,13 +4,13 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import islice
 
 from edgegait.config.node import MqttSettings
 from edgegait.errors import BrokerError
-from edgegait.mqtt.fetcher import SHORTEST_QUEUE, Probe
+from edgegait.mqtt.fetcher import SHORTEST_QUEUE, SMALL_WINDOW, Fetcher, Probe
 from edgegait.mqtt.link import MAX_UNACKNOWLEDGED, Connection, Link, Message
 from edgegait.names import new_id
 
@@ -18,8 +18,9 @@ log = logging.getLogger(__name__)
 
 CONNECT_TIMEOUT_S = 10.0
 SILENCE_S = 2.0
+QUIET_S = 0.5  # of each round in which something is asked for by its topic
 POLL_S = 0.05
-CHANGING_SHARE = 0.1  # of the retained messages, more than appear by themselves between two readings
+CHANGING_SHARE = 0.03  # of the retained messages, by which two readings may differ by chance
 MAX_UNREAD = 100_000
 
 
@@ -29,7 +30,7 @@ class Client:
     def __init__(self, settings: MqttSettings, topics: Sequence[str]) -> None:
         self._unread: queue.Queue[Message] = queue.Queue(MAX_UNREAD)
         self._probes = f"{settings.prefix}/sync/"
-        self.probe_topic = f"{self._probes}{new_id()}"
+        self._probe_topic = f"{self._probes}{new_id()}"
         self._tried = threading.Event()
         self._first_problem: str | None = None
         self._link = Link(
@@ -69,7 +70,7 @@ class Client:
             raise self._not_taking()
         return connection
 
-    def unfit(self, problem: str) -> BrokerError:
+    def _unfit(self, problem: str) -> BrokerError:
         return BrokerError(f"the broker {self._link.broker} {problem}")
 
     def catch_up(self, *, whole: bool = False) -> Iterator[Message]:
@@ -87,10 +88,9 @@ class Client:
             self.connection.subscribe([topic])
             each.append(set())
             yield from self._settle(each[-1], whole=whole)
-        if len(first) <= max(map(len, each)) and len(set().union(*each) - first) > CHANGING_SHARE * len(
-            first
-        ):
-            raise self.unfit(
+        slack = CHANGING_SHARE * len(first)
+        if len(set().union(*each) - first) > slack and max(map(len, each)) > len(first) - slack:
+            raise self._unfit(
                 f"sends only about {len(first):,} retained messages at a time, too few for this fleet: "
                 "raise its queue's limit, in Mosquitto `max_queued_messages`"
             )
@@ -98,37 +98,58 @@ class Client:
     def _settle(self, retained: set[str], *, whole: bool) -> Iterator[Message]:
         """Yields messages until the retained ones have ended, and adds the topics of those to `retained`."""
         connection = self.connection
-        probe = Probe(connection, f"{self.probe_topic}/probe", f"{self.probe_topic}/+")
+        probe = Probe(connection, f"{self._probe_topic}/probe", f"{self._probe_topic}/+")
         heard_s = time.monotonic()
         newer: set[str] = set()  # a retained message that comes after another on its topic is the older
         with closing(probe):
             while probe.delay_s is None or probe.overtaken:
-                for message in self.batch(POLL_S):
+                for message in self._batch(POLL_S):
                     probe.hear(message)
                     heard_s = time.monotonic() if message.retained else heard_s
-                    if not (self.is_probe(message) or (message.retained and message.topic in newer)):
+                    if not (self._is_probe(message) or (message.retained and message.topic in newer)):
                         (retained if message.retained else newer).add(message.topic)
                         yield message
                 probe.work()
                 if connection.ended.is_set():
-                    raise self.unfit("closed the connection on a retained message, which edgegait needs")
+                    raise self._unfit("closed the connection on a retained message, which edgegait needs")
                 if probe.problem and (whole or probe.echoed):
-                    raise self.unfit(probe.problem + ("" if probe.echoed else ": use the operator's"))
+                    raise self._unfit(probe.problem + ("" if probe.echoed else ": use the operator's"))
                 # Where the probe was overtaken, other retained messages may be later still.
                 expected = probe.delay_s is None and (whole or probe.echoed)
                 if not expected and time.monotonic() - heard_s > SILENCE_S + (probe.delay_s or 0):
                     return
 
+    def fetch(
+        self, filters: Sequence[str], wanted: Callable[[], Iterable[str]], hear: Callable[[Message], bool]
+    ) -> None:
+        """Subscribe, and ask for the topics that are `wanted` until each has come or is overdue.
+
+        `hear` gets every message, and says whether its topic need not be asked for again.
+        """
+        connection = self.connection
+        fetcher = Fetcher(connection, self._probe_topic, filters, QUIET_S)
+        while fetcher.busy:
+            for message in self._batch(POLL_S):
+                fetcher.hear(message)
+                if not self._is_probe(message) and hear(message):
+                    fetcher.done(message.topic)
+            if fetcher.problem or connection.ended.is_set():
+                raise self._unfit(fetcher.problem or "closed the connection")
+            if fetcher.poll():
+                fetcher.ask((topic for topic in wanted() if not fetcher.is_overdue(topic)), SMALL_WINDOW)
+
     def batch(self, timeout_s: float) -> list[Message]:
         """The messages that are waiting, or else the first to come in that time."""
-        return list(islice(self._messages(timeout_s), max(self._unread.qsize(), 1)))
+        return [message for message in self._batch(timeout_s) if not self._is_probe(message)]
 
     def messages(self, timeout_s: float | None = None) -> Iterator[Message]:
         """Messages as they come, until none has come for `timeout_s`."""
-        return (message for message in self._messages(timeout_s) if not self.is_probe(message))
+        return (message for message in self._messages(timeout_s) if not self._is_probe(message))
 
-    def is_probe(self, message: Message) -> bool:
-        """Only `batch` gives these."""
+    def _batch(self, timeout_s: float) -> list[Message]:
+        return list(islice(self._messages(timeout_s), max(self._unread.qsize(), 1)))
+
+    def _is_probe(self, message: Message) -> bool:
         return message.topic.startswith(self._probes)
 
     def _messages(self, timeout_s: float | None) -> Iterator[Message]:
@@ -143,7 +164,7 @@ class Client:
         return connection
 
     def _not_taking(self) -> BrokerError:
-        return self.unfit("is not taking messages")
+        return self._unfit("is not taking messages")
 
     def _on_message(self, message: Message) -> None:
         try:

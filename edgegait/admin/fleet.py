@@ -69,8 +69,19 @@ class Fleet:
 
     def poll(self) -> list[tuple[str, Response]]:
         """Read the waiting messages, or wait briefly for one. Returns the replies among them."""
-        messages = (each for each in self.client.batch(POLL_S) if not self.client.is_probe(each))
-        return [reply for message in messages if (reply := self._receive(message))]
+        return [reply for message in self.client.batch(POLL_S) if (reply := self._receive(message))]
+
+    def insist(self, topics: Collection[str]) -> None:
+        """Ask again for those of `extra_topics` that have not come, before they are taken for lost."""
+
+        def hear(message: Message) -> bool:
+            self._receive(message)
+            return True
+
+        if absent := [topic for topic in topics if topic not in self.extra_messages]:
+            self.client.fetch(
+                absent, lambda: (each for each in absent if each not in self.extra_messages), hear
+            )
 
     def retain(self, topic: str, payload: bytes) -> None:
         """Publish on one of `extra_topics`, and hold that as its latest message at once."""

@@ -154,6 +154,7 @@ def restore(fleet: Fleet) -> list[Layer]:
         best = _runs(fleet.nodes[holders[layer]], layer) if layer in holders else (0, 0)
         if view.online and lost and runs > best:
             holders[layer] = view.node
+    fleet.insist([layer.topic(fleet.prefix) for layer in holders])
     replies = dict(fleet.ask(set(holders.values()), Layers(), ASK_S))
     restored = []
     for layer, node in holders.items():

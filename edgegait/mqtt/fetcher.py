@@ -6,6 +6,7 @@ them late, in any order, or drop those that its queue cannot hold. So silence on
 
 import math
 import time
+from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
@@ -17,7 +18,9 @@ PATIENCE_S = 10.0  # for a probe, before the broker is said to be at fault
 FIRST_RETRY_S = 1.0
 LAST_RETRY_S = 60.0
 OVERDUE_TRIES = 2
+SMALL_WINDOW = 65  # small messages in one round: an index's root and pages, and fewer than a queue holds
 SHORTEST_QUEUE = 100  # Mosquitto 1's; no fewer messages are taken to have filled a broker's queue
+_ECHO = b"after "
 
 
 class Probe:
@@ -30,13 +33,18 @@ class Probe:
         self._connection = connection
         self._topic = topic
         self._filter = topic_filter or topic
-        self._payload = new_id().encode()
+        self._sent: deque[bytes] = deque(maxlen=SHORTEST_QUEUE)
+        self._echoes: deque[bytes] = deque(maxlen=SHORTEST_QUEUE)
         self._began_s = self._due_s = time.monotonic()
         self._pause_s = FIRST_PROBE_S
         self.delay_s: float | None = None  # until it came back
-        self.echoed = False  # whether the message that is not retained has come back
         self.overtaken = self._closed = False
         self.work()
+
+    @property
+    def echoed(self) -> bool:
+        """Whether a message that is not retained has come back."""
+        return bool(self._echoes)
 
     @property
     def problem(self) -> str | None:
@@ -50,18 +58,19 @@ class Probe:
     def work(self) -> None:
         """Send it again if that is due: a full queue drops it like any other message."""
         if self.delay_s is None and time.monotonic() >= self._due_s:
-            self._connection.publish(Message(self._topic, self._payload, retained=True))
+            self._sent.append(payload := new_id().encode())
+            self._connection.publish(Message(self._topic, payload, retained=True))
             self._connection.subscribe([self._filter])
-            self._connection.publish(Message(self._topic, self._payload))
+            self._connection.publish(Message(self._topic, _ECHO + payload))
             self._due_s, self._pause_s = time.monotonic() + self._pause_s, min(2 * self._pause_s, PATIENCE_S)
 
     def hear(self, message: Message) -> None:
-        if (message.topic, message.payload) != (self._topic, self._payload):
+        if message.topic != self._topic or (payload := message.payload.removeprefix(_ECHO)) not in self._sent:
             return
-        if not message.retained:
-            self.echoed = True
-        elif self.delay_s is None:
-            self.delay_s, self.overtaken = time.monotonic() - self._began_s, self.echoed
+        if payload != message.payload:
+            self._echoes.append(payload)
+        elif message.retained and self.delay_s is None:
+            self.delay_s, self.overtaken = time.monotonic() - self._began_s, payload in self._echoes
             self.close()
 
     def close(self) -> None:

@@ -19,10 +19,10 @@ from edgegait.gallery import replica
 from edgegait.gallery.database import Retry
 from edgegait.gallery.records import MAX_ENROLMENT_BYTES, MAX_PEOPLE, Bundle, Erasure, Label
 from edgegait.gallery.store import Gallery
-from edgegait.mqtt.fetcher import PATIENCE_S, SHORTEST_QUEUE, Fetcher
+from edgegait.mqtt.fetcher import PATIENCE_S, SHORTEST_QUEUE, SMALL_WINDOW, Fetcher
 from edgegait.mqtt.link import Connection, Message
 from edgegait.mqtt.protocol import SharingState, Topics
-from edgegait.mqtt.sync_format import PAGES, Listing, Wanted, claimed_epoch, cleared, token
+from edgegait.mqtt.sync_format import Listing, Wanted, claimed_epoch, cleared, token
 from edgegait.mqtt.sync_index import Index
 from edgegait.mqtt.sync_keys import Keys
 from edgegait.mqtt.sync_walks import WINDOW, Downloads, SizeLimit
@@ -145,7 +145,8 @@ class GallerySync:
             self._changed |= bool(self._left_out or self._absent)  # it may have made room, or erased those
         if connection is not self._connection and self._connection is not None:
             self._limit.note_end(self._connection)
-        if connection is not self._connection or self._losses != self._gallery.database.losses:
+        retry = self._unsent_bytes and self._limit.allows(self._unsent_bytes)
+        if retry or connection is not self._connection or self._losses != self._gallery.database.losses:
             self._begin(connection)
         try:
             if connection is not None:
@@ -298,7 +299,7 @@ class GallerySync:
         self._vouched |= not (unheard or self._index.is_own or self._has_old_key)
         self._note_left_out()
         self._complete = settled and not (self._index.promised or any(self._lacking()))
-        fetcher.ask(unheard, PAGES + 1)
+        fetcher.ask(unheard, SMALL_WINDOW)
         if not fetcher.busy:
             self._fetch_walks(connection, fetcher)
 
@@ -341,7 +342,7 @@ class GallerySync:
                 for message in messages:
                     if self._format.is_entry(message.topic):
                         self._index.hear(message)
-            elif self._limit.allows(message := self._sending.popleft()):
+            elif self._limit.allows(len((message := self._sending.popleft()).payload)):
                 connection.publish(message)
             else:
                 self._unsent_bytes = len(message.payload)
@@ -366,16 +367,17 @@ class GallerySync:
             yield self._index.repairs()
 
     def _missing_erasures(self) -> Iterator[list[Message]]:
-        unreadable = set(
-            self._other_key
-        )  # a node that had not heard of the erasure, nor of the key, left them
+        # A node that had heard neither of the erasure nor of the new key may have left the person there.
+        older = {topic for topic, epoch in self._other_key.items() if epoch < self.epoch}
+        left: list[Message] = []
         for erasure in self._local.erasures():
             topic = self._format.listing_topic(erasure.person)
             if (mark := token(erasure.id)) not in self._tombstones:
                 self._tombstones.add(mark)
                 yield self._format.erasing(self._topics.node, erasure, self._listings.get(topic))
-            elif topic in unreadable and erasure.person in self._local.erased:
-                yield self._format.clearing(erasure, None)
+            if topic in older and erasure.person not in self._local.labels:
+                left += [*self._format.clearing(erasure, None), cleared(topic)]
+        yield left
 
     def _differences_of(self, person: str, held: Sequence[str]) -> Iterator[list[Message]]:
         topic = self._format.listing_topic(person)

@@ -24,7 +24,7 @@ from edgegait.names import check_clean
 _MAGIC = b"EG1"
 _HEADER_BYTES = len(_MAGIC) + 4
 _PART_OVERHEAD_BYTES = 128  # the header, the seal, and a `Part` less its data
-PAGES = 64  # with the root, fewer messages than the shortest stock queue holds
+PAGES = 64
 
 PartCount = Annotated[int, Meta(ge=2, le=2 * MAX_ENROLMENT_BYTES // SMALL_BYTES)]
 T = TypeVar("T")
@@ -139,7 +139,7 @@ class SyncFormat:
         return topic.rpartition("/")[0] == f"{self._root}/{PEOPLE}"
 
     def listing(self, message: Message) -> Listing | None:
-        found = self.unpack(message, Listing)
+        found = self.unpack(message, Listing) if self.is_listing(message.topic) else None
         return found if found and message.topic == self.listing_topic(found.label.person) else None
 
     def erasure(self, message: Message) -> Erasure | None:
@@ -181,6 +181,10 @@ class SyncFormat:
             self.pack(part_topic(topic, number), Part(len(starts), digest, whole[start : start + step]))
             for number, start in enumerate(starts)
         ]
+
+    def walks_in(self, message: Message) -> Bundle | Part | None:
+        content = self.unpack(message, msgspec.Raw)
+        return None if content is None else decoded(content, Bundle) or decoded(content, Part)
 
     def keyring(self, envelopes: Mapping[str, bytes]) -> Message:
         proof = self._seal.close(_digest(envelopes), self.keyring_topic.encode())
@@ -226,7 +230,7 @@ def part_topics(walks_topic: str, first: Part) -> Iterator[str]:
 def joined(parts: Sequence[Part]) -> Bundle | None:
     """None unless they are all of one sending."""
     whole = b"".join(part.data for part in parts)
-    return _decoded(whole, Bundle) if hashlib.sha256(whole).digest() == parts[0].digest else None
+    return decoded(whole, Bundle) if hashlib.sha256(whole).digest() == parts[0].digest else None
 
 
 @lru_cache(maxsize=8)  # each step about one person needs it again
@@ -249,14 +253,14 @@ def open_envelope(payload: bytes, node: str, node_key: str) -> FleetKey | None:
 
 
 def read_keyring(payload: bytes) -> Keyring | None:
-    return _decoded(payload, Keyring)
+    return decoded(payload, Keyring)
 
 
 def _digest(envelopes: Mapping[str, bytes]) -> bytes:
     return hashlib.sha256(msgspec.msgpack.encode(sorted(envelopes.items()))).digest()
 
 
-def _decoded(data: bytes, kind: type[T]) -> T | None:
+def decoded(data: bytes | msgspec.Raw, kind: type[T]) -> T | None:
     try:
         return msgspec.msgpack.decode(data, type=kind)
     except (ValueError, msgspec.DecodeError, RecursionError):

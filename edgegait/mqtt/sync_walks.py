@@ -35,8 +35,8 @@ class SizeLimit:
     def _holds(self) -> bool:
         return time.monotonic() - self._learned_s < LIMIT_LASTS_S
 
-    def allows(self, message: Message) -> bool:
-        return not (self._holds and len(message.payload) >= self._refused_bytes)
+    def allows(self, size: int) -> bool:
+        return not (self._holds and size >= self._refused_bytes)
 
     def note_end(self, connection: Connection) -> None:
         """One connection may end on a large message by chance. Two in a row show a limit."""
@@ -73,10 +73,10 @@ class Downloads:
         """False if it is no part of what was asked for."""
         if (topic := first_part_topic(message.topic)) not in self.asked:
             return False
-        if part := self._format.unpack(message, Part):
-            self._hear_part(topic, message.topic, part)
+        if isinstance(found := self._format.walks_in(message), Part):
+            self._hear_part(topic, message.topic, found)
         elif message.topic == topic:
-            self._finish(topic, self._format.unpack(message, Bundle))
+            self._finish(topic, found)
         return True
 
     def wanted(self, lacking: Iterable[tuple[str, str]]) -> Iterator[str]:

@@ -31,7 +31,7 @@ REMEMBERED_IDS = 4096  # a repeat follows its original by no more than the messa
 @click.option("--json", is_flag=True, help="Print one JSON array, with all that each node reports.")
 def status(json: bool) -> None:
     """Show each node's health and config."""
-    settings = options.config().mqtt
+    settings, key_epoch = (config := options.config()).mqtt, config.fleet.key_epoch
     operator = broker_from(settings).username in (None, OPERATOR)  # to another login, all may seem lost
     with Fleet(settings, layers.topics(settings.prefix) if operator else (), read_only=True) as fleet:
         if operator:
@@ -51,11 +51,11 @@ def status(json: bool) -> None:
         for row in rows:
             print("  ".join(map(str.ljust, row, widths)).rstrip())
         for view in views:
-            for trouble in _troubles(view):
+            for trouble in _troubles(view, key_epoch):
                 print(printable(f"{view.node}: {trouble}"))
 
 
-def _troubles(view: NodeView) -> Iterator[str]:
+def _troubles(view: NodeView, key_epoch: int) -> Iterator[str]:
     for layer, refused in view.config.refused.items() if view.config else ():
         yield f"{layer} {refused.version or ''} {refused.state}: {refused.error}"
     for layer, version in view.behind.items():
@@ -66,6 +66,8 @@ def _troubles(view: NodeView) -> Iterator[str]:
         yield f"{view.status.conflicts} people have a name in conflict: see `fleet people`"
     if view.status and view.status.held:
         yield f"{view.status.held} held, as the name may have been erased: see `fleet people`"
+    if view.online and view.status and (view.status.key_epoch or key_epoch) < key_epoch:
+        yield f"it lacks key {key_epoch}: if no other node brings that, run `fleet rekey`"
     if view.online and view.status and view.status.sharing_problem:
         yield f"sharing: {view.status.sharing_problem}"
     if view.status and view.status.gallery == "failing":
