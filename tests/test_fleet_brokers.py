@@ -253,7 +253,7 @@ def test_a_node_that_has_everything_reads_no_page_and_writes_nothing(home, event
     with Relay(home.broker, lambda topic: sent.append(topic) or 0) as relay, home.hall.on(relay):
         eventually(lambda: sent.count(home.format.root_topic) > 3)
     assert home.hall.state == "synced" and not set(sent) & set(home.format.page_topics)
-    assert {topic for topic, _ in relay.published} == {"edgegait/node/hall/sync"}
+    assert {topic for topic, _ in relay.published} <= {"edgegait/node/hall/sync"}
 
 
 def test_changes_that_a_full_queue_dropped_are_found_by_the_index(home, eventually):

@@ -128,6 +128,7 @@ class Client:
         """
         connection = self.connection
         fetcher = Fetcher(connection, self._probe_topic, filters, QUIET_S)
+        fetcher.probe()
         while fetcher.busy:
             for message in self._batch(POLL_S):
                 fetcher.hear(message)

@@ -99,14 +99,20 @@ class Fetcher:
         self._done: list[str] = []
         self._retry_s = math.inf
         self._heard_s = time.monotonic()
-        self.opening = self.busy = True
-        for topic in standing:  # one by one, so that the first are not crowded out of the broker's queue
-            connection.subscribe([topic])
-        self._probe: Probe | None = Probe(connection, probe_topic)
+        self.busy = True
+        self.opening = (
+            True  # the caller may clear it, if it can tell that the first round has brought everything
+        )
+        self._probe: Probe | None = None
+        connection.subscribe(standing)
 
     @property
     def problem(self) -> str | None:
         return self._probe.problem if self._probe else None
+
+    def probe(self) -> None:
+        """Now, rather than once the broker has fallen silent."""
+        self._probe = Probe(self._connection, self._probe_topic)
 
     def tries(self, topic: str) -> int:
         """How many rounds it has outlasted."""
@@ -165,6 +171,8 @@ class Fetcher:
         for qos in (QOS, 0):
             if topics := [topic for topic in self._round if (topic in self._standing) == bool(qos)]:
                 self._connection.subscribe(topics, qos)
+        if any(topic in self._standing or self.tries(topic) for topic in self._round):
+            self.probe()  # they have stayed away before
         return self._round
 
     def _has_ended(self, now_s: float) -> bool:
@@ -173,7 +181,7 @@ class Fetcher:
         silent_s = now_s - self._heard_s
         if self._probe is None:
             if silent_s > FIRST_PROBE_S:
-                self._probe = Probe(self._connection, self._probe_topic)
+                self.probe()
             return False
         self._probe.work()
         if self._probe.delay_s is None:

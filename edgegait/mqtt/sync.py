@@ -163,6 +163,8 @@ class GallerySync:
             self._read(self._unread.popleft())
         self._recheck(connection)
         assert self._fetcher is not None
+        if self._fetcher.opening and not any(self._index.wanted()):
+            self._fetcher.opening = False
         self._changed |= self._fetcher.poll()
         if self._changed:
             if not self._store(self._fetcher):
