@@ -27,7 +27,7 @@ from edgegait.payload import MessageError, decode
 SECRETS = "fleet.json"
 REVOKED = ".revoked"  # ends the name of a revoked node's file, if its owner had edited that
 GITIGNORE = "# Everything in this folder is secret.\n*\n"
-MAX_QUEUED = 1_000_000  # Mosquitto's 1,000 would cut short a gallery's index, and a subscriber's backlog
+MAX_QUEUED = 1_000_000  # Mosquitto's 1,000 would cut short a large fleet's status, or a subscriber's backlog
 # A node holds a whole message in memory before it can refuse it, so only the broker can spare it a huge one.
 MAX_FILE_BYTES = 16 * 2**20
 MAX_PACKET_BYTES = 2 * MAX_ENROLMENT_BYTES
