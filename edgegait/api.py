@@ -14,7 +14,7 @@ from edgegait.capture.images import Images
 from edgegait.capture.source import open_clip
 from edgegait.clock import Moment
 from edgegait.config.load import Config, load_config
-from edgegait.errors import EdgegaitError, GalleryError
+from edgegait.errors import EdgegaitError, EnrolmentError, GalleryError
 from edgegait.events import Event
 from edgegait.gait.camera.model import CameraModel
 from edgegait.gallery.cameras import CameraNote
@@ -24,10 +24,11 @@ from edgegait.gallery.people import Person
 from edgegait.gallery.store import Expiry, Gallery, Tags
 from edgegait.match import default_of, load_recogniser
 from edgegait.names import clean_name
+from edgegait.pipeline.confirmation import Confirmations, Confirmed
 from edgegait.pipeline.enrolment import Enrolled, Enrolment
 from edgegait.pipeline.pipeline import Pipeline
 
-__all__ = ["EdgegaitError", "Engine", "Enrolled", "Event", "Images", "Person", "open_gallery"]
+__all__ = ["Confirmed", "EdgegaitError", "Engine", "Enrolled", "Event", "Images", "Person", "open_gallery"]
 
 log = logging.getLogger(__name__)
 
@@ -58,14 +59,17 @@ class Engine:
         self._gallery = Gallery(config.gallery.path)
         self._index = GalleryIndex(self._gallery, recogniser)
         self._namesakes = Namesakes(self._gallery, lambda: default_of(recogniser, config.match))
+        self._confirmations = Confirmations(self._gallery, config.privacy.recent_minutes)
 
     def __enter__(self) -> "Engine":
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._confirmations.recent.clear()
         self._gallery.__exit__(kind, error, trace)
 
     def close(self) -> None:
+        self._confirmations.recent.clear()
         self._gallery.close()
 
     def enroll(
@@ -122,6 +126,30 @@ class Engine:
         model = gallery.with_repair(note.load) if note else None
         return self._events(self._open(recordings), masks, model)
 
+    def confirm(
+        self, event: Event | str, person: str | None = None, *, wrong: bool = False, anyway: bool = False
+    ) -> Confirmed:
+        """Store the walks of a recent event of `identify` as this person's, or say that it was `wrong`.
+
+        It refuses a walk that is surely someone else's, unless `anyway` says that it is not.
+        """
+        if wrong == (person is not None):
+            raise EnrolmentError("give a person, or wrong=True")
+        id_, confirmations = event if isinstance(event, str) else event.id, self._confirmations
+        recogniser = default_of(self._index.recogniser, self._config.match)
+
+        def answer() -> Confirmed:
+            snapshot, now = self._index.refresh(), Moment.now()
+            if person is None:
+                return confirmations.wrong(id_, snapshot, recogniser, now)
+            return confirmations.confirm(id_, person, snapshot, recogniser, now, anyway=anyway)
+
+        return self._reviewed().with_repair(answer)
+
+    def undo(self, person: str, enrolment: str | None = None) -> int:
+        """Erase one enrolment or confirmation, by default their latest. Returns how many walks went."""
+        return self._reviewed().undo(person, enrolment).walks
+
     def people(self) -> list[Person]:
         return self._reviewed().with_repair(self._gallery.people)
 
@@ -130,7 +158,10 @@ class Engine:
 
         Here and below, `person` is a name or an id. A name that several have is refused without `all`.
         """
-        return self._reviewed().forget(person, everyone=all)
+        self._confirmations.recent.clear()
+        gone = self._reviewed().forget(person, everyone=all)
+        self._confirmations.hold((), Moment.now())  # now, or it would later take newer walks for older ones
+        return gone
 
     def rename(self, person: str, to: str, *, enrolment: str | None = None) -> Person:
         """With an `enrolment` it takes back a join, and renames only whoever had that enrolment before."""
@@ -151,6 +182,7 @@ class Engine:
 
     def _reviewed(self) -> Gallery:
         self._namesakes.try_joining()
+        self._gallery.with_repair(lambda: self._confirmations.hold((), Moment.now()))
         return self._gallery
 
     def _open(self, recordings: Iterable[Recording]) -> list[Clip]:
@@ -170,8 +202,9 @@ class Engine:
                 for sighting in pipeline.scan(frames(clip)):
                     # Asked each time, since someone may be forgotten during a long recording.
                     snapshot = self._gallery.with_repair(self._index.refresh)
-                    reports = pipeline.decide([sighting], snapshot, Moment.now()).events
-                    yield from filter(None, map(snapshot.event, reports))
+                    output = pipeline.decide([sighting], snapshot, now := Moment.now())
+                    self._confirmations.see(output, now)
+                    yield from filter(None, map(snapshot.event, output.events))
 
 
 def _tags(tags: Tags | str) -> Tags:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from edgegait.clock import Moment
 
 CANDIDATES = 5  # the likeliest people that a walk is given
+WORTH_ASKING = 0.02  # the least score at which an unknown walker may well be someone enrolled
 _SCORE_DIGITS = 4
 
 
@@ -108,6 +109,7 @@ class Report(msgspec.Struct, frozen=True):
     walk: str = ""  # these two are set when it is a fusion, as in a fused event
     sources: tuple[str, ...] = ()
     visit: str | None = None
+    worth_asking: bool = False
 
     def naming(self, person: str | None, ranking: Iterable[Candidate]) -> "Report":
         """The report of a usable walk: a match for this person, or unknown. `ranking` is best first."""
@@ -116,7 +118,13 @@ class Report(msgspec.Struct, frozen=True):
         )
         result = "unknown" if person is None else "match"
         score = listed[0].score if listed else None
-        return replace(self, result=result, person=person, score=score, candidates=listed, reason=None)
+        report = replace(self, result=result, person=person, score=score, candidates=listed, reason=None)
+        return report.asking(self.worth_asking)
+
+    def asking(self, confirmable: bool) -> "Report":
+        """With `worth_asking`, which says no more of who it is than `score` does."""
+        plausible = self.result == "unknown" and (self.score or 0) >= WORTH_ASKING
+        return replace(self, worth_asking=confirmable and plausible)
 
     def among(self, enrolled: Container[str]) -> "Report | None":
         """What is left once everyone else is forgotten. A sighting of such a person goes altogether."""
@@ -154,6 +162,7 @@ class Event(msgspec.Struct, frozen=True):
     fallback: Unfit | None = None  # why the default recogniser decided, and not `match.method`
     namesake: str | None = None  # the person's id, only while someone else has their name
     visit: str | None = None  # the same while one person stays in view; null for what is no person
+    worth_asking: bool = False  # an unknown who may well be enrolled, and whose walk can be confirmed
 
 
 class CameraAlert(msgspec.Struct, frozen=True):

@@ -1,5 +1,6 @@
 """Names, which are labels, and ids, which are what everything refers to."""
 
+import hashlib
 import os
 import re
 import unicodedata
@@ -12,6 +13,9 @@ MAX_NAME_LENGTH = 128
 MAX_TAGS = 32
 SHORT_ID = 8  # the digits of an id that are shown, and that are enough to type
 _COUNTER_DIGITS = 6
+# In the id, because that reaches every copy of a gallery unchanged, even by way of a node of 0.1.0.
+_CONFIRMED = "c0f1c0f1"
+_RECEIPT_DIGITS = 10
 _CONTROL_CATEGORIES = frozenset({"Cc", "Cs", "Zl", "Zp"})
 # These reorder the text around a name. Other format characters stay: Persian and Indic names need joiners.
 _BIDI_CONTROLS = frozenset(map(chr, [*range(0x202A, 0x202F), *range(0x2066, 0x206A)]))
@@ -28,8 +32,28 @@ def new_id() -> str:
 
 def next_enrolment_id(earlier: Iterable[str]) -> str:
     """It starts with a counter, so that a person's enrolments sort alike in whatever order they arrive."""
-    counter = max((int(each[:_COUNTER_DIGITS], 16) for each in earlier), default=0) + 1
+    counter = max(map(counter_of, earlier), default=0) + 1
     return f"{counter:0{_COUNTER_DIGITS}x}{new_id()[_COUNTER_DIGITS:]}"
+
+
+def counter_of(enrolment: str) -> int:
+    return int(enrolment[:_COUNTER_DIGITS], 16)
+
+
+def next_confirmation_id(earlier: Iterable[str], ending: str | None) -> str:
+    """An enrolment's id that marks it as confirmed, and not deliberate. `ending` is a `receipt`."""
+    id_ = next_enrolment_id(earlier)
+    id_ = id_[:_COUNTER_DIGITS] + _CONFIRMED + id_[_COUNTER_DIGITS + len(_CONFIRMED) :]
+    return id_[:-_RECEIPT_DIGITS] + ending if ending else id_
+
+
+def is_confirmation(enrolment: str) -> bool:
+    return enrolment.startswith(_CONFIRMED, _COUNTER_DIGITS)
+
+
+def receipt(event: str, by: str) -> str:
+    """By it, whoever confirmed an event finds that enrolment again, on any node and after any time."""
+    return hashlib.sha256(f"{event} {by}".encode(errors="replace")).hexdigest()[:_RECEIPT_DIGITS]
 
 
 def with_id(name: str, id_: str) -> str:

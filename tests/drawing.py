@@ -21,6 +21,13 @@ _BY_FIELD = {
     "tags": st.lists(_NAMES, max_size=2).map(tuple),
     "zones": st.just(()),
 }
+_TEXT = st.text(min_size=1, max_size=8)
+_CONFIRM_FORMS = (
+    {"event": _TEXT, "person": _TEXT, "anyway": st.booleans()},
+    {"event": _TEXT, "wrong": st.just(True)},
+    {"event": _TEXT, "undo": st.just(True), "by": _TEXT},
+    {"within_s": st.floats(1, 3600), "person": _TEXT, "by": _TEXT},
+)
 
 
 def values_of(annotation):
@@ -89,6 +96,8 @@ def _records(kind):
         except ValueError:  # its own check of the fields together
             return None
 
+    if kind.cls.__name__ == "Confirm":
+        return st.one_of(*map(st.fixed_dictionaries, _CONFIRM_FORMS)).map(built)
     special = _BY_FIELD if kind.cls.__name__ in ("Rule", "Label") else {}
     drawn = {True: {}, False: {}}
     for each in kind.fields:

@@ -399,7 +399,7 @@ def test_enroll_keeps_a_named_camera_and_identify_starts_from_it_and_keeps_nothi
     cli("enroll", "Ada", clips[2], "--masks", "--db", db)
     with Gallery(db) as gallery:
         kept = CameraNote(gallery.database, "door").load().learned
-        stored = sorted((each.optics for each in gallery.recordings_of("Ada")), key=lambda it: -it.placement)
+        stored = sorted((each.optics for _, each in gallery.recordings()), key=lambda it: -it.placement)
     assert (kept.walks, kept.hang.roll_deg) == (2, pytest.approx(8, abs=1))
     assert [each.placement for each in stored] == [kept.placement, kept.placement, 0]
 

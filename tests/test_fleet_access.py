@@ -29,7 +29,7 @@ NODES = "gate", "hall", "dör.1"
 GATE, HALL = Topics("edgegait", "gate"), Topics("edgegait", "hall")
 LEAVES = (
     "availability status config event alert sync response/enroll response/snapshot "
-    "request/enroll request/forget"
+    "request/enroll request/confirm request/forget request/undo"
 )
 TOPICS = {
     *(topics[leaf] for topics in (GATE, HALL) for leaf in LEAVES.split()),
@@ -82,7 +82,8 @@ def test_who_may_write_what(folder):
     shared = {f"edgegait/gallery/{place}/x" for place in ("gate", "@people", "@people/x")}
     assert written(credentials, "gate") == own | shared | {discovery_topic("homeassistant", GATE)}
     assert written(credentials, access.VIEWER) == set()
-    allowed = {topic for topic in TOPICS if topic.endswith("request/enroll") or topic.startswith("home")}
+    requests = "request/enroll", "request/confirm"
+    allowed = {topic for topic in TOPICS if topic.endswith(requests) or topic.startswith("home")}
     assert written(credentials, access.HOME_ASSISTANT) == allowed
 
 

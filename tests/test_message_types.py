@@ -45,7 +45,10 @@ PUBLISHED = [
     and each.__name__[0] != "_"
 ]
 # What a JSON Schema cannot say, or says only as a hint.
-BEYOND_SCHEMA = "give `tags`|give `person`|datetime|timezone|base64|got `float`|out of range|Expected `bytes`"
+BEYOND_SCHEMA = (
+    "give `(tags|person|event)`|give one of|`within_s` goes|`undo` needs"
+    "|datetime|timezone|base64|got `float`|out of range|Expected `bytes`"
+)
 
 
 def named(kind):

@@ -34,8 +34,14 @@ def rules(prefix: str, discovery_prefix: str, nodes: Collection[str], *, addon: 
         OPERATOR: _grants(readwrite=[f"{prefix}/#"], write=[f"{discovery_prefix}/device/+/config"]),
         VIEWER: _grants(read=seen),
         HOME_ASSISTANT: _grants(
-            read=[*seen, everyone["event"], everyone["fused"], everyone["response/enroll"]],
-            write=[everyone["request/enroll"], everyone["request/cancel"]],
+            read=[
+                *seen,
+                everyone["event"],
+                everyone["fused"],
+                *(everyone[f"response/{each}"] for each in ("enroll", "confirm")),
+            ],
+            # Not `undo`, which erases any enrolment: `confirm` has an undo of its own.
+            write=[everyone[f"request/{each}"] for each in ("enroll", "cancel", "confirm")],
             readwrite=[f"{discovery_prefix}/#"],
         ),
         FACES: _grants(read=[everyone["shortlist"]], write=[everyone["face"]], readwrite=[f"{_FRIGATE}/#"]),

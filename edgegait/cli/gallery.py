@@ -32,7 +32,8 @@ def people(enrolments: bool, log: bool, json: bool) -> None:
         print(person_line(person))
         if enrolments:
             for enrolment in person.enrolments:
-                print(f"  {enrolment.id}  {enrolment.time}  {counted(enrolment.walks, 'walk')}")
+                walks = counted(enrolment.walks, "confirmed walk" if enrolment.confirmed else "walk")
+                print(f"  {enrolment.id}  {enrolment.time}  {walks}")
     note_unsettled(enrolled)
 
 

@@ -30,6 +30,8 @@ def counted(number: int, noun: str) -> str:
 
 def person_line(person: Person) -> str:
     details = [counted(person.walks, "walk")]
+    if person.confirmed_walks:
+        details[0] += f", {person.confirmed_walks} of them confirmed"
     if person.tags:
         details.append(f"tagged {', '.join(person.tags)}")
     if person.expires:

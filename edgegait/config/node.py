@@ -111,13 +111,19 @@ class EnrollSettings(Section, frozen=True):
 
 
 class PrivacySettings(Section, frozen=True):
-    """Whether a picture may leave the node."""
+    """Whether a picture may leave the node, and how long it holds the walks of those who pass."""
 
     snapshots: Annotated[
         Literal["never", "after_boot", "always"], Meta(description="When the `snapshot` command answers.")
     ] = "never"
     snapshot_minutes: Annotated[
         float, Meta(gt=0, le=1440, description="How long `after_boot` lasts, from the system's boot.")
+    ] = 10.0
+    recent_minutes: Annotated[
+        float,
+        Meta(
+            ge=0, le=2880, description="How long each walk is held in memory, to be confirmed. 0: not at all."
+        ),
     ] = 10.0
 
 

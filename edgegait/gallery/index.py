@@ -14,8 +14,9 @@ from edgegait.events import Candidate, Event, FusedEvent, NamedCandidate, Report
 from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.normalise import to_walk
 from edgegait.gait.walk import Recording, Walk
-from edgegait.gallery import codec
+from edgegait.gallery import bars, codec
 from edgegait.gallery.people import Person
+from edgegait.gallery.records import MAX_CONFIRMED_WALKS
 from edgegait.gallery.store import Gallery, Sample
 from edgegait.match.recogniser import Index, Recogniser
 from edgegait.names import with_id
@@ -43,6 +44,7 @@ class Snapshot:
     tags: Mapping[str, tuple[str, ...]]
     namesakes: Set[str] = frozenset()  # the ids of those whose name is also that of someone else in the index
     census: Census = field(default_factory=Census)
+    overfull: tuple[str, ...] = ()  # the ids of those with too many confirmed walks
 
     def unique_name(self, person: str) -> str:
         """A name that is nobody else's, and the same on every node that shares the gallery."""
@@ -85,10 +87,17 @@ class GalleryIndex:
     """Keeps a `Snapshot` in step with a gallery. It belongs to the gallery's thread, but for `latest`."""
 
     def __init__(
-        self, gallery: Gallery, recogniser: Recogniser, on_deriving: Callable[[], None] = lambda: None
+        self,
+        gallery: Gallery,
+        recogniser: Recogniser,
+        on_deriving: Callable[[], None] = lambda: None,
+        *,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         self.recogniser = recogniser
         self._on_deriving = on_deriving  # called for each walk whose template is not cached
+        self._clock = clock  # wall time, by which raised bars fade
+        self._day: int | None = None  # for which they were read, if there are any
         # Another thread holds this from looking a name up to sending it, so that an erasure waits for both.
         self.naming = threading.Lock()
         self._gallery = gallery
@@ -124,7 +133,8 @@ class GalleryIndex:
                 snapshot, self._change = self._build(recogniser), None
                 return snapshot
         since_s, until_s = self._span_s
-        if self._latest and self._gallery.revision() == self._revision and since_s <= time.time() < until_s:
+        timely = since_s <= time.time() < until_s and self._day in (None, bars.day_of(self._clock()))
+        if self._latest and timely and self._gallery.revision() == self._revision:
             return self._latest
         return self._build(self.recogniser)
 
@@ -174,6 +184,9 @@ class GalleryIndex:
             templates = self._templates(recogniser)
             index = recogniser.index((first_id[id_], each) for id_, each in templates if id_ in first_id)
             self._index = basis, index
+        day = bars.day_of(self._clock())
+        raises = {first_id.get(id_, id_): by for id_, by in bars.read(self._gallery.database, day).items()}
+        index, self._day = (bars.Raised(index, raises), day) if raises else (index, None)
         names = self._gallery.names()
         namesakes = {each.id for each in everyone if any(other in first_id for other in each.conflicts)}
         census = Census(
@@ -181,7 +194,8 @@ class GalleryIndex:
             sum(bool(each.conflicts) for each in everyone),
             sum(each.held for each in everyone),
         )
-        self._latest = Snapshot(recogniser, index, names, tags, namesakes, census)
+        overfull = tuple(each.id for each in everyone if each.confirmed_walks > MAX_CONFIRMED_WALKS)
+        self._latest = Snapshot(recogniser, index, names, tags, namesakes, census, overfull)
         self.recogniser, self._revision, self._span_s = recogniser, revision, span_s
         return self._latest
 

@@ -16,19 +16,20 @@ from edgegait.clock import Moment
 from edgegait.errors import GalleryError
 from edgegait.gallery import rows
 from edgegait.gallery.records import Label
-from edgegait.names import SHORT_ID, clean_name, folded, with_id
+from edgegait.names import SHORT_ID, clean_name, folded, is_confirmation, with_id
 
 _ID = re.compile(f"[0-9a-f]{{{SHORT_ID},32}}")
 
 Group = tuple[Label, ...]  # one person's, by id
 
 
-class Enrolment(msgspec.Struct, frozen=True):
+class Enrolment(msgspec.Struct, frozen=True, omit_defaults=True):
     """Walks that were stored together, and can be undone together."""
 
     id: str
     time: str
     walks: int
+    confirmed: bool = False  # a visit that someone said was theirs; it may make way for a later one
 
 
 class Person(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -49,6 +50,10 @@ class Person(msgspec.Struct, frozen=True, omit_defaults=True):
     def active(self) -> bool:
         """Whether they are recognised."""
         return not (self.suspended or self.held)
+
+    @property
+    def confirmed_walks(self) -> int:
+        return sum(each.walks for each in self.enrolments if each.confirmed)
 
     @property
     def unique_name(self) -> str:
@@ -189,8 +194,8 @@ def _stored(db: Connection, ids: Sequence[str] | None) -> _Stored:
     if ids is not None:
         query += f" WHERE person IN ({', '.join('?' * len(ids))})"
     stored = _Stored({}, set())
-    for person, lapsed, *row in db.execute(query, ids or ()):
-        stored.enrolments.setdefault(person, []).append(Enrolment(*row))
+    for person, lapsed, id_, time, walks in db.execute(query, ids or ()):
+        stored.enrolments.setdefault(person, []).append(Enrolment(id_, time, walks, is_confirmation(id_)))
         if lapsed:
             stored.lapsed.add(person)
     return stored

@@ -9,6 +9,7 @@ from edgegait.names import MAX_TAGS
 
 MAX_ENROLMENT_BYTES = 8 * 2**20  # some hundreds of walks, which are in memory at once
 MAX_PEOPLE = 10_000
+MAX_CONFIRMED_WALKS = 48  # of one person: a dozen outfits, both ways, at two doors
 LAST_EXPIRY_S = 253_370_764_800  # the start of the year 9999
 MAX_COUNTER = 2**53
 

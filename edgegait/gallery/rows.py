@@ -14,7 +14,7 @@ from edgegait.gallery.records import Bundle, Erasure, Label, Sample
 from edgegait.names import folded, new_id
 
 Action = Literal["enrolled", "erased"]
-Origin = Literal["here", "expiry", "fleet", "backup", "salvage"]
+Origin = Literal["here", "expiry", "fleet", "backup", "salvage", "confirm", "surplus"]
 
 LABEL_COLUMNS = "id, counter, name, tags, expires_s, is_distinct, held, joined, checksum"
 _PLAIN = 0, 0, "[]"  # the last three before the checksum, in a row from before schema 2

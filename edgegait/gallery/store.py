@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from sqlite3 import Connection
@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from edgegait.clock import Moment
 from edgegait.errors import EnrolmentError, GalleryError
+from edgegait.gait.normalise import to_walk
 from edgegait.gait.walk import Recording
 from edgegait.gallery import people, recovery, rows, walks
 from edgegait.gallery.database import DamageError, Database, explained
@@ -24,7 +25,16 @@ from edgegait.gallery.lockfile import Lockfile, await_daemon, read_state
 from edgegait.gallery.people import Enrolment, Person, nobody_named
 from edgegait.gallery.records import MAX_ENROLMENT_BYTES, MAX_PEOPLE, Bundle, Erasure, Label
 from edgegait.gallery.records import Sample as Sample
-from edgegait.names import clean_name, clean_tags, folded, new_id, next_enrolment_id
+from edgegait.match.recogniser import Recogniser
+from edgegait.names import (
+    clean_name,
+    clean_tags,
+    folded,
+    is_confirmation,
+    new_id,
+    next_confirmation_id,
+    next_enrolment_id,
+)
 
 log = logging.getLogger(__name__)
 
@@ -143,6 +153,11 @@ class Gallery:
         with self.database.reading() as db:
             return rows.counters(db).erasures
 
+    def forgotten(self) -> int:
+        """How many ids have been erased whole, whether or not they were ever here."""
+        with self.database.reading() as db:
+            return int(db.execute("SELECT count(*) FROM erasures WHERE id = person").fetchone()[0])
+
     def names(self) -> dict[str, str]:
         """By id, the name of each person who may be named."""
         with self.database.reading() as db:
@@ -214,8 +229,7 @@ class Gallery:
             )
         with self.database.writing() as db:
             if known := self.check_enrolment(name, tags, expires):
-                # To the id that stays longest, where joined ones differ in their expiry.
-                label = max(self._labels(known), key=lambda each: (each.expires_s is None, each.expires_s))
+                label = self._longest_staying(known)
             else:
                 rows.put_label(db, label := Label(new_id(), 1, name, distinct=bool(rows.labels(db, name))))
                 db.execute("UPDATE people SET unshared = 1 WHERE id = ?", [label.person])
@@ -224,6 +238,40 @@ class Gallery:
             if tags is UNSET and expires is UNSET:
                 return self.person(name)
             return self.relabel(name, tags=tags, expires=expires)
+
+    def add_confirmed(self, who: str, samples: Sequence[Sample], receipt: str | None = None) -> str:
+        """Add a visit's walks to someone who is enrolled. Returns the new enrolment's id."""
+        with self.database.writing() as db:
+            person = self.person(who)
+            id_ = next_confirmation_id((each.id for each in person.enrolments), receipt)
+            owner = self._longest_staying(person).person
+            rows.put_bundle(db, Bundle(id_, owner, Moment.now().text, tuple(samples)), "confirm")
+        return id_
+
+    def _longest_staying(self, person: Person) -> Label:
+        """Joined ids may differ in their expiry."""
+        return max(self._labels(person), key=lambda each: (each.expires_s is None, each.expires_s))
+
+    def confirmed_with(self, receipt: str) -> list[str]:
+        with self.database.reading() as db:
+            found = db.execute("SELECT id FROM enrolments WHERE substr(id, ?) = ?", [-len(receipt), receipt])
+            return [id_ for (id_,) in found if is_confirmation(id_)]
+
+    def erase_confirmed(self, enrolments: Iterable[str], origin: rows.Origin) -> int:
+        """Returns how many walks went. It passes over any that is deliberate, or gone already."""
+        if not (chosen := list(filter(is_confirmation, enrolments))):
+            return 0
+        query = """SELECT enrolments.id, person FROM walks JOIN enrolments ON enrolments.id = enrolment
+            WHERE enrolment = ?"""
+        with self.erasing() as db:
+            found = [Erasure(*row) for each in chosen for row in db.execute(query, [each])]
+            rows.erase(db, dict.fromkeys(found), origin)
+        return len(found)
+
+    def owner_of(self, enrolment: str) -> Person | None:
+        with self.database.reading() as db:
+            row = db.execute("SELECT person FROM enrolments WHERE id = ?", [enrolment]).fetchone()
+        return next(iter(self.people(row[0])), None) if row else None
 
     def relabel(
         self, who: str, *, to: str | None = None, tags: Tags = UNSET, expires: Expiry = UNSET
@@ -426,15 +474,22 @@ class Gallery:
     def templates(self, key: str, derive: Callable[[Recording], bytes]) -> Iterator[tuple[str, bytes]]:
         return walks.templates(self.database, key, derive)
 
+    def templates_of(self, person: Person, recogniser: Recogniser) -> dict[str, list[bytes]]:
+        """By enrolment, oldest first."""
+
+        def derive(recording: Recording) -> bytes:
+            return recogniser.template(to_walk(recording))
+
+        return {
+            each.id: list(walks.templates_in(self.database, each.id, recogniser.key, derive))
+            for each in person.enrolments
+        }
+
     def recordings(self) -> Iterator[tuple[str, Recording]]:
         return walks.recordings(self.database)
 
     def recordings_in(self, enrolment: str) -> Iterator[Recording]:
         return walks.recordings_in(self.database, enrolment)
-
-    def recordings_of(self, who: str) -> list[Recording]:
-        enrolments = (each.id for person in self.people(who) for each in person.enrolments)
-        return [recording for each in enrolments for recording in self.recordings_in(each)]
 
     def owners(self, sample: Sample) -> set[str]:
         """The names under which this very walk is stored."""

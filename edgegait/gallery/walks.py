@@ -32,6 +32,23 @@ def templates(
         seq = batch[-1][0]
 
 
+def templates_in(
+    database: Database, enrolment: str, key: str, derive: Callable[[Recording], bytes]
+) -> Iterator[bytes]:
+    """One enrolment's. Those that are derived are not cached, as the index may use another recogniser."""
+    with database.reading() as db:
+        found = db.execute(
+            """SELECT id, template, checksum FROM walks LEFT JOIN templates ON walk = id AND key = ?
+            WHERE enrolment = ? ORDER BY seq""",
+            [key, enrolment],
+        ).fetchall()
+    for walk, template, checksum in found:
+        if rows.is_sound(key, template, checksum):
+            yield template
+        elif (recording := _recording(database, walk)) is not None:
+            yield derive(recording)
+
+
 def recordings(database: Database) -> Iterator[tuple[str, Recording]]:
     """(person id, recording) for each walk, one at a time."""
     seq = 0

@@ -190,6 +190,17 @@ class Enrolled(msgspec.Struct, frozen=True):
     remarks: tuple[str, ...] = ()  # doubts about what was stored, and what it lacks
 
 
+class Confirmed(msgspec.Struct, frozen=True):
+    """The data of the `ok` to `confirm`. With `undo` it is `Erased`."""
+
+    event: str
+    person: str  # who it was, or with `wrong` who it was not
+    enrolment: str | None  # what `undo` takes; null if nothing was stored
+    walks: int
+    total_walks: int
+    erased: int  # walks of an earlier confirmation that this answer contradicts
+
+
 class Erased(msgspec.Struct, frozen=True):
     """The data of the `ok` to `forget` and `undo`. It has no name, because replies are remembered."""
 

@@ -60,6 +60,29 @@ class Enroll(Request, frozen=True):
         expiry_of(self.expires)
 
 
+class Confirm(Request, frozen=True):
+    """Say who a recent event's visit was, or that its match was `wrong`, or `undo` the former."""
+
+    event: Annotated[str, Meta(max_length=256)] | None = None
+    person: str | None = None
+    wrong: bool = False
+    undo: bool = False
+    anyway: bool = False  # the walks are this person's, whoever they look like
+    # In place of `event`: the only visit in so many seconds up to now.
+    within_s: Annotated[float, Meta(gt=0, le=MAX_TIMEOUT_S)] | None = None
+    by: Annotated[str, Meta(min_length=1, max_length=256)] | None = None  # `undo` needs the same again
+
+    def __post_init__(self) -> None:
+        if (self.person is not None) + self.wrong + self.undo != 1:
+            raise ValueError("give one of `person`, `wrong` and `undo`")
+        if (self.event is None) == (self.within_s is None):
+            raise ValueError("give `event` or `within_s`")
+        if self.within_s is not None and (self.person is None or self.anyway):
+            raise ValueError("`within_s` goes with `person`, and without `anyway`")
+        if self.undo and self.by is None:
+            raise ValueError("`undo` needs the `by` that the confirmation had")
+
+
 class Cancel(Request, frozen=True):
     """End the enrolment that is running, drop any walks that are held, and store nothing."""
 
@@ -139,6 +162,7 @@ class People(Request, frozen=True):
 
 COMMANDS: dict[str, type[Request]] = {
     "enroll": Enroll,
+    "confirm": Confirm,
     "cancel": Cancel,
     "forget": Forget,
     "undo": Undo,

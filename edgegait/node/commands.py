@@ -9,16 +9,18 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from edgegait.clock import Moment
 from edgegait.errors import ConfigError, EdgegaitError, EnrolmentError, GalleryError, SourceError
 from edgegait.events import Reason, Report
 from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.ledger import Ledger, Outcome
 from edgegait.gallery.store import Gallery
 from edgegait.match import default_of
-from edgegait.mqtt.protocol import Enrolled, Erased, Kept, Progress, Response, Roll
+from edgegait.mqtt.protocol import Confirmed, Enrolled, Erased, Kept, Progress, Response, Roll
 from edgegait.mqtt.requests import (
     Cancel,
     Check,
+    Confirm,
     Enroll,
     Forget,
     Join,
@@ -38,8 +40,10 @@ from edgegait.node.frames import Enrolling, FrameLoop, PasserBy, WantStill
 from edgegait.node.inbox import Inbox, Job
 from edgegait.node.publisher import Publisher
 from edgegait.node.rollout import Applier, Rollout
+from edgegait.pipeline.confirmation import Confirmations
 from edgegait.pipeline.enrolment import BEGAN_EARLY, Advice, Enrolment
 from edgegait.pipeline.pipeline import Update
+from edgegait.pipeline.recent import Seen
 
 log = logging.getLogger(__name__)
 
@@ -98,6 +102,7 @@ class Commands:
         self._frames = frames
         self._publisher = publisher
         self._ledger = Ledger(gallery.database)
+        self._confirmations = Confirmations(gallery, rollout.config.privacy.recent_minutes)
         self._running: _Running | None = None  # set only by `_set_running`
         self._held: dict[str, _Running] = {}  # by name: those that ran out of time
         self._snapshots: deque[tuple[Job, float]] = deque()  # each with its deadline
@@ -114,6 +119,13 @@ class Commands:
         self._send_snapshots()
         self._advance_check()
         self._check_enrolment()
+
+    def hold_recent(self) -> None:
+        """Take in the latest walks, and drop those whose time is over."""
+        events, walks = self._inbox.recent_events, self._inbox.recent_walks
+        items: list[Report | Seen] = [events.popleft() for _ in range(len(events))]
+        items += [walks.popleft() for _ in range(len(walks))]
+        self._confirmations.hold(items, Moment.now())
 
     def _handle(self, job: Job) -> None:
         try:
@@ -250,7 +262,11 @@ class Commands:
                     raise EnrolmentError("no enrolment is running")
                 self._held.clear()
                 self.abort("it was cancelled")
+            case Confirm():
+                return self._gallery.with_repair(lambda: self._answer(request))
             case Forget(person=name):
+                self.hold_recent()
+                self._confirmations.recent.clear()  # even if the name is not enrolled: a passer may ask
                 if self._running is not None and self._running.enrolment.name == clean_name(name):
                     self.abort(ORPHANED)
                 held = self._held.pop(clean_name(name), None) is not None
@@ -269,6 +285,29 @@ class Commands:
             case Keep(person=who):
                 return Kept(len(self._gallery.keep(who)))
         return {}
+
+    def _answer(self, request: Confirm) -> Confirmed | Erased:
+        self.hold_recent()
+        confirmations, event, person, by = (
+            self._confirmations,
+            request.event or "",
+            request.person,
+            request.by,
+        )
+        if request.undo and by:
+            return Erased(confirmations.undo(event, by))
+        snapshot, now = self._index.refresh(), Moment.now()
+        recogniser = default_of(snapshot.recogniser, self._rollout.config.match)
+        if person is None:
+            done = confirmations.wrong(event, snapshot, recogniser, now)
+        elif request.within_s:
+            done = confirmations.confirm_arrival(request.within_s, person, snapshot, recogniser, now, by=by)
+        else:
+            done = confirmations.confirm(
+                event, person, snapshot, recogniser, now, anyway=request.anyway, by=by
+            )
+        name, total = done.person.name, done.person.walks
+        return Confirmed(done.event, name, done.enrolment, done.walks, total, done.erased)
 
     def _begin(self, job: Job, request: Enroll) -> None:
         config, anyway = self._rollout.config, request.anyway is True
@@ -304,7 +343,7 @@ class Commands:
             data = Enrolled(done.person.name, done.enrolment, done.walks, done.person.walks, done.remarks)
             self._record(running.job, Outcome(True, msgspec.json.encode(data)))
         self._set_running(None)
-        self._confirm(running.job, data)
+        self._reply_ok(running.job, data)
 
     def _repeat(self, job: Job, key: bytes, outcome: Outcome) -> Response:
         if (
@@ -328,9 +367,9 @@ class Commands:
 
     def _succeed(self, job: Job, data: object) -> None:
         self._record(job, Outcome(True, msgspec.json.encode(data)))
-        self._confirm(job, data)
+        self._reply_ok(job, data)
 
-    def _confirm(self, job: Job, data: object) -> None:
+    def _reply_ok(self, job: Job, data: object) -> None:
         try:
             self._index.refresh()  # so that each event after the `ok` reflects the change
         except GalleryError as error:

@@ -129,6 +129,7 @@ class Node:
             lambda: people.work(publisher.connection),
             partial(_keep, camera, frames),  # before an enrolled walk refers to its placement
             commands.work,
+            commands.hold_recent,
             partial(rollout.work, inbox, applier),
             lambda: refill.work(publisher.connection),
             lambda: retained.announce(publisher.connection),

@@ -7,7 +7,7 @@ import math
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -27,6 +27,7 @@ from edgegait.node.inbox import Crash, Inbox
 from edgegait.node.publisher import Publisher
 from edgegait.node.systemd import Systemd
 from edgegait.pipeline.pipeline import Output, Pipeline
+from edgegait.pipeline.recent import Seen, news
 from edgegait.vision.tamper import View
 
 
@@ -226,6 +227,7 @@ class FrameLoop:
             case Fused(report, path, new_name) if self._publisher:
                 if new_name:  # the rules have met any other already, in the node's own event
                     report = self._pipeline.apply_rules(report, path, self._index.latest)
+                self._hold([report])
                 if report.rules:
                     self._publisher.post("alert", report)
                 self._publisher.post("fused", report)
@@ -235,6 +237,7 @@ class FrameLoop:
             for report in output.events:
                 self._inbox.put(self._inbox.events, report)
             return
+        self._hold(news(output, Moment.now()))  # first, since an answer may follow an event at once
         for report in output.alerts:
             self._publisher.post("alert", report)
         for report in output.events:
@@ -244,6 +247,13 @@ class FrameLoop:
                 self._fusion.see(update)
             if update.sighting.ended and self._pipeline.enrolling:
                 self._inbox.put(self._inbox.walks, update)
+
+    def _hold(self, items: Iterable[Report | Seen]) -> None:
+        for item in items if self._pipeline.config.privacy.recent_minutes else ():
+            if isinstance(item, Seen):
+                self._inbox.put(self._inbox.recent_walks, item)
+            else:
+                self._inbox.recent_events.append(item)
 
     def _state(self) -> PipelineState:
         pipeline = self._pipeline

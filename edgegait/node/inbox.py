@@ -21,6 +21,7 @@ from edgegait.mqtt.requests import RateLimit, Refusal, Request, parse
 from edgegait.mqtt.sync import GallerySync
 from edgegait.node.still import Picture
 from edgegait.pipeline.pipeline import Update
+from edgegait.pipeline.recent import Seen
 
 MAX_EVENTS, MAX_CONFIGS, MAX_WALKS = 10_000, 64, 8
 
@@ -60,6 +61,8 @@ class Inbox:
         # From the frame thread.
         self.events: deque[Report] = deque(maxlen=MAX_EVENTS)  # only where there is no broker
         self.walks: deque[Update] = deque(maxlen=MAX_WALKS)  # that ended during an enrolment
+        self.recent_events: deque[Report] = deque(maxlen=MAX_EVENTS)  # these two to be held for `confirm`
+        self.recent_walks: deque[Seen] = deque(maxlen=MAX_WALKS)
         self.stills: deque[Picture] = deque(maxlen=1)
         self.crashes: deque[Crash] = deque()  # at most one for each config
         self.latest_frame = -1  # its index

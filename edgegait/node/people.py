@@ -1,4 +1,4 @@
-"""What a node does by itself about namesakes, and about enrolments that were made while it was cut off."""
+"""What a node does by itself about namesakes, enrolments made while it was cut off, and surplus walks."""
 
 import logging
 import time
@@ -8,7 +8,9 @@ from edgegait.gallery.holding import Unshared
 from edgegait.gallery.index import SLICE_S, GalleryIndex
 from edgegait.gallery.namesakes import Namesakes
 from edgegait.gallery.store import Gallery
+from edgegait.gallery.thinning import thin
 from edgegait.match import default_of
+from edgegait.match.default import DefaultRecogniser
 from edgegait.mqtt.link import Connection
 from edgegait.mqtt.sync import GallerySync
 from edgegait.node.rollout import Rollout
@@ -25,11 +27,13 @@ class PeopleReview:
     def __init__(
         self, gallery: Gallery, index: GalleryIndex, rollout: Rollout, sync: GallerySync | None
     ) -> None:
+        self._gallery = gallery
         self._index = index
         self._sync = sync
-        self._namesakes = Namesakes(gallery, lambda: default_of(index.recogniser, rollout.config.match))
+        self._rollout = rollout
+        self._namesakes = Namesakes(gallery, self._recogniser)
         self._unshared = Unshared(gallery)
-        self._joining = Retry()
+        self._joining, self._thinning = Retry(), Retry()
         self._reminded = Cooldowns()
 
     def work(self, connection: Connection | None = None) -> None:
@@ -44,6 +48,15 @@ class PeopleReview:
             self._joining.attempt(lambda: self._namesakes.join_agreeing(SLICE_S))
             if self._namesakes.joins != joins:
                 self._index.refresh()  # so that the status shows no conflict that has gone
+        if overfull := self._index.latest.overfull:  # nodes that were apart have each added some
+            self._thinning.attempt(lambda: self._thin(overfull[0]))
         _, conflicts, held = self._index.latest.census
         if (conflicts or held) and self._reminded.admit((conflicts, held), REMIND_S, time.monotonic()):
             log.warning("people with a name in conflict: %d; held: %d. `people` shows them", conflicts, held)
+
+    def _recogniser(self) -> DefaultRecogniser:
+        return default_of(self._index.recogniser, self._rollout.config.match)
+
+    def _thin(self, id_: str) -> None:
+        for person in self._gallery.people(id_):
+            thin(self._gallery, person, self._recogniser())

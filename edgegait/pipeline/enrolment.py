@@ -276,13 +276,15 @@ class Enrolment:
         new = [walk.sample.template for walk in some]
 
         def resemblance(name: str) -> Resemblance | None:
-            stored = [self._recogniser.template(to_walk(each)) for each in gallery.recordings_of(name)]
+            found = (gallery.templates_of(person, self._recogniser) for person in gallery.people(name))
+            stored = [template for each in found for own in each.values() for template in own]
             return Resemblance.of(self._recogniser, new, stored) if stored else None
 
         own = resemblance(self.name)
         unlike_own = own is not None and not own.is_alike()
-        likeliest = {name for walk in some for name in _likeliest(walk.sample, snapshot)} - {self.name}
-        if rivals := {name: found for name in sorted(likeliest) if (found := resemblance(name))}:
+        ids = {id_ for walk in some for id_ in likeliest(walk.sample, snapshot)}
+        names = {snapshot.names[id_] for id_ in ids} - {self.name}
+        if rivals := {name: found for name in sorted(names) if (found := resemblance(name))}:
             rival = max(rivals, key=lambda name: rivals[name].ratio)
             # They must beat the claimed person as well as chance.
             odds = max(math.log(len(snapshot.names)), own.ratio if own and not unlike_own else 0.0)
@@ -322,10 +324,10 @@ def _headings(walks: Iterable[_Held]) -> list[float]:
     return [walk.heading or 0.0 for walk in walks]
 
 
-def _likeliest(sample: Sample, snapshot: Snapshot) -> list[str]:
-    """The names that the gallery's index puts first. Two, since one may be the claimed person."""
+def likeliest(sample: Sample, snapshot: Snapshot) -> list[str]:
+    """The ids that the gallery's index puts first. Two, since one may be the claimed person."""
     recogniser, template = snapshot.recogniser, sample.template
     if recogniser.key != sample.key:
         template = recogniser.template(to_walk(codec.decode(sample.recording)))
     ranked = snapshot.index.rank(template)[:2]
-    return [snapshot.names[each.person] for each in ranked if each.person in snapshot.names]
+    return [each.person for each in ranked if each.person in snapshot.names]

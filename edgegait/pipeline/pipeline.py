@@ -234,7 +234,8 @@ class Pipeline:
         # A walker on a treadmill has no path, and so no azimuth.
         azimuth_deg = round(glance(walk).azimuth_deg) if walk.trajectory.speed >= MIN_SPEED else None
         report = replace(report, azimuth_deg=azimuth_deg, cadence=round(60 * walk.rhythm.cadence_hz))
-        return report.naming(person, ranking)
+        confirmable = sighting.alone and not self.enrolling and self.config.privacy.recent_minutes > 0
+        return report.naming(person, ranking).asking(confirmable)
 
     def _follow(
         self, report: Report, sighting: Sighting, snapshot: Snapshot, now: Moment, output: Output

@@ -17,6 +17,6 @@ for each in (
     *(setup.init, setup.revoke, setup.rekey, status.status, config.push, config.rollback),
     *(config.set_, config.pull, config.log),
     *(gallery.enroll, gallery.forget, gallery.people, gallery.rename, gallery.label, status.snapshot),
-    *(gallery.undo, gallery.join, gallery.keep),
+    *(gallery.undo, gallery.join, gallery.keep, gallery.confirm),
 ):
     fleet.add_command(each)

@@ -1,4 +1,4 @@
-"""`edgegait fleet enroll`, `undo`, `forget`, `people`, `rename`, `label`, `join` and `keep`."""
+"""`edgegait fleet enroll`, `confirm`, `undo`, `forget`, `people`, `rename`, `label`, `join` and `keep`."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,9 +17,10 @@ from edgegait.errors import FleetError
 from edgegait.gallery.people import Person, enrolment_of, named, nobody_named
 from edgegait.gallery.store import Expiry, Tags
 from edgegait.mqtt import requests
-from edgegait.mqtt.protocol import Enrolled, Erased, Kept, Progress, Roll
+from edgegait.mqtt.protocol import Confirmed, Enrolled, Erased, Kept, Progress, Roll
 from edgegait.mqtt.sync_format import FleetKey, SyncFormat
 from edgegait.names import clean_name
+from edgegait.pipeline.recent import NOT_HELD
 
 
 @click.command()
@@ -65,6 +66,47 @@ def enroll(
             f"Enrolled {counted(done.walks, 'walk')} for {done.person}, who now has {done.total_walks}."
         )
     )
+
+
+@click.command()
+@click.argument("event")
+@click.argument("person", required=False)
+@options.broker
+@click.option("--wrong", is_flag=True, help="The event's match was someone else.")
+@click.option("--node", metavar="ID", help="Where it was seen. Without it, every online node is asked.")
+@options.anyway
+def confirm(event: str, person: str | None, wrong: bool, node: str | None, anyway: bool) -> None:
+    """Store the walks of a recent EVENT as those of PERSON, who is enrolled. `watch` shows the ids."""
+    if wrong == (person is not None):
+        raise click.UsageError("give PERSON or --wrong")
+    request = requests.Confirm(event, None if person is None else clean_name(person), wrong, anyway=anyway)
+    with Fleet(options.config().mqtt) as fleet:
+        if node is not None:
+            fleet.require_online(node := options.node_id(node))
+        node, done = _ask_holder(fleet, [node] if node else fleet.online(), request)
+    if done.erased:
+        note(f"erased {counted(done.erased, 'walk')} of an earlier confirmation, which this contradicts")
+    if wrong:
+        print(printable(f"Took back the match: {node} now needs more evidence to name {done.person}."))
+    elif done.enrolment is None:
+        print(printable(f"{done.person} has these walks already."))
+    else:
+        walks = counted(done.walks, "walk")
+        print(printable(f"Confirmed {walks} for {done.person}, who now has {done.total_walks}."))
+        note(f"to take it back, give `fleet undo` their name and --enrolment {done.enrolment}")
+
+
+def _ask_holder(fleet: Fleet, nodes: Sequence[str], request: requests.Confirm) -> tuple[str, Confirmed]:
+    """An event's id does not tell its node, so each is asked, and all but one say that they lack it."""
+    if not nodes:
+        raise FleetError("no node is online")
+    causes = {}
+    for node, response in fleet.ask(nodes, request):
+        if response.status == "ok":
+            return node, data_of(node, response, Confirmed)
+        if response.error != NOT_HELD:
+            causes[node] = str(response.error)
+    raise FleetError(f"nothing was changed at {with_causes(causes)}" if causes else NOT_HELD)
 
 
 @click.command()

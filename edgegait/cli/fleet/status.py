@@ -20,6 +20,7 @@ from edgegait.events import CameraAlert, Event
 from edgegait.mqtt.broker import broker_from
 from edgegait.mqtt.protocol import Still, Topics
 from edgegait.mqtt.requests import Snapshot
+from edgegait.names import SHORT_ID
 from edgegait.payload import MessageError, decode
 
 COLUMNS = "NODE", "STATE", "VERSION", "CAMERA", "FPS", "MIB", "PEOPLE", "OUTBOX", "SHARING", "CONFIG"
@@ -148,4 +149,5 @@ def _event_line(event: Event | CameraAlert) -> str:
     if isinstance(event, Event):
         lists = ("rule", event.rules), ("zone", event.zones)
         columns += [f"{noun}{'s' * (len(names) > 1)}: {', '.join(names)}" for noun, names in lists if names]
+        columns += [f"event: {event.id[:SHORT_ID]}"] if event.visit else []  # for `fleet confirm`
     return printable("  ".join(columns))

@@ -1,0 +1,266 @@
+"""Learns from what someone says of a recent visit: who it was, or that its name was wrong.
+
+It has no thread, clock or socket, and never acts on a match by itself.
+"""
+
+import logging
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgegait.clock import Moment
+from edgegait.errors import EnrolmentError, GalleryError
+from edgegait.events import WORTH_ASKING, Report
+from edgegait.gait.normalise import to_walk
+from edgegait.gallery import bars, codec
+from edgegait.gallery.index import Snapshot
+from edgegait.gallery.people import Person, nobody_named
+from edgegait.gallery.records import Sample
+from edgegait.gallery.store import Gallery
+from edgegait.gallery.thinning import thin
+from edgegait.match.agreement import Resemblance
+from edgegait.match.decision import named
+from edgegait.match.default import DefaultRecogniser
+from edgegait.names import is_confirmation, receipt, trimmed
+from edgegait.pipeline.enrolment import ANYWAY, likeliest
+from edgegait.pipeline.pipeline import Output
+from edgegait.pipeline.recent import HeldWalk, Recent, Seen, Visit, news
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    """What came of an answer."""
+
+    event: str
+    person: Person  # as they are now: who it was, or who it was not
+    enrolment: str | None  # the new one's id, if walks were stored
+    walks: int  # that were stored
+    erased: int = 0  # walks of an earlier confirmation that this one contradicts
+
+
+class Confirmations:
+    """Serves the gallery's thread. Show it each `Output` of the pipeline, and it takes answers about them.
+
+    It judges with the default recogniser under any `match.method`, as an enrolment does.
+    """
+
+    def __init__(self, gallery: Gallery, minutes: float) -> None:
+        self.recent = Recent(minutes)
+        self._gallery = gallery
+        self._revision: object = None
+
+    def see(self, output: Output, now: Moment) -> None:
+        self.hold(list(news(output, now)), now)
+
+    def hold(self, items: Sequence[Report | Seen], now: Moment) -> None:
+        """Call regularly, even with nothing. It drops what is too old, and all once someone is forgotten."""
+        for item in items:
+            self.recent.add(item)
+        self.recent.expire(now)
+        if (revision := self._gallery.revision()) != self._revision:
+            self.recent.follow(self._gallery.names().keys(), self._gallery.forgotten())
+            self._revision = revision
+
+    def confirm(
+        self,
+        event: str,
+        who: str,
+        snapshot: Snapshot,
+        recogniser: DefaultRecogniser,
+        now: Moment,
+        *,
+        anyway: bool = False,
+        by: str | None = None,
+    ) -> Confirmed:
+        """Store the walks of the event's visit as this person's. With `by`, `undo` can take that back."""
+        self.hold((), now)
+        visit = self.recent.visit(event, now)
+        return self._store(visit, self._addable(who), snapshot, recogniser, now, anyway, by)
+
+    def confirm_arrival(
+        self,
+        within_s: float,
+        who: str,
+        snapshot: Snapshot,
+        recogniser: DefaultRecogniser,
+        now: Moment,
+        *,
+        by: str | None = None,
+    ) -> Confirmed:
+        """As `confirm`, for the only visit in that time. Nobody has looked at it, so it must be plausible."""
+        self.hold((), now)
+        person, visit = self._addable(who), self.recent.only_visit(within_s, now)
+        if visit.answers.wrong.keys() & person.ids:
+            raise EnrolmentError(f"the visit is said not to be of {person.name!r}")
+        names = {each.best.person for each in visit.events if each.named and each.best}
+        if names and names.issubset(person.ids):  # it would teach nothing, and cost another visit its place
+            return Confirmed(visit.event.id, person, None, 0)
+        scores = [each.best for each in visit.events if each.best]
+        best = max(scores, key=lambda each: each.score, default=None)
+        if names or (best and (best.person not in person.ids or best.score < WORTH_ASKING)):
+            raise EnrolmentError(f"the only visit is too unlike {person.name!r}: confirm it by its event")
+        return self._store(visit, person, snapshot, recogniser, now, False, by)
+
+    def wrong(self, event: str, snapshot: Snapshot, recogniser: DefaultRecogniser, now: Moment) -> Confirmed:
+        """The visit was not of whom it named. Raise their bar, and erase a confirmation that drew it."""
+        self.hold((), now)
+        visit = self.recent.visit(event, now)
+        matches = [each.best for each in (*visit.events, visit.event) if each.named and each.best]
+        if not matches:
+            raise EnrolmentError("the visit was given no name, so there is no match to take back")
+        person, erased = self._gallery.person(matches[-1].person), 0
+        self._check_unconfirmed(visit, unless=lambda owner: owner.id != person.id)
+        if person.id not in visit.answers.wrong:
+            new = [_sample(walk, "", recogniser).template for walk in visit.walks]
+            score = max(each.score for each in matches if each.person in person.ids)
+            lead = max(bars.log_odds(score) - bars.log_odds(snapshot.recogniser.threshold), 0)
+            if suspect := _compare(new, self._gallery.templates_of(person, recogniser), recogniser)[1]:
+                erased, lead = self._gallery.erase_confirmed([suspect], "confirm"), 0
+            visit.answers.wrong[person.id] = self._move_bar(person, lead + bars.LEAST_RAISE, now)
+        return Confirmed(visit.event.id, self._gallery.person(person.id), None, 0, erased)
+
+    def undo(self, event: str, by: str) -> int:
+        """Erase what was confirmed of this event with this `by`, however long ago. Returns the walks."""
+        if not (found := self._gallery.confirmed_with(receipt(trimmed(event).lower(), by))):
+            raise EnrolmentError(
+                "no confirmation of that event with that `by` is stored: give the `event` of its reply, "
+                "or have the operator use the request `undo`"
+            )
+        return self._gallery.erase_confirmed(found, "here")
+
+    def _addable(self, who: str) -> Person:
+        if not self._gallery.people(who):
+            raise EnrolmentError(f"{nobody_named(who)}, and a confirmation enrols nobody: enrol them first")
+        if not (person := self._gallery.person(who)).active:
+            state = "is held: keep them" if person.held else "has expired: give them a new expiry"
+            raise EnrolmentError(f"{person.name!r} {state} first")
+        return person
+
+    def _store(
+        self,
+        visit: Visit,
+        person: Person,
+        snapshot: Snapshot,
+        recogniser: DefaultRecogniser,
+        now: Moment,
+        anyway: bool,
+        by: str | None,
+    ) -> Confirmed:
+        gallery = self._gallery
+        self._check_unconfirmed(visit, unless=lambda owner: owner.id == person.id)
+        if not (samples := self._new_samples(visit, person, recogniser, anyway)):
+            return Confirmed(visit.event.id, person, None, 0)
+        contradicted = self._contradicted(visit, samples, person, snapshot, recogniser, anyway)
+        enrolment = gallery.add_confirmed(person.id, samples, by and receipt(visit.event.id, by))
+        visit.answers.enrolments.append(enrolment)
+        erased = 0
+        try:
+            if person.id in visit.answers.wrong:  # that answer was the mistake
+                self._move_bar(person, -visit.answers.wrong.pop(person.id), now)
+            erased = gallery.erase_confirmed(contradicted, "confirm")
+            thin(gallery, gallery.person(person.id), recogniser)
+        except GalleryError as error:  # the walks are stored, so the confirmation has not failed
+            log.warning("earlier confirmations were not put in order: %s", error)
+        return Confirmed(visit.event.id, gallery.person(person.id), enrolment, len(samples), erased)
+
+    def _new_samples(
+        self, visit: Visit, person: Person, recogniser: DefaultRecogniser, anyway: bool
+    ) -> list[Sample]:
+        """The visit's walks that the person does not have yet."""
+        if not visit.walks:
+            raise EnrolmentError("no usable walk of that visit is held: if it goes on, ask again at its end")
+        if not (walks := [walk for walk in visit.walks if walk.alone or anyway]):
+            raise EnrolmentError(
+                f"someone else was in view, and the event may be theirs: if it is surely not, {ANYWAY}"
+            )
+        samples = []
+        for sample in (_sample(walk, visit.event.node, recogniser) for walk in walks):
+            if person.name not in (owners := self._gallery.owners(sample)):
+                samples.append(sample)
+                if owners and not anyway:
+                    raise EnrolmentError(f"this very walk is stored as someone else's: if need be, {ANYWAY}")
+        return samples
+
+    def _contradicted(
+        self,
+        visit: Visit,
+        samples: Sequence[Sample],
+        person: Person,
+        snapshot: Snapshot,
+        recogniser: DefaultRecogniser,
+        anyway: bool,
+    ) -> list[str]:
+        """Other people's confirmations that cannot hold if this one does. It raises if this one cannot.
+
+        Where a single confirmation is all that speaks for someone else, either answer may be the mistake.
+        The rest of the two people's walks then decide, so that a wrong answer does not block its correction.
+        """
+        new, gallery = [sample.template for sample in samples], self._gallery
+        stored = [each for own in gallery.templates_of(person, recogniser).values() for each in own]
+        own = Resemblance.of(recogniser, new, stored) if stored else Resemblance(-math.inf, None)
+        odds = max(math.log(max(len(snapshot.names), 1)), own.ratio if own.is_alike() else 0.0)
+        matches = [each.best for each in visit.events if each.named and each.best]
+        given = {each.person for each in matches}
+        others = given.union(*(likeliest(sample, snapshot) for sample in samples)).difference(person.ids)
+        contradicted = []
+        for rival in (each for id_ in sorted(others) for each in gallery.people(id_)):
+            templates = gallery.templates_of(rival, recogniser)
+            theirs = [each for own in templates.values() for each in own]
+            scores = [each for each in matches if each.person in rival.ids]
+            sure = bool(named(scores, snapshot.recogniser.threshold, early=True)) or bool(
+                theirs and Resemblance.of(recogniser, new, theirs).is_sure(odds)
+            )
+            if not (sure or scores) or rival.id in visit.answers.wrong:
+                continue
+            rest, suspect = _compare(new, templates, recogniser)
+            if suspect and (anyway or own.ratio > rest):
+                contradicted.append(suspect)
+            elif sure and not anyway:
+                # An `unknown` has no candidates by default, so neither may its refusal name one.
+                whose = f"that of {rival.name!r}" if scores else "that of someone else who is enrolled"
+                raise EnrolmentError(f"the walk is surely {whose}: if it is not, {ANYWAY}")
+        return contradicted
+
+    def _check_unconfirmed(self, visit: Visit, unless: Callable[[Person], bool]) -> None:
+        for enrolment in visit.answers.enrolments:
+            if (owner := self._gallery.owner_of(enrolment)) and not unless(owner):
+                raise EnrolmentError(
+                    f"the visit is confirmed as {owner.name!r}: first undo their enrolment {enrolment}"
+                )
+
+    def _move_bar(self, person: Person, by: float, now: Moment) -> float:
+        return bars.move(self._gallery.database, person.id, by, bars.day_of(now.wall_s))
+
+
+def _sample(walk: HeldWalk, camera: str, recogniser: DefaultRecogniser) -> Sample:
+    template = recogniser.template(to_walk(codec.decode(walk.recording)))
+    return Sample(camera, walk.recording, recogniser.key, template)
+
+
+def _compare(
+    new: Sequence[bytes], templates: Mapping[str, Sequence[bytes]], recogniser: DefaultRecogniser
+) -> tuple[float, str | None]:
+    """Find a confirmation that may be of the walker of `new`, who is not the owner of the `templates`.
+
+    It is the enrolment most like that walker, and is more like them than like any other of its owner's.
+    Returns the ratio of `new` to those others, and that confirmation if there is one.
+    """
+    owners = np.array([""] * len(new) + [id_ for id_, own in templates.items() for _ in own])
+    if not new or len({*owners} - {""}) < 2:
+        return math.inf, None
+    ratios = recogniser.log_ratios([*new, *(each for own in templates.values() for each in own)])
+
+    def likeness(one: NDArray[np.bool_], other: NDArray[np.bool_]) -> float:
+        return float(ratios[np.ix_(one, other)].max(1).mean())
+
+    walker = owners == ""
+    nearest = max(sorted({*owners.tolist()} - {""}), key=lambda id_: likeness(walker, owners == id_))
+    drew = owners == nearest
+    rest = ~walker & ~drew
+    suspect = is_confirmation(nearest) and likeness(drew, walker) > likeness(drew, rest)
+    return likeness(walker, rest), nearest if suspect else None

@@ -1,0 +1,170 @@
+"""The latest events and their walks, held in memory so that someone can still say who that was.
+
+It has no thread or clock, and writes nothing anywhere.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from edgegait.clock import Moment
+from edgegait.errors import EnrolmentError
+from edgegait.events import Candidate, Report
+from edgegait.gait.walk import Recording
+from edgegait.gallery import codec
+from edgegait.names import SHORT_ID, trimmed
+from edgegait.pipeline.pipeline import Output
+
+MAX_BYTES = 4 * 2**20  # of walks, packed as the gallery stores them
+MAX_EVENTS = 2048
+MAX_VISIT_WALKS = 4
+NOT_HELD = (
+    "no such event is held: it is another node's, of nobody, older than privacy.recent_minutes, "
+    "or from before a restart or a `forget`"
+)
+
+
+class Seen(NamedTuple):
+    """A usable walk that has ended."""
+
+    visit: str
+    recording: Recording
+    alone: bool
+    moment: Moment
+
+
+def news(output: Output, now: Moment) -> Iterator[Report | Seen]:
+    """What there is to hold of a pipeline's output."""
+    yield from (report for report in (*output.events, *output.alerts) if report.visit)
+    for update in output.updates:
+        if update.sighting.ended and update.sighting.walk and update.visit:
+            yield Seen(update.visit, update.sighting.walk.recording, update.sighting.alone, now)
+
+
+class HeldEvent(NamedTuple):
+    id: str
+    visit: str
+    node: str
+    uptime_s: float
+    named: bool
+    best: Candidate | None  # whom it named, or else whom the walker was most like
+
+
+class HeldWalk(NamedTuple):
+    visit: str
+    uptime_s: float
+    alone: bool
+    frames: int
+    recording: bytes  # from `codec.encode`
+
+
+@dataclass(slots=True)
+class Answers:
+    """What has been said of a visit."""
+
+    enrolments: list[str] = field(default_factory=list)  # that hold its walks, unless they were undone
+    wrong: dict[str, float] = field(default_factory=dict)  # who it was not, and how far their bar rose
+
+
+class Visit(NamedTuple):
+    """All that is held of one, oldest first."""
+
+    event: HeldEvent  # the one that was asked for
+    events: list[HeldEvent]
+    walks: list[HeldWalk]
+    answers: Answers
+
+
+class Recent:
+    """Serves one thread. Past `minutes`, `MAX_BYTES` or `MAX_EVENTS`, the oldest go."""
+
+    def __init__(self, minutes: float) -> None:
+        self._hold_s = 60 * minutes
+        self._events: deque[HeldEvent] = deque()
+        self._walks: deque[HeldWalk] = deque()
+        self._answers: dict[str, Answers] = {}  # by visit
+        self._dropped_s = -math.inf  # the uptime of the latest event that has gone
+        self._enrolled: tuple[Set[str], int] | None = None
+        self.bytes = 0
+
+    def add(self, item: Report | Seen) -> None:
+        if not self._hold_s:
+            return
+        if isinstance(item, Seen):
+            self._add_walk(item)
+        elif item.visit and not (self._events and self._events[-1].id == item.id):  # its own alert
+            best = (
+                Candidate(item.person, item.score or 1.0)
+                if item.person
+                else next(iter(item.candidates), None)
+            )
+            held = HeldEvent(item.id, item.visit, item.node, item.moment.uptime_s, bool(item.person), best)
+            self._events.append(held)
+        self.expire(item.moment)
+
+    def expire(self, now: Moment) -> None:
+        """Call regularly, or walks outstay their time while nobody passes."""
+        self._drop_before(now.uptime_s - self._hold_s)
+
+    def clear(self) -> None:
+        self._drop_before(math.inf)
+
+    def follow(self, enrolled: Set[str], forgotten: int) -> None:
+        """Clear all if anyone has gone since the last call. Any unnamed walk may be theirs."""
+        before, self._enrolled = self._enrolled, (enrolled, forgotten)
+        if before and not (before[0] <= enrolled and before[1] == forgotten):
+            self.clear()
+
+    def visit(self, event: str, now: Moment) -> Visit:
+        """By the id of one of its events, the start of that, or its own id."""
+        self._check_holding(now)
+        start = trimmed(event).lower()
+        found = [each for each in self._events if each.id.startswith(start) or each.visit == start]
+        if not found or len(start) < SHORT_ID:
+            raise EnrolmentError(NOT_HELD)
+        if len({each.visit for each in found}) > 1:
+            raise EnrolmentError("the ids of several events start so: give the whole id")
+        return self._visit_of(found[-1])
+
+    def only_visit(self, within_s: float, now: Moment) -> Visit:
+        """The one visit with an event in that time. Someone who gave no usable walk counts too."""
+        self._check_holding(now)
+        since_s = now.uptime_s - within_s
+        if within_s > self._hold_s or since_s <= self._dropped_s:
+            raise EnrolmentError(f"not all events of the last {within_s:g} s are held")
+        found = {each.visit: each for each in self._events if each.uptime_s >= since_s}
+        if len(found) != 1:
+            raise EnrolmentError(f"there were {len(found)} visits in the last {within_s:g} s, and not one")
+        return self._visit_of(*found.values())
+
+    def _check_holding(self, now: Moment) -> None:
+        if not self._hold_s:
+            raise EnrolmentError("no walks are held, as privacy.recent_minutes is 0")
+        self.expire(now)
+
+    def _visit_of(self, event: HeldEvent) -> Visit:
+        events = [each for each in self._events if each.visit == event.visit]
+        walks = [each for each in self._walks if each.visit == event.visit]
+        held = {each.visit for each in self._events}
+        self._answers = {visit: each for visit, each in self._answers.items() if visit in held}
+        return Visit(event, events, walks, self._answers.setdefault(event.visit, Answers()))
+
+    def _add_walk(self, seen: Seen) -> None:
+        """Of a long visit it keeps the longest walks, so that someone who paces pushes nobody else out."""
+        packed, frames = codec.encode(seen.recording), len(seen.recording.silhouettes)
+        self._walks.append(HeldWalk(seen.visit, seen.moment.uptime_s, seen.alone, frames, packed))
+        self.bytes += len(packed)
+        if len(own := [each for each in self._walks if each.visit == seen.visit]) > MAX_VISIT_WALKS:
+            self._walks.remove(least := min(own, key=lambda each: (each.alone, each.frames)))
+            self.bytes -= len(least.recording)
+
+    def _drop_before(self, uptime_s: float) -> None:
+        events, walks = self._events, self._walks
+        while events and (events[0].uptime_s < uptime_s or len(events) > MAX_EVENTS):
+            self._dropped_s = max(self._dropped_s, events.popleft().uptime_s)
+        while walks and (walks[0].uptime_s < uptime_s or self.bytes > MAX_BYTES):
+            self.bytes -= len(walks.popleft().recording)
+        if not events:
+            self._answers.clear()
