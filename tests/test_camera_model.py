@@ -23,7 +23,7 @@ from edgegait.evaluate.rendered import walks_in
 from edgegait.events import Candidate, Reason
 from edgegait.gait.camera.floor import stature_of
 from edgegait.gait.camera.model import MEMORY, CameraModel, Learned
-from edgegait.gait.camera.passers import ANONYMOUS, Passers
+from edgegait.gait.camera.passers import ANONYMOUS, Passers, Sum
 from edgegait.gait.rectify import rectify, slant_of
 from edgegait.gait.view.optics import Optics
 from edgegait.gallery import codec
@@ -212,16 +212,16 @@ def test_a_move_during_a_break_is_noticed_and_a_child_is_no_move():
 
 def test_a_move_that_only_the_walks_show_keeps_the_passers_mean_as_a_few_people_s():
     model, mean = taught(passers(LEVEL) * 8), np.array([0.1, -0.2])
-    model.learned = before = replace(model.learned, passers=Passers("key", 50 * mean, 50))
+    model.learned = before = replace(model.learned, passers=Passers("key", Sum(50 * mean, 50), Sum(0 * mean)))
     model.pause()
     after = taught(passers(ROLLED) * 2, model).learned
     assert after.placement != before.placement
-    assert after.passers.total / after.passers.people == pytest.approx(mean)
-    assert after.passers.anonymous and after.passers.people == ANONYMOUS
+    assert after.passers.crowd.total / after.passers.crowd.people == pytest.approx(mean)
+    assert after.passers.crowd.anonymous and after.passers.crowd.people == ANONYMOUS
 
     for change in (CameraModel.start_again, lambda model: model.look((640, 480), CameraSettings())):
         change(model := CameraModel("door", before))
-        assert not model.learned.passers.people
+        assert not model.learned.passers.everyone.people
 
 
 def test_a_slow_change_is_followed():

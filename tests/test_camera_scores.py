@@ -13,7 +13,7 @@ from edgegait.clock import Moment
 from edgegait.config.load import Config
 from edgegait.config.stages import CameraSettings, MatchSettings
 from edgegait.gait.camera.model import CameraModel
-from edgegait.gait.camera.passers import ANONYMOUS, Passers
+from edgegait.gait.camera.passers import ANONYMOUS, Passers, Sum
 from edgegait.gait.view.optics import Optics
 from edgegait.gallery.cameras import CameraNote
 from edgegait.gallery.index import Snapshot, sample_of
@@ -143,7 +143,7 @@ def test_a_resident_who_is_all_that_a_camera_sees_loses_nothing_by_it(recogniser
         probe = template_at(camera, recogniser, walk(0, day, day))
         assert gallery.rank(probe, camera)[0].score >= gallery.rank(probe)[0].score
         pass_by(camera, recogniser, walk(0, day, day))
-    assert not camera.learned.passers.anonymous
+    assert not camera.learned.passers.crowd.people
 
 
 def test_height_counts_only_at_one_placement(recogniser):
@@ -169,7 +169,7 @@ def test_only_a_walk_that_gets_no_name_outside_an_enrolment_joins_the_mean(recog
         pipeline = Pipeline(Config(), masks=True)
         pipeline.enrolling = enrolling
         (event,) = pipeline.decide(pipeline.scan(filmed(np.asarray, person, 2)), home, Moment.now()).events
-        assert (event.result, pipeline.camera.learned.passers.people) == (
+        assert (event.result, pipeline.camera.learned.passers.everyone.people) == (
             "unknown" if person else "match",
             expected,
         )
@@ -204,18 +204,33 @@ def kept(gallery):
 @pytest.mark.parametrize(("people", "walks"), [(ANONYMOUS - 1, ANONYMOUS - 1), (1, 999), (3, 999), (5, 999)])
 def test_the_mean_of_a_few_people_is_never_written(gallery, monkeypatch, people, walks):
     keep(gallery, camera := placed(), mean_of(people, walks))
-    monkeypatch.setattr(Passers, "anonymous", True)  # so that whatever was written is read
+    monkeypatch.setattr(Sum, "anonymous", True)  # so that whatever was written is read
     learned = kept(gallery).learned
-    assert (learned.placement, learned.passers.total.size) == (camera.learned.placement, 0)
+    assert (learned.placement, learned.passers.crowd.total.size) == (camera.learned.placement, 0)
 
 
 def test_the_mean_of_many_survives_a_restart_and_not_a_move(gallery):
     keep(gallery, placed(), passers := mean_of(40, 40))
     found = (camera := kept(gallery)).learned.passers
-    assert (found.key, found.people, found.total.tolist()) == ("key", passers.people, passers.total.tolist())
+    assert found.key == "key" and found.everyone.people == passers.crowd.people > 20
+    assert found.everyone.total.tolist() == passers.crowd.total.tolist()
     camera.start_again()
     keep(gallery, camera, camera.learned.passers)
-    assert camera.learned.passers.people == kept(gallery).learned.passers.people == 0
+    assert camera.learned.passers.everyone.people == kept(gallery).learned.passers.everyone.people == 0
+
+
+@pytest.mark.parametrize("regular", [0, 0.7], ids=["strangers", "mostly one resident"])
+def test_two_copies_of_the_file_differ_by_no_one_person_s_walk(gallery, regular):
+    rng, camera, passers = np.random.default_rng(1), placed(), mean_of(40, 40)
+    walks = rng.normal(size=(200, LANES)) + 2 * (rng.random((200, 1)) < regular) * rng.normal(size=LANES)
+    walks /= np.linalg.norm(walks, axis=1, keepdims=True)
+    copies = []
+    for signature in walks:
+        keep(gallery, camera, passers := passers.plus("key", signature))
+        copies.append(kept(gallery).learned.passers.crowd.total)
+    changes = [each for each in np.diff(copies, axis=0) if each.any()]
+    assert len(changes) > 4
+    assert max((walks @ each).max() / np.linalg.norm(each) for each in changes) < 0.7
 
 
 @pytest.mark.parametrize(
@@ -231,14 +246,13 @@ def test_the_mean_of_many_survives_a_restart_and_not_a_move(gallery):
         {"people": -1.0},
     ],
 )
-def test_a_mean_that_cannot_be_used_is_passed_over(gallery, recogniser, monkeypatch, damage):
+def test_a_mean_that_cannot_be_used_is_passed_over(gallery, recogniser, damage):
     clean = placed()
-    with monkeypatch.context() as writing:
-        writing.setattr(Passers, "anonymous", True)
-        keep(gallery, clean, replace(mean_of(40, 40, recogniser.key), **damage))
+    passers, damage = mean_of(40, 40), {"key": recogniser.key} | damage
+    keep(gallery, clean, replace(passers, key=damage.pop("key"), crowd=replace(passers.crowd, **damage)))
     camera = kept(gallery)
     stored, probe = (template_at(clean, recogniser, walk(0, day, day)) for day in (0, 1))
     index = recogniser.index([("Ada", stored)])
     assert index.rank(probe, camera) == index.rank(probe, clean)
     recogniser.note_passer(probe, camera)
-    assert camera.learned.passers.people == 1
+    assert camera.learned.passers.everyone.people == 1

@@ -64,7 +64,7 @@ def camera_of(path):
     with Gallery(path) as gallery:
         learned = CameraNote(gallery.database, "door").load().learned
     hang = learned.hang and round(learned.hang.roll_deg, 1)
-    return [learned.picture, learned.placement, learned.walks, hang, learned.passers.people]
+    return [learned.picture, learned.placement, learned.walks, hang, learned.passers.crowd.people]
 
 
 def write_camera(path):

@@ -31,10 +31,10 @@ from edgegait.match.methods.synthesis import Synthesis
 # Rendered people on whom the network was not trained.
 PRIOR_PEOPLE, CALIBRATION_PEOPLE = range(100_000, 100_800), range(200_000, 200_400)
 SIMULATOR_PEOPLE = 100
-VIEW_STEP, MOST_SLANT = 0.7, 1.05  # radians; frontal walks have too little in common with the rest
+VIEW_STEP = 0.4  # radians; views this far apart are settings of their own
 ODD_CAMERAS = 16  # that are imitated at each site
 ROAMING_PEOPLE, SYNTHESIS_PEOPLE = 100, 25  # the second only calibrate, so fewer do
-ROUNDS = 3
+ROUNDS = 2
 
 
 def filtered_passages(passages, filters, step=1, settings=()):
@@ -75,7 +75,6 @@ def priors():
         [
             Example(person, site, str(round(features.conditions.slant / VIEW_STEP)), features)
             for site, person, features in described
-            if features.conditions.slant < MOST_SLANT
         ]
     )
 
@@ -87,7 +86,7 @@ def rendered_parameters():
         for person in CALIBRATION_PEOPLE
         for recording, truth in walks_of(person)
     )
-    examples = [each for each in with_variants(walks, 4) if each.features.conditions.slant < MOST_SLANT]
+    examples = with_variants(walks, 4)
     parameters = without_figures(fit_projections([], priors()))
     return with_weights(parameters, Comparisons.joined(list(compare(examples, parameters, 0))))
 

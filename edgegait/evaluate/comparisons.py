@@ -11,44 +11,37 @@ from edgegait.evaluate.calibration import logistic
 from edgegait.evaluate.entry import DatasetError
 from edgegait.evaluate.example import Example
 from edgegait.match.parameters import Parameters
-from edgegait.match.score import Sharing, Terms, less_likeness, pooled, terms_of
-from edgegait.match.template import LENGTH, make_templates
-from edgegait.types import F64, I32
+from edgegait.match.score import Cohort, Evidence, Sharing, Terms
+from edgegait.match.template import LENGTH, Templates, make_templates
+from edgegait.types import F64
 
-ENROLLED_WALKS = 3
+ENROLLED_WALKS = 3  # of a person, where a method is calibrated
+WALK_COUNTS = (1, 2, 2, 3, 4, 4)  # one of these at random, as are the sizes of the cohorts
+COHORTS = (0, 1, 3, 3, 7, 15)
+TAUGHT = 0.3  # how often a person has one walk in the probe's setting, and the rest in another
+ALONE_THERE = 0.5
 MAX_OTHERS = 30  # people that each walk is compared with
 # How often a node meets each kind of comparison: with the walker's own person, who mostly comes on another
 # day; and with other people, for each `Sharing`. Each site counts alike within a kind.
 KINDS = {
-    "same": (0.15, (0.32, 0.2, 0.62)),  # in one setting
-    "changed": (0.6, (0.42, 0.53, 0.1)),  # in another, in the same view
+    "same": (0.25, (0.32, 0.3, 0.62)),  # in one setting
+    "changed": (0.5, (0.42, 0.45, 0.1)),  # in another, in the same view
     "turned": (0.15, (0.15, 0.15, 0.15)),
     "sparse": (0.08, (0.08, 0.08, 0.08)),
-    "distorted": (0.02, (0.03, 0.04, 0.05)),
+    "distorted": (0.02, (0.04, 0.04, 0.04)),
 }
 # A few dozen people cannot fix the weights of terms this weak. Each is a share of the signature's.
-TIED = {
-    "signature": 1.0,
-    "changed_trunk": -0.6,
-    "warping": 0.05,
-    "cadence": -0.006,
-    "step": -0.002,
-    "sparsity": 0.05,
-    "roughness": 0.03,
-    "oddness": -0.15,
-}
+TIED = {"signature": 1.0, "changed_trunk": -0.6, "warping": 0.03, "cadence": -0.006, "step": -0.002}
 TURNED = 0.4  # radians between the mean views of two settings
 PRIOR_LOG_ODDS = -3.5  # the fit is at its best where a home's decisions fall
-ROUNDS = 2
 
 
 @dataclass(frozen=True, slots=True)
 class Comparisons:
     """Each is of one walk with a few walks of one person, all in one setting."""
 
-    terms: F64  # (pairs of walks, terms)
-    usual: F64  # (pairs,) the enrolled walk's mean cosine with other people in the probe's setting
-    sizes: I32  # (comparisons,) how many pairs each has
+    cautious: F64  # (comparisons, terms) beside the other people of the gallery
+    known: F64  # the same, beside the other people who pass the walk's camera
     own: NDArray[np.bool_]  # whether the walk is that person's
     cells: NDArray[np.str_]  # `KIND/SITE`
 
@@ -58,16 +51,11 @@ class Comparisons:
             raise DatasetError("too few to fit on: it takes four people, with two walks each")
         return cls(*(np.concatenate([getattr(each, name) for each in parts]) for name in cls.__slots__))
 
-    @property
-    def starts(self) -> I32:
-        return (np.cumsum(self.sizes) - self.sizes).astype(np.int32)
-
     def terms_at(self, sharing: Sharing) -> F64:
-        return self.terms if sharing is Sharing.UNKNOWN else less_likeness(self.terms, self.usual)
+        return self.cautious if sharing is Sharing.UNKNOWN else self.known
 
     def log_ratios(self, parameters: Parameters, sharing: Sharing = Sharing.UNKNOWN) -> F64:
-        ratios = self.terms_at(sharing) @ parameters.weights[sharing]
-        return pooled(ratios, ratios, self.terms, self.starts)
+        return np.asarray(self.terms_at(sharing) @ parameters.weights[sharing])
 
 
 def held_out(
@@ -85,55 +73,73 @@ def compare(examples: Sequence[Example], parameters: Parameters, seed: int) -> I
     """Each walk against its own person and others of its site: in its own setting, and in another."""
     rng = np.random.default_rng(seed)
     templates = make_templates([example.features for example in examples], parameters)
-    signatures = templates["signature"] / LENGTH
-    walks = np.array([id(example.original or example.features) for example in examples])
+    originals = [id(example.original or example.features) for example in examples]
     groups: dict[tuple[str, str, str], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for number in rng.permutation(len(examples)).tolist():
         example = examples[number]
         groups[example.site, example.setting, example.variant][example.person].append(number)
+    settings = {group: _Setting(people, templates) for group, people in groups.items()}
 
-    slants = {
-        group: templates["traits"]["slant"][np.concatenate([*people.values()])].mean()
-        for group, people in groups.items()
-    }
-    for group, people in groups.items():
-        site, setting, variant = group
-        elsewhere = [each for each in groups if each[0] == site and each[1] != setting and not each[2]]
-        means = {person: signatures[numbers].mean(0) for person, numbers in people.items()}
-        everyone = np.sum(list(means.values()), axis=0)
-        for person, number in ((person, number) for person, numbers in people.items() for number in numbers):
-            galleries = {variant or "same": people}
+    for (site, _, variant), here in settings.items():
+        plain = [each for group, each in settings.items() if group[0] == site and not group[2]]
+        elsewhere = [each for each in plain if each is not here]
+        for walker, number in ((person, each) for person, numbers in here.walks.items() for each in numbers):
+            other = elsewhere[rng.integers(len(elsewhere))] if elsewhere else here
+            galleries = {variant or "same": here}
             if elsewhere and not variant:
-                other = elsewhere[rng.integers(len(elsewhere))]
-                galleries["turned" if abs(slants[other] - slants[group]) > TURNED else "changed"] = groups[
-                    other
-                ]
+                galleries["turned" if abs(other.slant - here.slant) > TURNED else "changed"] = other
             for kind, gallery in galleries.items():
-                others = rng.permutation([each for each in gallery if each != person])[:MAX_OTHERS].tolist()
-                enrolled = {
-                    each: some
-                    for each in (person, *others)
-                    if (
-                        some := [n for n in gallery.get(each, ()) if walks[n] != walks[number]][
-                            :ENROLLED_WALKS
-                        ]
-                    )
-                }
+                others = rng.permutation([each for each in gallery.walks if each != walker])[:MAX_OTHERS]
+                taught = kind == "same" and other is not here and rng.random() < TAUGHT
+                most, enrolled = 1 if taught else rng.choice(WALK_COUNTS), {}
+                for person in (walker, *others.tolist()):
+                    if some := [
+                        n for n in gallery.walks.get(person, ()) if originals[n] != originals[number]
+                    ]:
+                        enrolled[person] = (
+                            some[:most] + other.walks.get(person, [])[: taught * max(WALK_COUNTS)]
+                        )
                 if not enrolled:
                     continue
-                usual = [
-                    signatures[some]
-                    @ (everyone - sum(means[name] for name in {person, each} & means.keys()))
-                    / max(len(means.keys() - {person, each}), 1)
-                    for each, some in enrolled.items()
-                ]
+                stored, sizes = (
+                    templates[np.concatenate([*enrolled.values()])],
+                    [*map(len, enrolled.values())],
+                )
+                owners, starts = np.repeat(list(enrolled), sizes), np.cumsum([0, *sizes[:-1]], dtype=np.int32)
+                # At a poor camera, the rest of the gallery has often been enrolled at a good one.
+                rest = other if taught or (variant and rng.random() < ALONE_THERE) else gallery
+                rivals = rest.cohort(walker, owners, templates[number, None], rng)
+                passers = here.cohort(walker, owners, stored, rng)
+                evidence = Evidence(templates[number], stored, starts)
                 yield Comparisons(
-                    terms_of(templates[number], templates[np.concatenate(list(enrolled.values()))]),
-                    np.concatenate(usual).clip(0),
-                    np.array(list(map(len, enrolled.values())), np.int32),
-                    np.array([each == person for each in enrolled]),
+                    evidence.pooled(evidence.terms(rivals, rivals)),
+                    evidence.pooled(evidence.terms(rivals, passers)),
+                    np.equal(list(enrolled), walker),
                     np.full(len(enrolled), f"{kind}/{site}"),
                 )
+
+
+class _Setting:
+    """Who was seen at one camera, in one view and kind of outfit."""
+
+    def __init__(self, walks: dict[str, list[int]], templates: Templates) -> None:
+        self.walks = walks
+        self.slant = templates["traits"]["slant"][np.concatenate([*walks.values()])].mean()
+        self._people, own = np.array(list(walks)), [templates[each] for each in walks.values()]
+        self._signatures = np.array([each["signature"].mean(0) for each in own]) / LENGTH**2
+        self._traits = np.array(
+            [[each["traits"][name].mean() for name in Cohort._fields[2:]] for each in own]
+        )
+
+    def cohort(
+        self, walker: str, owners: NDArray[np.str_], walks: Templates, rng: np.random.Generator
+    ) -> Cohort:
+        """Some of these people, with their cosines to the `walks`."""
+        some = rng.permutation(np.flatnonzero(self._people != walker))[: max(COHORTS) + 1]
+        counted = owners[:, None] != self._people[some]
+        counted &= counted.cumsum(1) <= rng.choice(COHORTS)
+        cosines = walks["signature"] @ self._signatures[some].T
+        return Cohort(counted.sum(1), (cosines * counted).sum(1), *(counted @ self._traits[some]).T)
 
 
 def shares_of(found: Comparisons, sharing: Sharing) -> F64:
@@ -147,12 +153,8 @@ def shares_of(found: Comparisons, sharing: Sharing) -> F64:
 
 
 def fit_weights(found: Comparisons, sharing: Sharing) -> F64:
-    """Logistic regression on each person's pooled terms. The pooling depends on the result, so it repeats."""
+    """Logistic regression on each person's pooled terms."""
     free = [np.equal(Terms._fields, name) for name in Terms._fields if name not in TIED]
     ties = np.array([[TIED.get(name, 0) for name in Terms._fields], *free]).T
-    terms, shares, weights = found.terms_at(sharing), shares_of(found, sharing), np.zeros(len(ties))
-    for _ in range(ROUNDS):
-        weights = ties @ logistic(
-            pooled(terms @ ties, terms @ weights, terms, found.starts), found.own, shares, PRIOR_LOG_ODDS
-        )
-    return weights
+    terms, shares = found.terms_at(sharing) @ ties, shares_of(found, sharing)
+    return np.asarray(ties @ logistic(terms, found.own, shares, PRIOR_LOG_ODDS))

@@ -1,6 +1,6 @@
 """Fits the default recogniser: projections that discount whatever changes while the person does not."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from edgegait.evaluate.example import Example
 from edgegait.match.features import BLOCKS, PARTS, Features
 from edgegait.match.linear import Linear
 from edgegait.match.parameters import BLOCK_LANES, CYCLE_LANES, WEIGHTS_SHAPE, Parameters
-from edgegait.match.score import CONSTANT, Sharing
+from edgegait.match.score import Sharing
 from edgegait.types import F32, F64
 
 DIRECTIONS = 256  # of a block, in which the population varies most; the rest are dropped
@@ -24,8 +24,7 @@ SETTING_WEIGHT = 10.0  # the variance among settings
 VARIANT_WEIGHTS = {"sparse": 0.3, "distorted": 0.1}  # what a worse camera changes
 EVENNESS = 0.15  # the variance among people, so that no few directions outvote the rest
 SHRINKAGE = 1e-4  # of the within-person variance in all, added to every direction
-# In log ratio. At a site that was left out of the fit, a node's own camera named 3% of strangers without it.
-SAME_CAMERA_MARGIN = 1.0
+FRONTAL = 1.05  # radians from a side view
 THRESHOLD = 0.9  # about one stranger's walk in a hundred reaches it
 
 Fitter = Callable[[Sequence[Example]], Parameters]
@@ -63,7 +62,9 @@ def spread(values: F32, labels: Sequence[str]) -> tuple[F64, F64]:
 
 def priors_of(population: Sequence[Example]) -> list[Prior]:
     """For the cycle, and then for each block."""
-    priors, people = [], [example.person for example in population]
+    priors = []
+    # Nobody is expected to look from the front as they do from the side.
+    people = [f"{each.person} {each.features.conditions.slant > FRONTAL}" for each in population]
     for block in range(1 + len(BLOCKS)):
         values = block_of([example.features for example in population], block)
         values -= (centre := centre_of(values))
@@ -121,10 +122,15 @@ def cross_compared(fitter: Fitter, examples: Sequence[Example], rounds: int) -> 
     )
 
 
+def at_new_sites(fitter: Fitter, examples: Sequence[Example]) -> Iterator[Comparisons]:
+    """At each site, with a fit that has seen none of it, as at any user's."""
+    for site in sorted({each.site for each in examples}):
+        theirs = [replace(each, site=f"new {site}") for each in examples if each.site == site]
+        yield from compare(theirs, fitter([each for each in examples if each.site != site]), 0)
+
+
 def with_weights(parameters: Parameters, found: Comparisons) -> Parameters:
-    weights = np.array([fit_weights(found, each) for each in Sharing])
-    weights[Sharing.SAME, CONSTANT] -= SAME_CAMERA_MARGIN
-    return replace(parameters, weights=weights)
+    return replace(parameters, weights=np.array([fit_weights(found, each) for each in Sharing]))
 
 
 def fit_parameters(
@@ -134,8 +140,12 @@ def fit_parameters(
     adjust: Callable[[Parameters], Parameters] = replace,
 ) -> Parameters:
     """Projections fitted on everyone and adjusted, with the scoring model fitted in cross-validation."""
-    found = cross_compared(lambda some: adjust(fit_projections(some, priors)), examples, rounds)
-    return with_weights(adjust(fit_projections(examples, priors)), found)
+
+    def fitter(some: Sequence[Example]) -> Parameters:
+        return adjust(fit_projections(some, priors))
+
+    found = Comparisons.joined([cross_compared(fitter, examples, rounds), *at_new_sites(fitter, examples)])
+    return with_weights(fitter(examples), found)
 
 
 def _covariance(deviations: NDArray[Any]) -> F64:

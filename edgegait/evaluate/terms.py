@@ -18,11 +18,11 @@ from edgegait.evaluate.trial import Outcome, enrol
 from edgegait.match.default import DefaultRecogniser
 from edgegait.match.features import BLOCKS, PARTS
 from edgegait.match.parameters import BLOCK_LANES
-from edgegait.match.score import Sharing, Terms, pooled, terms_of
+from edgegait.match.score import Cohort, Evidence, Sharing, Terms
 from edgegait.match.template import SHARES, TEMPLATE, Templates
-from edgegait.types import F64
+from edgegait.types import F64, I32
 
-_TERMS = [name for name in Terms._fields if name != "constant"]
+_TERMS = [name for name in Terms._fields if name not in ("constant", "rivals", "likeness", "doubt")]
 _OF_OUTLINE = np.arange(len(BLOCKS)) < len(PARTS)
 _KEPT_BLOCKS = {"the outline's blocks": ~_OF_OUTLINE, "the network's blocks": _OF_OUTLINE}
 
@@ -55,8 +55,7 @@ def ablated_outcomes(
         found: dict[str, dict[str, float]] = {name: {} for name in ("nothing", *_TERMS, *_KEPT_BLOCKS)}
         for walk in walks:
             probe = np.frombuffer(recogniser.template(walk), TEMPLATE)
-            for name, terms, ratios in _ratios(probe, enrolled, weights):
-                scores = pooled(ratios, ratios, terms, starts.astype(np.int32))
+            for name, scores in _ratios(probe, enrolled, starts.astype(np.int32), weights):
                 found[name] = dict(zip(people.tolist(), scores.tolist(), strict=True))
         for name, rivals in found.items():
             own, others = rivals.pop(entry.person, -math.inf), tuple(rivals.values())
@@ -65,18 +64,22 @@ def ablated_outcomes(
             yield name, Outcome(entry, known, rank, own, others, len(walks), frozenset(), False)
 
 
-def _ratios(probe: Templates, enrolled: Templates, weights: F64) -> Iterator[tuple[str, F64, F64]]:
-    """What is left out, the terms, and the log-likelihood ratio with each enrolled walk."""
-    terms, names = terms_of(probe[0], enrolled), np.array(Terms._fields)
+def _ratios(probe: Templates, enrolled: Templates, starts: I32, weights: F64) -> Iterator[tuple[str, F64]]:
+    """What is left out, and the log-likelihood ratio with each person."""
+
+    def terms_of(walk: Templates) -> F64:
+        evidence = Evidence(walk[0], enrolled, starts)
+        return evidence.pooled(evidence.terms(Cohort(), Cohort()))
+
+    terms, names = terms_of(probe), np.array(Terms._fields)
     for name in ("nothing", *_TERMS):
-        yield name, terms, terms @ (weights * ~np.char.endswith(names, name))
+        yield name, terms @ (weights * ~np.char.endswith(names, name))
     for name, kept in _KEPT_BLOCKS.items():
-        terms = terms_of(_with_blocks(probe, kept)[0], enrolled)
         # The blocks that remain stand for the whole signature, in which the trunk's share no longer holds.
         scales = np.where(
             np.char.endswith(names, "signature"), 1 / SHARES[kept].sum(), names != "changed_trunk"
         )
-        yield name, terms, terms @ (weights * scales)
+        yield name, terms_of(_with_blocks(probe, kept)) @ (weights * scales)
 
 
 def _with_blocks(templates: Templates, kept: NDArray[np.bool_]) -> Templates:

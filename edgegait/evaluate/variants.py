@@ -68,14 +68,20 @@ def _distortion(rng: np.random.Generator) -> Callable[[Walk], Walk]:
         return np.asarray(cv2.resize(coarse.astype(np.float32), (COLUMNS, ROWS)))
 
     aspect, shown = np.exp(sometimes(0.4, rng.normal(0, 0.25))), 1 - sometimes(0.15, rng.uniform(0.05, 0.35))
-    bend, skew = sometimes(0.4, rng.normal(0, 0.15)), sometimes(0.25, rng.normal(0, 0.12))
+    bend, skew = sometimes(0.4, rng.normal(0, 0.2)), sometimes(0.25, rng.normal(0, 0.12))
+    taper, ripple = sometimes(0.3, rng.normal(0, 0.35)), sometimes(0.25, 1.2) * rng.normal(size=(6, 3, 2))
     level, lost, shadow = sometimes(0.4, rng.uniform(-0.4, 0.4)), patches(), patches()
     shadow_shift = rng.choice([-4, -2, 2, 4])
     y, x = np.mgrid[:ROWS, :COLUMNS]
     down, middle = (y - MARGIN) / (ROWS - 2 * MARGIN), (COLUMNS - 1) / 2
     bow = (ROWS - 2 * MARGIN) * down * (1 - down)
-    source = [middle + (x - middle) * shown * aspect + skew * bow, MARGIN + shown * (y - MARGIN + bend * bow)]
-    from_x, from_y = np.array(source, np.float32)
+    source = [
+        middle + (x - middle) * shown * aspect * np.exp(taper * (down - 0.5)) + skew * bow,
+        MARGIN + shown * (y - MARGIN + bend * bow),
+    ]
+    from_x, from_y = (np.array(source) + cv2.resize(ripple, (COLUMNS, ROWS)).transpose(2, 0, 1)).astype(
+        np.float32
+    )
 
     def distort(walk: Walk) -> Walk:
         soft = np.array([cv2.remap(each, from_x, from_y, cv2.INTER_LINEAR) for each in walk.silhouettes])

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgegait.clock import Moment
 from edgegait.gait.camera.model import CameraModel, Learned
-from edgegait.gait.camera.passers import Passers
+from edgegait.gait.camera.passers import Passers, Sum
 from edgegait.gallery.database import Database
 from edgegait.gallery.notes import Note
 
@@ -27,7 +27,7 @@ class _Record(msgspec.Struct, frozen=True):
     focal: float
     pixel_aspect: float
     sums: dict[str, bytes]  # little-endian doubles
-    passers: tuple[str, bytes, float] = ("", b"", 0.0)  # as `Passers` has them
+    passers: tuple[str, bytes, float] = ("", b"", 0.0)  # the key, and the `crowd` of `Passers`
 
 
 class _Checked(msgspec.Struct, frozen=True):
@@ -74,7 +74,7 @@ class CameraNote:
 
 def _encode(learned: Learned, since: str) -> _Checked:
     sums = {name: each.astype("<f8").tobytes() for name, each in learned.sums.items()}
-    passers = learned.passers if learned.passers.anonymous else Passers()
+    key, crowd = learned.passers.key, learned.passers.crowd
     record = msgspec.msgpack.encode(
         _Record(
             since,
@@ -84,7 +84,7 @@ def _encode(learned: Learned, since: str) -> _Checked:
             learned.focal,
             learned.pixel_aspect,
             sums,
-            (passers.key, passers.total.astype("<f8").tobytes(), passers.people),
+            (key, crowd.total.astype("<f8").tobytes(), crowd.people) if crowd.people else ("", b"", 0.0),
         )
     )
     return _Checked(record, zlib.crc32(record))
@@ -100,9 +100,9 @@ def _decode(value: _Checked) -> tuple[Learned, str]:
     if not all(np.isfinite(each).all() for each in sums.values()):
         raise ValueError("its sums are not finite")
     key, total, people = record.passers
-    passers = Passers(key, np.frombuffer(total, "<f8"), people)
-    if not passers.anonymous:
-        passers = Passers()  # none that was written; the geometry may well be sound
+    crowd = Sum(np.frombuffer(total, "<f8"), people)
+    # Any other is none that was written; the geometry may well be sound.
+    passers = Passers(key, crowd, Sum(np.zeros_like(crowd.total))) if crowd.anonymous else Passers()
     learned = Learned(
         record.picture, record.placement, record.walks, record.focal, record.pixel_aspect, passers, sums
     )

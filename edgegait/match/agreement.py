@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgegait.match.default import DefaultRecogniser
-from edgegait.match.score import ROUGHNESS
 from edgegait.match.template import TEMPLATE
 from edgegait.types import F64
 
@@ -36,6 +35,7 @@ RECORDED = Bars(alike=UNLIKE, taking_turns=-1.5, turns=1)
 POSSIBLE = Bars(alike=UNLIKE, taking_turns=-5.0, turns=1)  # hardly any one person's walks fall short
 # A walk whose masks are so many times rougher than a group's resembles nobody, and has a bar of its own.
 ROUGH, ROUGH_BAR = 1.35, -1.0
+SMOOTH = 0.17  # the roughness of good masks
 # Of a `Resemblance`. For other people they rise by the log of a gallery's size, as anyone could be a double.
 ALIKE = 2.5  # new walks are like a person's stored ones
 SAME_PERSON = 7.0  # they are surely that person's
@@ -100,7 +100,7 @@ class Pairs:
         taking_turns = opposite and turns >= max(bars.turns, TURNING_SHARE * (len(both) - 1))
         bar = bars.taking_turns if taking_turns else bars.alike
         bar = max(bar, self._least(NEAR_OPPOSITE if opposite else NEAR, one, other))
-        usual_roughness = max(np.median(self.roughness[list(many)]), ROUGHNESS[0])
+        usual_roughness = max(np.median(self.roughness[list(many)]), SMOOTH)
         if len(few) == 1 < len(many) and self.roughness[few] > ROUGH * usual_roughness:
             bar = ROUGH_BAR
         ratio = float(self.ratios[np.ix_(one, other)].mean())

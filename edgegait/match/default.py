@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,16 +13,13 @@ from edgegait.gait.walk import Walk
 from edgegait.match.columns import columns
 from edgegait.match.features import describe
 from edgegait.match.parameters import Parameters
-from edgegait.match.score import Sharing, less_likeness, pooled, probabilities, terms_of
+from edgegait.match.score import Cohort, Evidence, Sharing, probabilities
 from edgegait.match.template import LENGTH, TEMPLATE, make_templates
 from edgegait.native import kernels
 from edgegait.types import F64, I32
 
 SHORTLIST = 16  # people
-# What the cosine between strangers' signatures is taken to be until other people show it. It is averaged with
-# theirs, as one more person. At a site that the parameters have not seen, it is higher from the front:
-NEW_SITE_LIKENESS, FRONTAL = (0.2, 0.45), (0.9, 1.3)  # it rises between these slants, in radians
-ODD_LIKENESS = 0.3  # at a camera that distorts everyone
+TRAIT_UNIT = 1e-4
 MAX_TRAIT = 1e4  # no walk comes near it, nor does its stature
 MAX_LENGTH = 1.05 * LENGTH  # of a signature; rounding adds less
 # Where a template's floats lie: its traits, and its stature but for the placement.
@@ -49,8 +47,9 @@ class DefaultRecogniser:
         An entry depends on its two walks alone, and on no threshold, gallery or order.
         """
         walks = np.frombuffer(b"".join(templates), TEMPLATE)
+        apart, weights = np.arange(len(walks), dtype=np.int32), self.parameters.weights[Sharing.UNKNOWN]
         ratios = np.array(
-            [terms_of(walk, walks) @ self.parameters.weights[Sharing.UNKNOWN] for walk in walks]
+            [Evidence(walk, walks, apart).terms(Cohort(), Cohort()) @ weights for walk in walks]
         )
         return np.asarray((ratios + ratios.T) / 2)
 
@@ -80,30 +79,24 @@ class DefaultIndex:
         for name, column in self._enrolled.items():
             walks[name] = column[places]
 
-        assumed = np.interp(probe["traits"]["slant"], FRONTAL, NEW_SITE_LIKENESS)
-        terms, starts = terms_of(probe, walks), _starts(owners)
-        likeness, others = self._likeness(products, np.ones(len(products), bool), owners)
-        usual, known = (assumed + likeness) / (1 + others), np.full(len(walks), -np.inf)
+        starts = _starts(owners)
+        evidence = Evidence(probe, walks, starts)
+        gallery = self._cohort(products, np.ones(len(products), bool), owners)
+        ratios = evidence.terms(gallery, gallery) @ self._weights[Sharing.UNKNOWN]
         if camera is not None:
             placement, passers = camera.learned.placement, camera.learned.passers
             at_camera = (self._enrolled["stature"]["placement"] == placement) & (placement != 0)
-            here, (likeness, others) = at_camera[places], self._likeness(products, at_camera, owners)
-            usual = np.maximum(usual, here * (assumed + likeness) / (1 + others))
+            here, local = at_camera[places], self._cohort(products, at_camera, owners)
             if passers.suit(self._key, len(probe["signature"])):
-                likeness, others = (
-                    likeness + walks["signature"] @ passers.total / LENGTH,
-                    others + passers.people,
-                )
+                everyone = passers.everyone
+                cosines = walks["signature"] @ everyone.total / LENGTH
+                local = Cohort(local.people + everyone.people, local.cosines + cosines)
             weights = self._weights[np.where(here, Sharing.SAME, Sharing.OTHER)]
-            known = (
-                less_likeness(terms, (max(ODD_LIKENESS, assumed) + likeness) / (1 + others)) * weights
-            ).sum(1)
-        # Passers can only speak for a match, so a resident who is all that a camera sees loses nothing.
-        ratios = np.maximum(less_likeness(terms, usual) @ self._weights[Sharing.UNKNOWN], known)
-        if camera is not None:
+            # Passers can only speak for a match, so a resident who is all that a camera sees loses nothing.
+            ratios = np.maximum(ratios, (evidence.terms(gallery, local) * weights).sum(1))
             ratios += camera.height_log_ratios(probe["stature"], walks["stature"])
 
-        scores = probabilities(pooled(ratios, ratios, terms, starts), len(self._people))
+        scores = probabilities(evidence.pooled(ratios), len(self._people))
         candidates = map(Candidate, (self._people[owner] for owner in owners[starts]), scores.tolist())
         return sorted(candidates, key=lambda each: (-each.score, each.person))[:CANDIDATES]
 
@@ -115,16 +108,20 @@ class DefaultIndex:
         owners = self._owners[places]
         return places[np.lexsort((products[places], owners, best[owners]))].astype(np.int32)
 
-    def _likeness(self, products: I32, counted: NDArray[np.bool_], candidates: I32) -> tuple[F64, F64]:
-        """For each candidate: the sum of the probe's mean cosines with the other people, and their number.
+    def _cohort(self, products: I32, counted: NDArray[np.bool_], candidates: I32) -> Cohort:
+        """The other people, by those of their walks that are `counted`."""
+        walks, traits = np.bincount(self._owners, counted), self._enrolled["traits"]
 
-        They are strangers to whoever is the candidate, so they show how alike this site makes strangers.
-        """
-        walks = np.bincount(self._owners, counted)
-        # Whole numbers, so that their sum does not depend on their order.
-        means = np.bincount(self._owners, products * counted) // np.maximum(walks, 1)
-        others = np.count_nonzero(walks) - walks[candidates].clip(0, 1)
-        return (means.sum() - means[candidates]) / LENGTH**2, others
+        def of_others(values: NDArray[Any], unit: float) -> F64:
+            """In whole units, so that a sum does not depend on the order of enrolment."""
+            means = np.bincount(self._owners, np.rint(values) * counted) // np.maximum(walks, 1)
+            return np.asarray((means.sum() - means[candidates]) * unit)
+
+        return Cohort(
+            np.count_nonzero(walks) - walks[candidates].clip(0, 1),
+            of_others(products, LENGTH**-2),
+            *(of_others(traits[name] / TRAIT_UNIT, TRAIT_UNIT) for name in ("distortion", "oddness")),
+        )
 
 
 def _starts(owners: I32) -> I32:

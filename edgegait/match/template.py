@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgegait.gait.camera.floor import STATURE
-from edgegait.match.features import BLOCKS, PARTS, PHASES, Features
+from edgegait.match.features import BLOCKS, PHASES, Features
 from edgegait.match.parameters import BLOCK_LANES, CYCLE_LANES, Parameters
 from edgegait.types import F32
 
@@ -14,11 +14,13 @@ SPREAD = 28  # the root mean square of a cycle's values; a byte then holds over 
 LENGTH = 560  # of a signature, which gives its heaviest block about that spread
 
 # Each block's share of a signature: the outline's head, back, chest, thighs and shins, and then the
-# network's head, trunk, legs and whole walker.
-SHARES = np.array([0.17, 0.07, 0.09, 0.09, 0.17, 0.07, 0.07, 0.07, 0.2])
-TRUNK = [1, 2, 3, 6]  # the blocks that a coat or bag changes
+# network's six bands and whole walker.
+SHARES = np.array([0.14, 0.06, 0.075, 0.075, 0.14, *[0.07] * 6, 0.09])
+TRUNK = [1, 2, 3, 7, 8]  # the blocks that a coat or bag changes
+FRAME_NOISE = 2.8  # what a walk of one frame would gain in oddness, for its noise alone
+LEGS = [4, 9, 10]  # those that clothes change least, and most distortions change much
 
-# As `Features` and its conditions have them. Oddness is the log of the outline's distance from the average
+# As `Features` and its conditions have them. Oddness is the log of the legs' distance from the average
 # walk's, where 1 is the usual distance.
 TRAIT_NAMES = ("cadence", "step", "frames", "roughness", "slant", "coat", "backpack", "distortion", "oddness")
 TRAITS = np.dtype([(name, "<f4") for name in TRAIT_NAMES])
@@ -41,7 +43,7 @@ def make_templates(walks: Sequence[Features], parameters: Parameters) -> Templat
     blocks = [each(np.array([walk.blocks[n] for walk in walks])) for n, each in enumerate(parameters.blocks)]
     scaled = (_at_length(block, LENGTH * share**0.5) for block, share in zip(blocks, SHARES, strict=True))
     templates["signature"] = np.hstack(list(scaled))
-    oddness = np.log([np.linalg.norm(block, axis=1) + 1e-6 for block in blocks[: len(PARTS)]]).mean(0)
+    oddness = np.log([np.linalg.norm(blocks[n], axis=1) + 1e-6 for n in LEGS]).mean(0)
     templates["traits"] = list(map(_traits, walks, oddness))
     templates["stature"] = [walk.stature for walk in walks]
     return templates
@@ -50,7 +52,14 @@ def make_templates(walks: Sequence[Features], parameters: Parameters) -> Templat
 def _traits(walk: Features, oddness: float) -> tuple[float, ...]:
     seen = walk.conditions
     looks = seen.slant, seen.coat, seen.backpack, seen.distortion
-    return walk.cadence_hz, walk.step, walk.frames, walk.roughness, *looks, oddness
+    return (
+        walk.cadence_hz,
+        walk.step,
+        walk.frames,
+        walk.roughness,
+        *looks,
+        oddness - FRAME_NOISE / walk.frames,
+    )
 
 
 def _at_length(values: F32, length: float) -> F32:

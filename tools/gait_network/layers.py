@@ -2,67 +2,74 @@
 
 import numpy as np
 import torch
+from gait_network.samples import CHANNELS
 from torch import nn
+from torch.nn import functional
 
-from edgegait.match.features import USUAL_PATH
+from edgegait.match.average import KEPT
 from edgegait.match.linear import Linear
-from edgegait.match.network import BANDS, EMBEDDINGS, Conditions
+from edgegait.match.network import BANDS, EMBEDDING, EMBEDDINGS, USUAL_PATH, Conditions
 
-HARMONICS, PATH, HIDDEN, CONTEXT = 5, len(USUAL_PATH), 128, 96
-FIRST, MIDDLE, LAST = 24, 48, 64  # channels
+PATH, HIDDEN, CONTEXT = len(USUAL_PATH), 64, 96
+FIRST, MIDDLE, LAST = 32, 64, 96  # channels
 ROWS, COLUMNS = 8, 5  # of the last layer
 
 
-def convolution(inputs, outputs, size, stride):
-    return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, 1, bias=False), nn.BatchNorm2d(outputs))
+class Normed(nn.Module):
+    """A dense layer or a convolution, and its batch norm. The weights are a matrix, as Muon needs."""
 
+    def __init__(self, inputs, outputs, size=1, stride=0, affine=True):
+        super().__init__()
+        self.matrix = nn.Linear(inputs * size**2, outputs).weight
+        self.norm = (nn.BatchNorm2d if stride else nn.BatchNorm1d)(outputs, affine=affine)
+        self.size, self.stride = size, stride
 
-def dense(inputs, outputs, affine=True):
-    return nn.Sequential(nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs, affine=affine))
+    @property
+    def kernel(self):
+        return self.matrix.view(len(self.matrix), self.size, self.size, -1).permute(0, 3, 1, 2)
+
+    def forward(self, *inputs):
+        if self.stride:
+            return self.norm(functional.conv2d(*inputs, self.kernel, None, self.stride, 1))
+        return self.norm(functional.linear(torch.cat(inputs, 1), self.matrix))
 
 
 class Network(nn.Module):
     def __init__(self):
         super().__init__()
-        self.first, self.second = convolution(HARMONICS, FIRST, 4, 2), convolution(FIRST, MIDDLE, 3, 2)
-        self.third, self.fourth = convolution(MIDDLE, MIDDLE, 3, 1), convolution(MIDDLE, LAST, 3, 2)
+        self.first, self.second = Normed(CHANNELS, FIRST, 4, 2), Normed(FIRST, MIDDLE, 3, 2)
+        self.third, self.fourth = Normed(MIDDLE, MIDDLE, 3, 1), Normed(MIDDLE, LAST, 3, 2)
         self.path, self.modulation = nn.Linear(PATH, 32), nn.Linear(32, 2 * MIDDLE)
         self.modulation.weight.data *= 0.1
         sizes = [(band.stop - band.start) * COLUMNS * LAST for band in BANDS]
-        self.hidden = nn.ModuleList(dense(size + PATH, HIDDEN) for size in sizes)
-        self.embedding = nn.ModuleList(
-            dense(size + HIDDEN, EMBEDDINGS[n], False) for n, size in enumerate(sizes)
-        )
-        self.whole = dense(len(BANDS) * HIDDEN + sum(EMBEDDINGS[:-1]), EMBEDDINGS[-1], False)
-        self.context = dense(ROWS * LAST + len(BANDS) * HIDDEN + PATH, CONTEXT)
+        self.hidden = nn.ModuleList(Normed(size + PATH, HIDDEN) for size in sizes)
+        self.embedding = nn.ModuleList(Normed(size + HIDDEN, EMBEDDING, affine=False) for size in sizes)
+        self.whole = Normed(len(BANDS) * (HIDDEN + EMBEDDING), EMBEDDINGS[-1], affine=False)
+        self.context = Normed(ROWS * LAST + len(BANDS) * HIDDEN + PATH, CONTEXT)
         self.conditions = nn.Linear(CONTEXT, len(Conditions._fields))
-        self.dropout = nn.Dropout(0.1)
 
     def forward(self, images, path):
-        def join(*inputs):
-            return torch.cat([each.to(maps.dtype) for each in inputs], 1)
-
-        maps = self.second(self.first(images).relu()).relu()
+        path, maps = path.to(images.dtype), self.second(self.first(images).relu()).relu()
         gain, shift = self.modulation(self.path(path).relu())[:, :, None, None].chunk(2, 1)
         maps = maps * (1 + gain) + shift
-        maps = self.fourth(maps + self.third(maps).relu()).relu()
-        bands = [maps[:, :, band].flatten(1) for band in BANDS]
-        hidden = [self.hidden[n](join(band, path)).relu() for n, band in enumerate(bands)]
-        embeddings = [self.embedding[n](self.dropout(join(band, hidden[n]))) for n, band in enumerate(bands)]
-        embeddings.append(self.whole(join(*hidden, *embeddings)))
-        return embeddings, self.conditions(self.context(join(maps.mean(3).flatten(1), *hidden, path)).relu())
+        maps = self.fourth(maps + self.third(maps).relu()).relu().permute(0, 2, 3, 1)
+        bands = [maps[:, band].flatten(1) for band in BANDS]
+        hidden = [self.hidden[n](band, path).relu() for n, band in enumerate(bands)]
+        embeddings = [self.embedding[n](band, hidden[n]) for n, band in enumerate(bands)]
+        embeddings.append(self.whole(*hidden, *embeddings))
+        return embeddings, self.conditions(self.context(maps.mean(2).flatten(1), *hidden, path).relu())
 
 
 def export(network, file):
     """Each batch norm is folded into the layer before it."""
     arrays = {}
     for name, module in network.named_modules():
-        if isinstance(module, nn.Sequential):
-            layer, norm = module
+        if isinstance(module, Normed):
+            norm, kernel = module.norm, module.kernel[:, :KEPT] if module is network.first else module.kernel
             gain = (norm.weight if norm.affine else 1) / (norm.running_var + norm.eps).sqrt()
-            weights, bias = layer.weight.flatten(1) * gain[:, None], -gain * norm.running_mean
+            weights, bias = kernel.flatten(1) * gain[:, None], -gain * norm.running_mean
             bias = bias + (norm.bias if norm.affine else 0)
-        elif isinstance(module, nn.Linear) and module.bias is not None:
+        elif isinstance(module, nn.Linear):
             weights, bias = module.weight, module.bias
         else:
             continue

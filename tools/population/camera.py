@@ -15,7 +15,7 @@ KINDS = {  # how common; the ranges of height and distance in metres, and of dis
     "doorbell": (0.13, (1.1, 1.5), (2.2, 4.5), (0.3, 0.9)),
     "corner": (0.16, (2.2, 3.4), (2.8, 5.5), (0.1, 0.8)),
 }
-RATES = {"5": 0.05, "7.5": 0.05, "10": 0.22, "12.5": 0.4, "15": 0.2, "25": 0.06, "30": 0.02}
+RATES = {"5": 0.09, "7.5": 0.06, "10": 0.22, "12.5": 0.35, "15": 0.2, "25": 0.06, "30": 0.02}
 SIZES = ((320, 240), (320, 240), (352, 240), (320, 180), (426, 240))
 LEAST_PX, MOST_PX = 45, 200
 ALONG_M = np.linspace(-4, 4, 81)
@@ -40,7 +40,7 @@ class Camera:
         )
         self.roll_deg = rng.uniform(-15, 15) if rng.random() < 0.12 else around(rng, 0, 1.5)
         views = [
-            choose(rng, {"side": 0.66 if self.kind == "level" else 0.42, "diagonal": 0.28, "frontal": 0.07})
+            choose(rng, {"side": 0.66 if self.kind == "level" else 0.42, "diagonal": 0.28, "frontal": 0.14})
         ]
         views.append("diagonal" if views[0] == "side" else "side")
         while True:

@@ -35,13 +35,13 @@ CIRCLE = np.stack([np.cos(TURN), np.sin(TURN)], 1).round(9)
 BODY = (PELVIS, LUMBAR, CHEST, NECK, THIGH, THIGH + RIGHT)
 
 TOPS = {  # how common; metres of ease, of hem below the hip joint and of collar
-    "t-shirt": (0.19, 0.006, 0.0, 0.0),
+    "t-shirt": (0.17, 0.006, 0.0, 0.0),
     "shirt": (0.14, 0.009, -0.04, 0.015),
-    "sweater": (0.21, 0.014, -0.01, 0.015),
-    "jacket": (0.21, 0.024, 0.04, 0.035),
+    "sweater": (0.19, 0.014, -0.01, 0.015),
+    "jacket": (0.20, 0.024, 0.04, 0.035),
     "padded": (0.07, 0.038, 0.06, 0.05),
-    "coat": (0.10, 0.028, 0.24, 0.04),
-    "long coat": (0.08, 0.026, 0.48, 0.04),
+    "coat": (0.11, 0.028, 0.24, 0.04),
+    "long coat": (0.12, 0.026, 0.48, 0.04),
 }
 
 
@@ -210,7 +210,7 @@ class Outfit:
         knots = [z[CHEST] + 0.05, (z[CHEST] + z[LUMBAR]) / 2, z[PELVIS]]
         self._add(heights, out * OUTWARD, [CHEST, LUMBAR, PELVIS], knots, square=0.85)
         if hem < lowest:
-            self._hang(z[PELVIS] + 0.08, hem, ease, rng.uniform(0, 0.06))
+            self._hang(z[PELVIS] + 0.08, hem, ease, rng.uniform(0, 0.11))
         if self.skirt is not None:
             self._add(self.skirt[:, 0], self.skirt[:, 1:], list(range(SKIRT, BAG)), list(self.skirt[:, 0]))
         wrist = z[FOREARM] - 0.14 * person.stature_m
@@ -274,7 +274,7 @@ class Outfit:
     def _bag(self, rng: np.random.Generator) -> None:
         z, side = self._z, 1 - 2 * self.bag_side
         if self.bag == "backpack":
-            depth, tall = rng.uniform(0.05, 0.11), rng.uniform(0.17, 0.25)
+            depth, tall = rng.uniform(0.05, 0.14), rng.uniform(0.17, 0.27)
             middle = z[ARM] - tall - rng.uniform(0, 0.12)
             self._lump((self._back - 0.7 * depth, 0, middle), (depth, 0.15, tall), CHEST, 0.6)
         elif self.bag != "none":  # around the point that it hangs from

@@ -48,11 +48,16 @@ def factor(rng: np.random.Generator, sigma: float) -> float:
 
 
 def mix(rng: np.random.Generator, name: str) -> F64:
-    """A draw from one of the model's covariances, for trunk, arms and legs apart: the subjects are few."""
+    """A draw from one of the model's covariances, for trunk, arms and legs apart.
+
+    The subjects are few, and show only some of the ways to differ, so each term also varies alone.
+    """
     basis = model()[name]
     weights = rng.standard_normal((3, len(basis))).clip(-2.3, 2.3)
     draws = (weights @ basis.reshape(len(basis), -1)).reshape(3, *basis.shape[1:])
-    return np.concatenate([draws[0][:, TRUNK], draws[1][:, ARMS], draws[2][:, LEGS]], 1)
+    together = np.concatenate([draws[0][:, TRUNK], draws[1][:, ARMS], draws[2][:, LEGS]], 1)
+    alone = np.linalg.norm(basis, axis=0) * rng.standard_normal(together.shape)
+    return np.asarray(0.94 * together + 0.35 * alone)
 
 
 @cache

@@ -9,7 +9,7 @@ import numpy as np
 from edgegait.config.stages import CameraSettings
 from edgegait.gait.camera import floor, lens, tilt
 from edgegait.gait.camera.floor import Statures, stature_of
-from edgegait.gait.camera.passers import ANONYMOUS, Passers
+from edgegait.gait.camera.passers import Passers
 from edgegait.gait.camera.regression import OUTLIER
 from edgegait.gait.rectify import LEVEL_ERROR, cues_of
 from edgegait.gait.view.optics import GIVEN_DOUBT, USUAL_FOCAL, Hang, Optics
@@ -106,7 +106,7 @@ class CameraModel:
         slope = float(hang.surprises(cues)[0])
         if self._was_moved(np.append(ground.surprises(along), slope), float(ground.surprises(height)[0])):
             self.start_again()
-            self.learned = replace(self.learned, passers=_after_a_nudge(learned.passers))
+            self.learned = replace(self.learned, passers=learned.passers.after_a_nudge())
             return
         news = {
             "walks": 1.0,
@@ -157,10 +157,3 @@ class CameraModel:
         else:
             self._disagreement = max(self._disagreement - AGREEMENT, 0)
         return self._disagreement >= self._patience
-
-
-def _after_a_nudge(passers: Passers) -> Passers:
-    """Their mean stays true. It counts as few people's, in case the camera was carried off unseen instead."""
-    if passers.people <= ANONYMOUS:
-        return passers
-    return replace(passers, total=passers.total * (ANONYMOUS / passers.people), people=ANONYMOUS)
