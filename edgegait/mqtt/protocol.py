@@ -194,6 +194,7 @@ class Confirmed(msgspec.Struct, frozen=True):
     """The data of the `ok` to `confirm`. With `undo` it is `Erased`."""
 
     event: str
+    visit: str
     person: str  # who it was, or with `wrong` who it was not
     enrolment: str | None  # what `undo` takes; null if nothing was stored
     walks: int

@@ -307,7 +307,7 @@ class Commands:
                 event, person, snapshot, recogniser, now, anyway=request.anyway, by=by
             )
         name, total = done.person.name, done.person.walks
-        return Confirmed(done.event, name, done.enrolment, done.walks, total, done.erased)
+        return Confirmed(done.event, done.visit, name, done.enrolment, done.walks, total, done.erased)
 
     def _begin(self, job: Job, request: Enroll) -> None:
         config, anyway = self._rollout.config, request.anyway is True

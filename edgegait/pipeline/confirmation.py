@@ -37,6 +37,7 @@ class Confirmed:
     """What came of an answer."""
 
     event: str
+    visit: str
     person: Person  # as they are now: who it was, or who it was not
     enrolment: str | None  # the new one's id, if walks were stored
     walks: int  # that were stored
@@ -99,7 +100,7 @@ class Confirmations:
             raise EnrolmentError(f"the visit is said not to be of {person.name!r}")
         names = {each.best.person for each in visit.events if each.named and each.best}
         if names and names.issubset(person.ids):  # it would teach nothing, and cost another visit its place
-            return Confirmed(visit.event.id, person, None, 0)
+            return Confirmed(visit.event.id, visit.event.visit, person, None, 0)
         scores = [each.best for each in visit.events if each.best]
         best = max(scores, key=lambda each: each.score, default=None)
         if names or (best and (best.person not in person.ids or best.score < WORTH_ASKING)):
@@ -122,7 +123,7 @@ class Confirmations:
             if suspect := _compare(new, self._gallery.templates_of(person, recogniser), recogniser)[1]:
                 erased, lead = self._gallery.erase_confirmed([suspect], "confirm"), 0
             visit.answers.wrong[person.id] = self._move_bar(person, lead + bars.LEAST_RAISE, now)
-        return Confirmed(visit.event.id, self._gallery.person(person.id), None, 0, erased)
+        return Confirmed(visit.event.id, visit.event.visit, self._gallery.person(person.id), None, 0, erased)
 
     def undo(self, event: str, by: str) -> int:
         """Erase what was confirmed of this event with this `by`, however long ago. Returns the walks."""
@@ -154,7 +155,7 @@ class Confirmations:
         gallery = self._gallery
         self._check_unconfirmed(visit, unless=lambda owner: owner.id == person.id)
         if not (samples := self._new_samples(visit, person, recogniser, anyway)):
-            return Confirmed(visit.event.id, person, None, 0)
+            return Confirmed(visit.event.id, visit.event.visit, person, None, 0)
         contradicted = self._contradicted(visit, samples, person, snapshot, recogniser, anyway)
         enrolment = gallery.add_confirmed(person.id, samples, by and receipt(visit.event.id, by))
         visit.answers.enrolments.append(enrolment)
@@ -166,7 +167,9 @@ class Confirmations:
             thin(gallery, gallery.person(person.id), recogniser)
         except GalleryError as error:  # the walks are stored, so the confirmation has not failed
             log.warning("earlier confirmations were not put in order: %s", error)
-        return Confirmed(visit.event.id, gallery.person(person.id), enrolment, len(samples), erased)
+        return Confirmed(
+            visit.event.id, visit.event.visit, gallery.person(person.id), enrolment, len(samples), erased
+        )
 
     def _new_samples(
         self, visit: Visit, person: Person, recogniser: DefaultRecogniser, anyway: bool
