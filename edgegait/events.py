@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from edgegait.clock import Moment
 
 CANDIDATES = 5  # the likeliest people that a walk is given
-WORTH_ASKING = 0.02  # the least score at which an unknown walker may well be someone enrolled
+WORTH_ASKING = 0.1  # the least score at which an unknown walker may well be someone enrolled
 _SCORE_DIGITS = 4
 
 

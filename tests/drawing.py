@@ -97,7 +97,7 @@ def _records(kind):
             return None
 
     if kind.cls.__name__ == "Confirm":
-        return st.one_of(*map(st.fixed_dictionaries, _CONFIRM_FORMS)).map(built)
+        return st.sampled_from(_CONFIRM_FORMS).flatmap(st.fixed_dictionaries).map(built)
     special = _BY_FIELD if kind.cls.__name__ in ("Rule", "Label") else {}
     drawn = {True: {}, False: {}}
     for each in kind.fields:

@@ -18,7 +18,7 @@ from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
 from edgegait.names import new_id
 from edgegait.pipeline import recent
-from edgegait.pipeline.confirmation import Confirmations
+from edgegait.pipeline.confirmation import ARRIVAL_SCORE, Confirmations
 from edgegait.pipeline.pipeline import Pipeline
 from edgegait.pipeline.recent import Seen
 
@@ -197,7 +197,8 @@ def likeliest_day(door, person, name):
     for day in range(1, 200):
         event = door.passes(person, day=day)
         door.wait(601)
-        if event.worth_asking and event.candidates[0].person == door.gallery.person(name).id:
+        likely = event.worth_asking and event.score > ARRIVAL_SCORE
+        if likely and event.candidates[0].person == door.gallery.person(name).id:
             return day
     raise AssertionError("no such outfit")
 
@@ -214,6 +215,14 @@ def test_an_arrival_confirms_the_only_visit(door):
     with pytest.raises(EnrolmentError, match="too unlike 'Bob'"):
         door.arrival(60, "Bob")
     assert door.arrival(60, "Ada").event == event.id and door.walks() == {"Ada": 5, "Bob": 4}
+
+
+def test_an_unlikely_stranger_is_neither_asked_about_nor_confirmed_by_an_arrival(door):
+    events = (door.wait(601) or door.passes(person) for person in range(10, 200))
+    event = next(each for each in events if each.score < 0.05)
+    assert not event.worth_asking
+    with pytest.raises(EnrolmentError, match="too unlike"):
+        door.arrival(60, event.candidates[0].person)
 
 
 def test_an_arrival_leaves_a_named_visit_alone(door):

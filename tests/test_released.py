@@ -29,7 +29,7 @@ from edgegait.clock import Moment
 from edgegait.config.node import MqttSettings
 from edgegait.config.stages import CameraSettings, MatchSettings
 from edgegait.gait.view.optics import Optics
-from edgegait.gallery import backup, replica
+from edgegait.gallery import backup, bars, replica
 from edgegait.gallery.cameras import CameraNote
 from edgegait.gallery.index import sample_of
 from edgegait.gallery.store import Gallery
@@ -37,11 +37,14 @@ from edgegait.match import load_recogniser
 from edgegait.mqtt.link import Message
 from edgegait.mqtt.sync_format import SyncFormat
 from edgegait.mqtt.sync_index import Index
+from edgegait.names import receipt
+from edgegait.pipeline.confirmation import Confirmations
 
 RELEASED = Path(__file__).with_name("released")
 PASSPHRASE = "rendered people only"
 CAST = {"Ada Lovelace": 1, "李 O'Neil/+#": 2, "Zoë": 3}  # the seed of each
 PUSHED = {"match": {"threshold": 0.8}, "alerts": {"rules": [{"name": "family", "tags": ["family"]}]}}
+CONFIRMED_EVENT, RAISED_DAY = "5f" * 16, 20_000
 RENAMING = {"person": "Zoe", "to": "Zoë", "transaction": "first"}
 
 
@@ -134,6 +137,15 @@ def write_namesakes(folder):
         backup.export(gallery, folder / "namesakes-backup", PASSPHRASE)
 
 
+def write_confirmed(folder):
+    """Ada with a confirmation that `hub` may undo, and with a raised bar."""
+    (site := Site(folder / "confirmed.db", None)).enrol("Ada", 1, [1])
+    with Gallery(site.path) as gallery:
+        sample = sample_of(walk(1), load_recogniser(MatchSettings()), "gate")
+        gallery.add_confirmed("Ada", [sample], receipt(CONFIRMED_EVENT, "hub"))
+        bars.move(gallery.database, gallery.person("Ada").id, 2.0, RAISED_DAY)
+
+
 def shared_contents(path):
     """What a node takes from the fleet."""
     with Gallery(path) as gallery, gallery.database.reading() as db:
@@ -221,6 +233,15 @@ def test_a_name_with_several_ids_opens_whole(release, source, monkeypatch):
     assert all(each.get("held", False) == (each["name"] == "Held") for each in people)
 
 
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*/confirmed.db")), ids=lambda path: path.parent.name)
+def test_a_confirmation_and_a_raised_bar_are_still_what_they_were(path, tmp_path):
+    with Gallery(shutil.copy(path, tmp_path)) as gallery:
+        ada = gallery.person("Ada")
+        assert [each.confirmed for each in ada.enrolments] == [False, True]
+        assert bars.read(gallery.database, RAISED_DAY) == {ada.id: 2.0}
+        assert Confirmations(gallery, 10).undo(CONFIRMED_EVENT, "hub") == 1
+
+
 def test_a_gallery_that_may_not_be_written_opens_and_stays_as_it_is(release, expected, monkeypatch):
     before = (path := release / "gallery.db").read_bytes()
     monkeypatch.setattr(os, "access", lambda *_: False)  # a mode would not bind root
@@ -291,5 +312,6 @@ if __name__ == "__main__":
     with TemporaryDirectory() as scratch, Mosquitto(Path(scratch)) as broker:
         write(new, broker)
         write_namesakes(new)
+        write_confirmed(new)
         write_fleet(new, broker, Path(scratch))
         write_parameters(new / "site.npz", Path(scratch))

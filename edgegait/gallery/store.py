@@ -154,9 +154,10 @@ class Gallery:
             return rows.counters(db).erasures
 
     def forgotten(self) -> int:
-        """How many ids have been erased whole, whether or not they were ever here."""
+        """How many people are gone for good, whether or not they were ever here."""
         with self.database.reading() as db:
-            return int(db.execute("SELECT count(*) FROM erasures WHERE id = person").fetchone()[0])
+            query = "SELECT count(DISTINCT person) FROM erasures WHERE person NOT IN (SELECT id FROM people)"
+            return int(db.execute(query).fetchone()[0])
 
     def names(self) -> dict[str, str]:
         """By id, the name of each person who may be named."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from edgegait.clock import Moment
 from edgegait.errors import EnrolmentError, GalleryError
-from edgegait.events import WORTH_ASKING, Report
+from edgegait.events import Report
 from edgegait.gait.normalise import to_walk
 from edgegait.gallery import bars, codec
 from edgegait.gallery.index import Snapshot
@@ -30,6 +30,8 @@ from edgegait.pipeline.pipeline import Output
 from edgegait.pipeline.recent import HeldWalk, Recent, Seen, Visit, news
 
 log = logging.getLogger(__name__)
+
+ARRIVAL_SCORE = 0.3  # the least at which a visit is stored with nobody having looked
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Confirmations:
         self.recent = Recent(minutes)
         self._gallery = gallery
         self._revision: object = None
+        self._gone: object = None  # who had been forgotten at that revision
 
     def see(self, output: Output, now: Moment) -> None:
         self.hold(list(news(output, now)), now)
@@ -64,8 +67,10 @@ class Confirmations:
             self.recent.add(item)
         self.recent.expire(now)
         if (revision := self._gallery.revision()) != self._revision:
-            self.recent.follow(self._gallery.names().keys(), self._gallery.forgotten())
-            self._revision = revision
+            gone = self._gallery.forgotten(), self._gallery.withheld
+            if self._gone not in (None, gone):  # any unnamed walk may be theirs
+                self.recent.clear()
+            self._revision, self._gone = revision, gone
 
     def confirm(
         self,
@@ -103,7 +108,7 @@ class Confirmations:
             return Confirmed(visit.event.id, visit.event.visit, person, None, 0)
         scores = [each.best for each in visit.events if each.best]
         best = max(scores, key=lambda each: each.score, default=None)
-        if names or (best and (best.person not in person.ids or best.score < WORTH_ASKING)):
+        if names or (best and (best.person not in person.ids or best.score < ARRIVAL_SCORE)):
             raise EnrolmentError(f"the only visit is too unlike {person.name!r}: confirm it by its event")
         return self._store(visit, person, snapshot, recogniser, now, False, by)
 

@@ -5,7 +5,7 @@ It has no thread or clock, and writes nothing anywhere.
 
 import math
 from collections import deque
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -86,7 +86,6 @@ class Recent:
         self._walks: deque[HeldWalk] = deque()
         self._answers: dict[str, Answers] = {}  # by visit
         self._dropped_s = -math.inf  # the uptime of the latest event that has gone
-        self._enrolled: tuple[Set[str], int] | None = None
         self.bytes = 0
 
     def add(self, item: Report | Seen) -> None:
@@ -110,12 +109,6 @@ class Recent:
 
     def clear(self) -> None:
         self._drop_before(math.inf)
-
-    def follow(self, enrolled: Set[str], forgotten: int) -> None:
-        """Clear all if anyone has gone since the last call. Any unnamed walk may be theirs."""
-        before, self._enrolled = self._enrolled, (enrolled, forgotten)
-        if before and not (before[0] <= enrolled and before[1] == forgotten):
-            self.clear()
 
     def visit(self, event: str, now: Moment) -> Visit:
         """By the id of one of its events, the start of that, or its own id."""
