@@ -92,7 +92,7 @@ def unknown_day(door, person):
 def test_a_confirmed_outfit_is_named_from_then_on_until_it_is_undone(door):
     day = unknown_day(door, ADA)
     before, event = door.odds("Ada", ADA, 10, day), door.passes(ADA, day=day)
-    done = door.confirm(event.id[:8].upper(), " Ada ")
+    done = door.confirm(event.id[:8].upper(), " ada ")
     assert (done.event, done.walks, done.person.walks, done.person.confirmed_walks) == (event.id, 1, 5, 1)
     assert door.passes(ADA, 10, day).person == done.person.id
     door.gallery.undo("Ada", done.enrolment)
@@ -278,6 +278,16 @@ def test_wrong_erases_the_confirmation_that_drew_the_match(door):
     event = door.passes(STRANGER, 10)
     assert event.result == "match" and door.wrong(event).erased == 1
     assert door.passes(STRANGER, 12).result == "unknown" and door.walks() == {"Ada": 4, "Bob": 4}
+
+
+def test_wrong_before_the_walk_has_ended_erases_that_confirmation_at_its_end(door):
+    door.confirm(door.passes(STRANGER), "Ada")
+    sighting = Sighting(next(SERIALS), 0, 40, True, walk(STRANGER, 10), None, True)
+    output = door.pipeline.decide([sighting], door.index.refresh(), door.now)
+    door.confirmations.see(replace(output, updates=[]), door.now)
+    assert door.wrong(output.events[0]).erased == 0
+    door.confirmations.see(replace(output, events=[], alerts=[]), door.now)
+    assert door.walks() == {"Ada": 4, "Bob": 4}
 
 
 def test_wrong_erases_no_deliberate_enrolment(door):

@@ -1,5 +1,7 @@
 """`confirm` through whole nodes, a real broker, the command line and the Python API. Walkers are rendered."""
 
+from functools import partial
+
 import pytest
 from node_rig import ADA, BLANK, BOB, KEY, NAME, Site, cli, pictures
 from realistic import walk
@@ -18,21 +20,14 @@ def sites(tmp_path, mosquitto):
     return [Site(tmp_path / node / "gallery.db", mosquitto, KEY, node=node) for node in "ab"]
 
 
-@pytest.fixture
-def fleet(mosquitto):
-    def run(command, *words, code=0):
-        return cli("--set", KEY, "fleet", command, "--broker", mosquitto.url, *words, code=code)
-
-    return run
-
-
 def sees(camera, operator, seed, take=0):
     camera.show(pictures(seed, take))
     return operator.next("event", lambda event: event["result"] != "unusable")
 
 
-def test_a_confirmation_reaches_the_fleet_and_so_does_its_undoing(sites, fleet, eventually):
+def test_a_confirmation_reaches_the_fleet_and_so_does_its_undoing(sites, mosquitto, eventually):
     a, b = sites
+    fleet = partial(cli, "--set", f"mqtt.broker={mosquitto.url}", "fleet")
     a.enrol(NAME, ADA)
     with a.online(), b.online() as (camera, operator):
         eventually(lambda: b.people() == {NAME: 2})

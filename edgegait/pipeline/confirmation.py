@@ -24,7 +24,7 @@ from edgegait.gallery.thinning import thin
 from edgegait.match.agreement import Resemblance
 from edgegait.match.decision import named
 from edgegait.match.default import DefaultRecogniser
-from edgegait.names import is_confirmation, receipt, trimmed
+from edgegait.names import folded, is_confirmation, receipt, trimmed
 from edgegait.pipeline.enrolment import ANYWAY, likeliest
 from edgegait.pipeline.pipeline import Output
 from edgegait.pipeline.recent import HeldWalk, Recent, Seen, Visit, news
@@ -32,6 +32,7 @@ from edgegait.pipeline.recent import HeldWalk, Recent, Seen, Visit, news
 log = logging.getLogger(__name__)
 
 ARRIVAL_SCORE = 0.3  # the least at which a visit is stored with nobody having looked
+MAX_UNFINISHED = 16  # as many as there can be tracks
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Confirmations:
         self._gallery = gallery
         self._revision: object = None
         self._gone: object = None  # who had been forgotten at that revision
+        # By visit: whom a match that was taken back had named, while its walk has yet to end.
+        self._unfinished: dict[str, tuple[str, DefaultRecogniser]] = {}
 
     def see(self, output: Output, now: Moment) -> None:
         self.hold(list(news(output, now)), now)
@@ -71,6 +74,9 @@ class Confirmations:
             if self._gone not in (None, gone):  # any unnamed walk may be theirs
                 self.recent.clear()
             self._revision, self._gone = revision, gone
+        for item in items:
+            if isinstance(item, Seen) and item.visit in self._unfinished:
+                self._finish_wrong(item, *self._unfinished.pop(item.visit))
 
     def confirm(
         self,
@@ -123,12 +129,24 @@ class Confirmations:
         self._check_unconfirmed(visit, unless=lambda owner: owner.id != person.id)
         if person.id not in visit.answers.wrong:
             new = [_sample(walk, "", recogniser).template for walk in visit.walks]
+            if not new:
+                self._unfinished = dict(list(self._unfinished.items())[-MAX_UNFINISHED:])
+                self._unfinished[visit.event.visit] = person.id, recogniser
             score = max(each.score for each in matches if each.person in person.ids)
             lead = max(bars.log_odds(score) - bars.log_odds(snapshot.recogniser.threshold), 0)
-            if suspect := _compare(new, self._gallery.templates_of(person, recogniser), recogniser)[1]:
-                erased, lead = self._gallery.erase_confirmed([suspect], "confirm"), 0
-            visit.answers.wrong[person.id] = self._move_bar(person, lead + bars.LEAST_RAISE, now)
+            erased = self._erase_suspect(person, new, recogniser)
+            raised = bars.LEAST_RAISE + (0 if erased else lead)
+            visit.answers.wrong[person.id] = self._move_bar(person, raised, now)
         return Confirmed(visit.event.id, visit.event.visit, self._gallery.person(person.id), None, 0, erased)
+
+    def _finish_wrong(self, seen: Seen, id_: str, recogniser: DefaultRecogniser) -> None:
+        """A name comes a few steps into a walk, so the answer may come before the walk that it is about."""
+        for person in self._gallery.people(id_):
+            self._erase_suspect(person, [recogniser.template(to_walk(seen.recording))], recogniser)
+
+    def _erase_suspect(self, person: Person, new: Sequence[bytes], recogniser: DefaultRecogniser) -> int:
+        _, suspect = _compare(new, self._gallery.templates_of(person, recogniser), recogniser)
+        return self._gallery.erase_confirmed([suspect], "confirm") if suspect else 0
 
     def undo(self, event: str, by: str) -> int:
         """Erase what was confirmed of this event with this `by`, however long ago. Returns the walks."""
@@ -140,6 +158,9 @@ class Confirmations:
         return self._gallery.erase_confirmed(found, "here")
 
     def _addable(self, who: str) -> Person:
+        if not self._gallery.people(who):  # the name may come from an automation, typed in another case
+            spellings = {name for name in self._gallery.names().values() if folded(name) == folded(who)}
+            who = spellings.pop() if len(spellings) == 1 else who
         if not self._gallery.people(who):
             raise EnrolmentError(f"{nobody_named(who)}, and a confirmation enrols nobody: enrol them first")
         if not (person := self._gallery.person(who)).active:
