@@ -58,6 +58,13 @@ def test_what_a_rule_picks(rule, met):
     assert [each for each in reports if rules_met(rules, each, "Zoë", ("staff",), Cooldowns())] == met
 
 
+def test_a_rule_with_an_id_picks_that_person_and_no_namesake():
+    one, other, joined = (digit * 32 for digit in "abc")
+    rules = [Rule("r", people=(f"@{joined}",))]
+    assert rules_met(rules, replace(MATCH, person=one), None, (), Cooldowns(), (one, joined))
+    assert not rules_met(rules, replace(MATCH, person=other), "Sam", (), Cooldowns(), (other,))
+
+
 def test_a_cooldown_is_for_one_rule_and_one_person():
     rules, cooldowns = [Rule("calm", cooldown_s=60), Rule("eager")], Cooldowns()
     picked = [

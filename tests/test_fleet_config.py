@@ -24,6 +24,8 @@ from edgegait.config.node import MqttSettings
 from edgegait.config.pushed import is_pushable, overlay
 from edgegait.errors import ConfigError
 from edgegait.gait.finder import WalkFinder
+from edgegait.gallery import replica
+from edgegait.gallery.records import Label
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
 from edgegait.node import refill, sight
@@ -543,17 +545,20 @@ def test_a_pushed_rule_follows_a_renaming_and_keeps_nothing_of_a_forgotten_name(
     assert not any(each in everything(site).lower() for each in traces)
 
 
-def test_forget_clears_the_digests_and_old_rule_names_of_someone_enrolled_after_the_push(site, eventually):
+@pytest.mark.parametrize("enrolled", [True, False], ids=["enrolled after the push", "never enrolled"])
+def test_forget_clears_the_digests_and_old_rule_names(site, eventually, enrolled):
     broker, digest = ("--broker", site.broker.url), digest_of("Lovelace")[1:].encode()
-    with site.online(idle=BLANK) as (_, operator):
+    with site.online(idle=BLANK):
         for title in ("Lovelace is home", "r"):
             said = cli("fleet", "set", f'alerts.rules=[{{name = "{title}", people = ["Lovelace"]}}]', *broker)
         assert "whom no online node has enrolled" in said and digest in site.on_disk()
-        site.enrol("Lovelace", ADA)
-        eventually(lambda: digest not in json.dumps(operator.ask("layers")).encode())
-        assert "holds the name" not in cli("fleet", "forget", "Lovelace", *broker)
-        eventually(lambda: "(forgotten)" in json.dumps(operator.ask("layers")["data"]["all"]["config"]))
-        assert 'people = ["(forgotten)"]' in cli("fleet", "pull", *broker)
+        left = "(forgotten)"
+        if enrolled:
+            left = f"@{site.enrol('Lovelace', ADA).id}"
+            eventually(lambda: digest not in site.on_disk())
+        assert "holds the name" not in cli("fleet", "forget", "Lovelace", *broker, code=not enrolled)
+        eventually(lambda: b"lovelace" not in site.on_disk().lower())
+        assert f'people = ["{left}"]' in cli("fleet", "pull", *broker)
     assert digest not in everything(site) and b"lovelace" not in everything(site).lower()
 
 
@@ -571,3 +576,67 @@ def test_a_rule_must_say_which_namesake_it_means(site, tmp_path):
         cli("fleet", "set", rule.format(f"Sam ({resident[:8]})"), *words)
         camera.show(pictures(BOB) + pictures(ADA))
         assert operator.next("alert")["namesake"] == resident
+
+
+def test_a_rule_for_someone_who_has_expired_does_not_pass_to_a_namesake(site):
+    visitor, broker = site.enrol("Sam", BOB).id, ("--broker", site.broker.url)
+    with site.online("vision.refiner=builtin", idle=pictures(ADA)[0]) as (camera, operator):
+        cli("fleet", "set", 'alerts.rules=[{name = "visitor", people = ["Sam"]}, {name = "all"}]', *broker)
+        operator.ask("rename", person="Sam", to="Visitor")
+        site.enrol("Sam", ADA)
+        with Gallery(site.path) as gallery:
+            replica.merge(gallery, [], {visitor: Label(visitor, 9, "Sam", expires_s=1)}, [], "backup")
+        operator.next("status", lambda told: told["conflicts"] == 2)
+        camera.show(pictures(ADA))
+        assert operator.next("alert")["rules"] == ["all"]
+
+
+@pytest.mark.parametrize("change", ["rename", "undo", "forget by id"])
+def test_no_digest_outlasts_a_name_that_was_enrolled_after_the_push(site, eventually, change):
+    broker, digest = ("--broker", site.broker.url), digest_of("Lovelace")[1:].encode()
+    with site.online(idle=BLANK):
+        cli("fleet", "set", 'alerts.rules=[{name = "r", people = ["Lovelace"]}]', *broker)
+        id_ = site.enrol("Lovelace", ADA).id
+        words = {"rename": ["rename", id_, "King"], "undo": ["undo", id_], "forget by id": ["forget", id_]}
+        said = cli("fleet", *words[change], *broker)
+        assert ("the rule 'r' in all lists someone who is erased" in said) == (change != "rename")
+        eventually(lambda: digest not in everything(site))
+
+
+def test_a_rule_that_was_pushed_before_the_enrolment_follows_a_renaming_at_the_node(site):
+    with site.online("vision.refiner=builtin", idle=pictures(ADA)[0]) as (camera, operator):
+        operator.push("all", 1, {"alerts": {"rules": [{"name": "r", "people": ["Lovelace"]}]}})
+        operator.config("applied", all=1)
+        operator.next("status", lambda told: told["stale_rules"] == [1])
+        site.enrol("Lovelace", ADA)
+        operator.next("status", lambda told: told["people"] and not told["stale_rules"])
+        operator.ask("rename", person="Lovelace", to="King")
+        camera.show(pictures(ADA))
+        assert operator.next("alert")["rules"] == ["r"]
+
+
+def test_a_rule_whose_person_is_enrolled_anew_says_so_until_it_is_pushed_again(site, caplog):
+    broker, rules = (
+        ("--broker", site.broker.url),
+        'alerts.rules=[{name = "a"}, {name = "b", people = ["Ada"]}]',
+    )
+    site.enrol("Ada", ADA)
+    with site.online(idle=BLANK) as (_, operator):
+        cli("fleet", "set", rules, *broker)
+        operator.ask("forget", person="Ada")
+        site.enrol("Ada", ADA)
+        operator.next("status", lambda told: told["people"] and told["stale_rules"] == [2])
+        assert "alert rule 2 lists someone" in caplog.text and "Ada" not in caplog.text
+        assert "gate: its alert rule 2 lists someone" in cli("fleet", "status", *broker)
+        assert "the rule 'b' in all" in cli("fleet", "pull", *broker)
+        assert "the rule 'b' in all" in cli("fleet", "set", "enroll.walks=5", "--dry-run", *broker)
+        assert "the rule 'b'" not in cli("fleet", "set", rules, *broker)
+        operator.next("status", lambda told: told["people"] and not told["stale_rules"])
+
+
+def test_a_local_rule_says_so_when_a_renaming_silences_it(site):
+    site.enrol("Ada", ADA)
+    with site.online('alerts.rules=[{name = "r", people = ["ada"]}]') as (_, operator):
+        assert operator.next("status")["stale_rules"] == []
+        operator.ask("rename", person="Ada", to="King")
+        operator.next("status", lambda told: told["stale_rules"] == [1])

@@ -93,8 +93,13 @@ def test_through_a_node_home_assistant_and_the_commands(tmp_path, mosquitto):
         assert rendered("last_person", "value_template", value_json=alert) == ALL
         namesake = alert | {"namesake": "0123456789" * 3}
         assert rendered("last_person", "value_template", value_json=namesake) == f"{ALL} (01234567)"
-        for counts, state in [((0, 0), "OFF"), ((2, 0), "ON"), ((0, 1), "ON")]:
-            status = dict(zip(("conflicts", "held"), counts, strict=True))
+        for counts, state in [
+            ({}, "OFF"),
+            ({"conflicts": 2}, "ON"),
+            ({"held": 1}, "ON"),
+            ({"stale_rules": [1]}, "ON"),
+        ]:
+            status = {"conflicts": 0, "held": 0, "stale_rules": []} | counts
             assert rendered("unsettled", "value_template", value_json=status) == state
         assert json.loads(rendered("alert", "value_template", value_json=alert))["person"] == ALL
         operator.send("enroll", rendered("enrol", "command_template", value=retyped(ALL)).encode())

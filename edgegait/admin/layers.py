@@ -71,13 +71,12 @@ class LayerState:
 
     def publish(self, desired: Desired | None, log: list[Entry] | None = None) -> None:
         if desired is not None:
-            self.fleet.client.publish(self.topic, msgspec.json.encode(desired), retained=True)
+            self.fleet.retain(self.topic, msgspec.json.encode(desired))
         if log is not None:
             log = log[-MAX_ENTRIES:]
             while len(payload := msgspec.json.encode(log)) > MAX_DESIRED_BYTES and len(log) > 1:
                 log = log[1:]
-            self.fleet.client.publish(self.log_topic, payload, retained=True)
-        self.fleet.client.flush()
+            self.fleet.retain(self.log_topic, payload)
 
     def require_known(self) -> None:
         if self.unread:

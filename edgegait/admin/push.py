@@ -43,6 +43,7 @@ class Plan:
     removed: list[tuple[Literal["rule", "zone"], str]]
     unenrolled: list[str]  # names that no gallery has, and so go as digests
     lacking: dict[str, list[str]]  # by name, the nodes whose galleries lack someone whom others have
+    stale: list[str]  # the rules that list someone who is gone
 
 
 class Step(NamedTuple):
@@ -197,7 +198,8 @@ class Push:
         }
         shown = with_people(config, {digest_of(name): [name] for name in unenrolled})
         changes = self._changes(self.state.config, shown) if config != self.state.config else []
-        return Plan(action, config, self._stored_log(log), changes, removed, unenrolled, lacking)
+        stale = self.directory.stale_rules(config)
+        return Plan(action, config, self._stored_log(log), changes, removed, unenrolled, lacking, stale)
 
     def _stored(self, tables: Tables) -> Tables:
         """0.1.0 knows a person by digest alone."""

@@ -1,7 +1,7 @@
 """The people in pushed rules: names for the operator, and random ids for the broker and the cards."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -16,6 +16,8 @@ from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Layer, Roll
 from edgegait.mqtt.requests import People
 from edgegait.names import folded, with_id
 from edgegait.types import Tables
+
+Edit = Callable[[Tables], Tables]
 
 
 class Directory:
@@ -52,6 +54,15 @@ class Directory:
         if several := {it for id_, it in self._names().items() if folded(it) == folded(with_id(wanted, id_))}:
             raise FleetError(f"several people are named {name!r}: write {' or '.join(sorted(several))}")
 
+    def stale_rules(self, tables: Tables) -> list[str]:
+        """The names of the rules that list someone who is gone, if every gallery can be asked."""
+        rules = [each for each in tables.get("alerts", {}).get("rules", ()) if each.get("people")]
+        if not rules or self.unasked or not self._asked():
+            return []
+        present = {BY_ID + id_ for id_ in self._names()}
+        gone = {each for each in people_in(tables) if not each.startswith(BY_DIGEST)} - present
+        return [rule["name"] for rule in rules if gone.intersection(rule["people"])]
+
     def knows(self, name: str) -> bool:
         return len(self.lacking(name)) < len(self._asked())
 
@@ -70,6 +81,23 @@ class Directory:
         return self._galleries
 
 
+def replace_digests(fleet: Fleet) -> None:
+    """By ids, for those who have been enrolled since the push. Call it before a name changes or goes.
+
+    The fleet must have `layers.topics`.
+    """
+    for state in _states(fleet, lambda text: text.startswith(BY_DIGEST)):
+        if not state.has_old_nodes:
+            with_ids = Directory(fleet, state.reports).with_ids
+            _rewrite(state, with_ids, with_ids)
+
+
+def stale_rules(fleet: Fleet) -> Iterator[tuple[Layer, str]]:
+    """Each pushed rule that lists someone who is gone. The fleet must have `layers.topics`."""
+    for state in _states(fleet, lambda text: text.startswith(BY_ID) or text == FORGOTTEN):
+        yield from ((state.layer, rule) for rule in Directory(fleet, state.reports).stale_rules(state.config))
+
+
 def forget(fleet: Fleet, name: str) -> list[Layer]:
     """Take a name and its digest out of every layer's people, and out of all that is not in force.
 
@@ -77,25 +105,35 @@ def forget(fleet: Fleet, name: str) -> list[Layer]:
     The fleet must have `layers.topics`.
     """
     left = []
-    for layer in layers.on_broker(fleet):
-        paths = layer.topic(fleet.prefix), layer.log_topic(fleet.prefix)
-        messages = [fleet.extra_messages[each] for each in paths if each in fleet.extra_messages]
-        if not any(_holds(decoded(each, object), name) for each in messages):
-            continue
-        state = layers.LayerState(fleet, layer)
-        config = with_people(state.config, {digest_of(name): [FORGOTTEN]})
-        log = [replace(each, config=_without(each.config, name)) for each in state.log]
-        if state.unread or not state.settled:
-            state.publish(None, log)  # new values now would replace some that cannot be read
-            left += [layer] if _holds(msgspec.to_builtins(state.retained), name) else []
-            continue
-        # Under the same number, which whoever publishes by hand counts on.
-        desired = state.next_desired(config, _without(state.previous, name), same_version=True)
-        fits = len(msgspec.json.encode(desired)) <= MAX_DESIRED_BYTES
-        state.publish(desired if fits else replace(desired, previous=None), log)
-        if _holds(config, name):
-            left.append(layer)
+    for state in _states(fleet, lambda text: _holds(text, name)):
+        _rewrite(
+            state, lambda it: with_people(it, {digest_of(name): [FORGOTTEN]}), lambda it: _without(it, name)
+        )
+        if _holds(decoded(fleet.extra_messages[state.topic], object) if state.retained else None, name):
+            left.append(state.layer)
     return left
+
+
+def _states(fleet: Fleet, wanted: Callable[[str], bool]) -> Iterator[layers.LayerState]:
+    """Of the layers with such a text in their message or their log."""
+    for layer in layers.on_broker(fleet):
+        messages = map(fleet.extra_messages.get, (layer.topic(fleet.prefix), layer.log_topic(fleet.prefix)))
+        if any(map(wanted, _texts([decoded(each, object) for each in messages if each]))):
+            yield layers.LayerState(fleet, layer)
+
+
+def _rewrite(state: layers.LayerState, in_force: Edit, earlier: Edit) -> None:
+    """Under the same version number, which whoever publishes by hand counts on."""
+    log = [replace(each, config=earlier(each.config)) for each in state.log]
+    config, previous = in_force(state.config), earlier(state.previous)
+    desired = None
+    sent = state.retained and (state.retained.config, state.retained.previous)
+    # New values must not replace some that cannot be read, or end a trial on canaries.
+    if state.settled and not state.unread and (config, previous) != sent:
+        desired = state.next_desired(config, previous, same_version=True)
+        if len(msgspec.json.encode(desired)) > MAX_DESIRED_BYTES:
+            desired = replace(desired, previous=None)
+    state.publish(desired, log if log != state.log else None)
 
 
 def _without(tables: Tables, name: str) -> Tables:

@@ -15,6 +15,7 @@ from edgegait.types import Point, Polygon, Section
 MAX_RULES, MAX_ZONES = 100, 32
 # In a pushed rule a person is `@` and their random id, which says nothing of them once they are erased.
 BY_ID, BY_DIGEST, FORGOTTEN = "@", "#", "(forgotten)"
+STALE_RULE = "lists someone whom it cannot match, as they are not enrolled, or are renamed or a namesake"
 _NO_NAME = re.compile(f"[{BY_ID}{BY_DIGEST}][0-9a-f]{{32}}|{re.escape(FORGOTTEN)}")
 _HOURS = re.compile(r"([0-9]{1,2}):([0-5][0-9]) ?[-\N{EN DASH}] ?([0-9]{1,2}):([0-5][0-9])")
 Walker = Literal["match", "unknown", "unidentifiable"]

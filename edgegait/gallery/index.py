@@ -45,6 +45,10 @@ class Snapshot:
     namesakes: Set[str] = frozenset()  # the ids of those whose name is also that of someone else in the index
     census: Census = field(default_factory=Census)
     overfull: tuple[str, ...] = ()  # the ids of those with too many confirmed walks
+    joined: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the ids of those who have several
+
+    def ids(self, person: str) -> tuple[str, ...]:
+        return self.joined.get(person, (person,))
 
     def unique_name(self, person: str) -> str:
         """A name that is nobody else's, and the same on every node that shares the gallery."""
@@ -195,7 +199,8 @@ class GalleryIndex:
             sum(each.held for each in everyone),
         )
         overfull = tuple(each.id for each in everyone if each.confirmed_walks > MAX_CONFIRMED_WALKS)
-        self._latest = Snapshot(recogniser, index, names, tags, namesakes, census, overfull)
+        joined = {each.id: each.ids for each in everyone if len(each.ids) > 1}
+        self._latest = Snapshot(recogniser, index, names, tags, namesakes, census, overfull, joined)
         self.recogniser, self._revision, self._span_s = recogniser, revision, span_s
         return self._latest
 

@@ -159,6 +159,10 @@ class Gallery:
             query = "SELECT count(DISTINCT person) FROM erasures WHERE person NOT IN (SELECT id FROM people)"
             return int(db.execute(query).fetchone()[0])
 
+    def was_erased(self, id_: str) -> bool:
+        with self.database.reading() as db:
+            return db.execute("SELECT 1 FROM erasures WHERE id = ?", [id_]).fetchone() is not None
+
     def names(self) -> dict[str, str]:
         """By id, the name of each person who may be named."""
         with self.database.reading() as db:

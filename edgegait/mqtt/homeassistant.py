@@ -20,7 +20,7 @@ _LAST_PERSON = (
     "{% if value_json.result != 'match' %}{{ this.state }}{% else %}{{ value_json.person }}"
     f"{{% if value_json.namesake %}} ({{{{ value_json.namesake[:{SHORT_ID}] }}}}){{% endif %}}{{% endif %}}"
 )
-_UNSETTLED = "{{ 'ON' if value_json.conflicts or value_json.held else 'OFF' }}"
+_UNSETTLED = "{{ 'ON' if value_json.conflicts or value_json.held or value_json.stale_rules else 'OFF' }}"
 _ENROLMENT = (
     "{% if value_json.status == 'progress' %}"
     "{{ value_json.data.walks }} of {{ value_json.data.wanted }} walks"

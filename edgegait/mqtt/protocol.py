@@ -98,6 +98,9 @@ class Status(msgspec.Struct, frozen=True):
     learned: LearnedCamera | None = None  # null before the first frame
     conflicts: int = 0  # people whose name is also someone else's
     held: int = 0  # people who are not recognised until they are kept, as their name may have been erased
+    stale_rules: tuple[
+        int, ...
+    ] = ()  # the alert rules, counted from 1, that list someone whom they cannot match
 
 
 class Desired(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

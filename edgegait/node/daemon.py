@@ -121,7 +121,7 @@ class Node:
         commands = Commands(gallery, index, rollout, applier, inbox, frames, publisher)
         people = PeopleReview(gallery, index, rollout, sync)
         retained = Retained(
-            topics, rollout, Health(feed, frames, index, gallery, publisher, sync, camera), inbox
+            topics, rollout, Health(feed, frames, index, gallery, publisher, sync, camera, people), inbox
         )
         tasks: list[Task] = [
             *([lambda: sync.work(publisher.connection)] if sync else []),

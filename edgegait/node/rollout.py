@@ -106,7 +106,7 @@ class Rollout:
         self._note = Note(database, "pushed config", _Saved())
         self.layers = Layer.of_node(local.node.id, local.node.groups)
         self.at_broker: dict[str, Desired | None] = {}  # as last heard, without its values
-        self._named: tuple[object, ...] = ()  # the names and layers that were last compared
+        self._compared: tuple[object, object] = None, None  # the names and layers, for `_replace_digests`
         self._waiting: Layers = {}  # a rejected version waits too: another layer may fix it
         self._rejected: dict[str, Refused] = {}
         self._trial: _Trial | None = None
@@ -306,7 +306,7 @@ class Rollout:
     def _replace_digests(self, applier: Applier) -> None:
         """By ids, as soon as those people are enrolled, so that no erasure leaves a digest on the card."""
         names = applier.names
-        if len(self._named) == 2 and self._named[0] is names and self._named[1] is self.good:
+        if self._compared[0] is names and self._compared[1] is self.good:
             return
         held = (tables for each in self.good.values() for tables in (each.config, each.previous))
         if any(person.startswith(BY_DIGEST) for tables in held for person in people_in(tables)):
@@ -317,10 +317,13 @@ class Rollout:
                     it, config=with_people(it.config, ids), previous=with_people(it.previous, ids)
                 )
             )
-        self._named = names, self.good
+            # Also in force, or a renaming would silence the rule until the next start.
+            self._good = self._compose(self.good)
+            self._apply(applier, self._compose(self._running))
+        self._compared = names, self.good
 
     def _edit(self, edit: Callable[[str, LayerHistory], LayerHistory]) -> None:
-        """Of the layers that are kept or on trial, in a way that leaves the config in force as it is."""
+        """Of the layers that are kept or on trial, in a way that needs no new trial."""
         self._saved = replace(self._saved, good={name: edit(name, each) for name, each in self.good.items()})
         if self._trial is not None:
             self._trial.layers = {name: edit(name, each) for name, each in self._trial.layers.items()}

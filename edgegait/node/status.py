@@ -20,6 +20,7 @@ from edgegait.mqtt.protocol import ONLINE, LearnedCamera, Status, Topics
 from edgegait.mqtt.sync import GallerySync
 from edgegait.node.frames import Feed, FrameLoop
 from edgegait.node.inbox import Inbox
+from edgegait.node.people import PeopleReview
 from edgegait.node.publisher import Publisher
 from edgegait.node.rollout import Rollout
 
@@ -39,6 +40,7 @@ class Health:
     publisher: Publisher
     sync: GallerySync | None
     camera: CameraNote
+    review: PeopleReview
     _fps: float = 0.0
     _window: tuple[float, int] = field(default_factory=lambda: (time.monotonic(), 0))  # its start and count
 
@@ -59,6 +61,7 @@ class Health:
             people=census.people,
             conflicts=census.conflicts,
             held=census.held,
+            stale_rules=self.review.stale_rules,
             enrolling=state.enrolling,
             outbox=self.publisher.backlog,
             dropped=0,

@@ -1,6 +1,6 @@
 """Which of the config's alert rules a walk meets."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from edgegait.clock import Moment
@@ -47,16 +47,16 @@ def rules_met(
     name: str | None,
     tags: Collection[str],
     cooldowns: Cooldowns,
-    names: Mapping[str, str] | None = None,
+    ids: Collection[str] = (),
 ) -> tuple[str, ...]:
     """The rules that a report meets and that are not cooling down. `name` and `tags` are its person's.
 
-    `names` has everyone's by id: someone enrolled at two nodes has two ids, and a rule may hold either.
+    So are `ids`, if they were joined from several: a rule may hold any of those.
     """
     return tuple(
         rule.name
         for rule in rules
-        if _is_wanted(rule, report, name, tags, names or {})
+        if _is_wanted(rule, report, name, tags, ids)
         and (not rule.zones or _has_any(rule.zones, report.zones))
         and rule.direction in (None, report.direction)
         and (rule.hours is None or _is_within(rule.hours, report.moment))
@@ -67,7 +67,7 @@ def rules_met(
 
 
 def _is_wanted(
-    rule: Rule, report: Report, name: str | None, tags: Collection[str], names: Mapping[str, str]
+    rule: Rule, report: Report, name: str | None, tags: Collection[str], ids: Collection[str]
 ) -> bool:
     if report.result == "unusable":
         return "unidentifiable" in rule.when and report.reason is not Reason.NOT_A_WALKER
@@ -75,10 +75,10 @@ def _is_wanted(
         return False
     if report.result == "unknown" or not (rule.people or rule.tags):
         return True
-    ids = [each[1:] for each in rule.people if each.startswith(BY_ID)]
-    if report.person in ids or (name is not None and name in map(names.get, ids)):
-        return True
-    return _has_any(rule.people, [name, digest_of(name)] if name else []) or _has_any(rule.tags, tags)
+    listed_as = [f"{BY_ID}{each}" for each in (report.person, *ids)] + (
+        [name, digest_of(name)] if name else []
+    )
+    return _has_any(rule.people, listed_as) or _has_any(rule.tags, tags)
 
 
 def _has_any(listed: tuple[str, ...], texts: Collection[str]) -> bool:

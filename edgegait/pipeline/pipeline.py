@@ -184,7 +184,9 @@ class Pipeline:
         unmet = [rule for rule in self.config.alerts.rules if rule.name not in report.rules]
         person = report.person or ""
         name = None if person in snapshot.namesakes else snapshot.names.get(person)  # a rule meant only one
-        met = rules_met(unmet, report, name, snapshot.tags.get(person, ()), self._cooldowns, snapshot.names)
+        met = rules_met(
+            unmet, report, name, snapshot.tags.get(person, ()), self._cooldowns, snapshot.ids(person)
+        )
         return replace(report, rules=report.rules + met)
 
     def _change_finder(self, now: Moment) -> list[Sighting]:

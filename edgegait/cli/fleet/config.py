@@ -93,6 +93,8 @@ def pull(group: str | None, node: str | None) -> None:
     """Print a layer as a TOML file that `fleet push` takes."""
     with _opened(group, node) as pushing:
         values = pushing.pull()
+        for rule in pushing.directory.stale_rules(pushing.state.config):
+            note_stale(pushing.state.layer, rule)
     print(edited("", {key: "" if value is None else value for key, value in values.items()}), end="")
     if not values:
         note(f"the layer {pushing.state.layer.path} sets nothing")
@@ -122,6 +124,13 @@ def restore(fleet: Fleet) -> None:
         note(f"the broker had lost the config for {', '.join(each.path for each in restored)}: it is back")
 
 
+def note_stale(layer: Layer, rule: str) -> None:
+    note(
+        f"the rule {rule!r} in {layer.path} lists someone who is erased, and will not match a new enrolment "
+        "of theirs: take them out, or push it with their name once they are enrolled"
+    )
+
+
 @contextmanager
 def _opened(group: str | None, node: str | None, *, restoring: bool = True) -> Iterator[Push]:
     if group is not None and node is not None:
@@ -149,6 +158,8 @@ def _send(pushing: Push, plan: Plan, *, canary: int, dry_run: bool, yes: bool, t
         note(f"this replaces values that the broker has lost, and that only {listed(unread)} still hold")
     for name, nodes in plan.lacking.items():
         note(f"{name!r} is not enrolled at {listed(nodes)}: if you enrol them there, push this again")
+    for rule in plan.stale:
+        note_stale(pushing.state.layer, rule)
     if dry_run:
         if unchecked := pushing.check(plan, canary):
             note(f"not checked at {with_causes(unchecked)}")

@@ -1,7 +1,7 @@
 """`edgegait fleet enroll`, `confirm`, `undo`, `forget`, `people`, `rename`, `label`, `join` and `keep`."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 import click
 import msgspec
@@ -10,6 +10,7 @@ from edgegait.admin import layers, rule_people, shared_gallery
 from edgegait.admin.fleet import Fleet, data_of, one_for_each_gallery, out_of_reach
 from edgegait.admin.push import listed, with_causes
 from edgegait.cli import options
+from edgegait.cli.fleet.config import note_stale, restore
 from edgegait.cli.output import as_json, counted, note_unsettled, person_line, undone_line
 from edgegait.cli.process import Stopped, note, printable
 from edgegait.config.node import MAX_TIMEOUT_S, MAX_WALKS
@@ -117,7 +118,7 @@ def _ask_holder(fleet: Fleet, nodes: Sequence[str], request: requests.Confirm) -
 def undo(person: str, enrolment: str | None, node: str | None) -> None:
     """Erase PERSON's latest enrolment, and keep their others. Their only one takes them with it."""
     who = clean_name(person)
-    with Fleet(options.config().mqtt) as fleet:
+    with _minding_rules() as fleet:
         rolls = _rolls(fleet, node)
         if node is None and enrolment is None and (unseen := out_of_reach(fleet)):
             raise FleetError(f"give --node or --enrolment, as the latest may be at {with_causes(unseen)}")
@@ -146,7 +147,7 @@ def forget(person: str, everyone: bool) -> None:
     Where several people have the name, give the id of one as `fleet people` shows it, or --all.
     """
     config, name = options.config(), clean_name(person)
-    with Fleet(config.mqtt, layers.topics(config.mqtt.prefix)) as fleet:
+    with _minding_rules() as fleet:
         found = False
         if config.fleet.key is not None:
             sync_format = SyncFormat(config.mqtt.prefix, FleetKey(config.fleet.key_epoch, config.fleet.key))
@@ -158,7 +159,7 @@ def forget(person: str, everyone: bool) -> None:
                 failed[node] = str(response.error)
             else:
                 found |= data_of(node, response, Erased).walks > 0
-        holding = rule_people.forget(fleet, name)
+        holding = [] if failed else rule_people.forget(fleet, name)  # a refusal changes no rule
     offline = {node: view.status for node, view in fleet.nodes.items() if node not in online}
     later = [node for node, status in offline.items() if found and status and status.sharing != "off"]
     failed |= {node: "offline" for node in offline if node not in later}
@@ -255,6 +256,20 @@ def keep(person: str | None, everyone: bool) -> None:
     print(f"Kept {kept} who {'was' if kept == 1 else 'were'} held.")
 
 
+@contextmanager
+def _minding_rules() -> Iterator[Fleet]:
+    """For a command that may end a name: no digest of it stays, and no rule falls silent unseen."""
+    settings = options.config().mqtt
+    with Fleet(settings, layers.topics(settings.prefix)) as fleet:
+        with suppress(FleetError):  # a node that does not answer must not hold up an erasure
+            restore(fleet)
+            rule_people.replace_digests(fleet)
+        yield fleet
+        with suppress(FleetError):
+            for layer, rule in rule_people.stale_rules(fleet):
+                note_stale(layer, rule)
+
+
 def _rolls(fleet: Fleet, node: str | None) -> dict[str, list[Person]]:
     """The people of one node, or of a node of each gallery."""
     if node is not None:
@@ -277,7 +292,7 @@ def _can_join(roll: Sequence[Person], request: requests.Join) -> bool:
 
 def _change(request: requests.Rename | requests.Relabel) -> None:
     """Fails unless every gallery that may hold the person has the change."""
-    with Fleet(options.config().mqtt) as fleet:
+    with _minding_rules() as fleet:
         replies = dict(fleet.ask(_one_for_each_gallery(fleet), request))
     changed = sorted(node for node, reply in replies.items() if reply.status == "ok")
     absent = str(nobody_named(request.person))

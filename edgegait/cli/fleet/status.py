@@ -16,6 +16,7 @@ from edgegait.cli import options, output
 from edgegait.cli.fleet.config import restore
 from edgegait.cli.output import as_json, counted, verdict
 from edgegait.cli.process import Stopped, note, printable
+from edgegait.config.alerts import STALE_RULE
 from edgegait.events import CameraAlert, Event
 from edgegait.mqtt.broker import broker_from
 from edgegait.mqtt.protocol import Still, Topics
@@ -67,6 +68,8 @@ def _troubles(view: NodeView, key_epoch: int) -> Iterator[str]:
         yield f"{view.status.conflicts} people have a name in conflict: see `fleet people`"
     if view.status and view.status.held:
         yield f"{view.status.held} held, as the name may have been erased: see `fleet people`"
+    for number in view.status.stale_rules if view.status else ():
+        yield f"its alert rule {number} {STALE_RULE}: see `fleet pull`"
     if view.online and view.status and (view.status.key_epoch or key_epoch) < key_epoch:
         yield f"it lacks key {key_epoch}: if no other node brings that, run `fleet rekey`"
     if view.online and view.status and view.status.sharing_problem:
