@@ -5,6 +5,7 @@ import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
 from pathlib import Path
 
 from msgspec import UNSET
@@ -15,7 +16,7 @@ from edgegait.capture.source import open_clip
 from edgegait.clock import Moment
 from edgegait.config.load import Config, load_config
 from edgegait.errors import EdgegaitError, EnrolmentError, GalleryError
-from edgegait.events import Event
+from edgegait.events import Event, Occupancy
 from edgegait.gait.camera.model import CameraModel
 from edgegait.gallery.cameras import CameraNote
 from edgegait.gallery.index import GalleryIndex
@@ -28,7 +29,17 @@ from edgegait.pipeline.confirmation import Confirmations, Confirmed
 from edgegait.pipeline.enrolment import Enrolled, Enrolment
 from edgegait.pipeline.pipeline import Pipeline
 
-__all__ = ["Confirmed", "EdgegaitError", "Engine", "Enrolled", "Event", "Images", "Person", "open_gallery"]
+__all__ = [
+    "Confirmed",
+    "EdgegaitError",
+    "Engine",
+    "Enrolled",
+    "Event",
+    "Images",
+    "Occupancy",
+    "Person",
+    "open_gallery",
+]
 
 log = logging.getLogger(__name__)
 
@@ -118,13 +129,17 @@ class Engine:
     def identify(
         self, *recordings: Recording, masks: bool = False, camera: str | None = None
     ) -> Iterator[Event]:
-        """One event for each walk, as soon as it is decided. Nothing is stored about the walkers.
+        """The events of each visit, as soon as they are decided. Nothing is stored about the walkers.
 
         A `camera` names the one that took all of the recordings, in this order.
         """
         gallery, note = self._reviewed(), self._camera_note(camera)
         model = gallery.with_repair(note.load) if note else None
         return self._events(self._open(recordings), masks, model)
+
+    def occupancy(self, recording: Recording, *, masks: bool = False) -> Iterator[Occupancy]:
+        """For each frame, how many people are in view and in each zone, as a node would publish it."""
+        return self._counts(self._open([recording])[0], masks)
 
     def confirm(
         self, event: Event | str, person: str | None = None, *, wrong: bool = False, anyway: bool = False
@@ -196,15 +211,23 @@ class Engine:
         return None if name is None else CameraNote(self._gallery.database, clean_name(name, "camera's name"))
 
     def _events(self, clips: Sequence[Clip], masks: bool, camera: CameraModel | None) -> Iterator[Event]:
+        snapshot = self._gallery.with_repair(self._index.refresh)
         with self._reading(clips) as frames:
             for clip in clips:
                 pipeline = Pipeline(self._config, clip.name, masks=masks, camera=camera)
-                for sighting in pipeline.scan(frames(clip)):
-                    # Asked each time, since someone may be forgotten during a long recording.
-                    snapshot = self._gallery.with_repair(self._index.refresh)
-                    output = pipeline.decide([sighting], snapshot, now := Moment.now())
-                    self._confirmations.see(output, now)
+                for frame in chain(frames(clip), [None]):
+                    if pipeline.busy:  # someone may be forgotten during a long recording
+                        snapshot = self._gallery.with_repair(self._index.refresh)
+                    now = Moment.now()
+                    output = pipeline.feed(frame, snapshot, now) if frame else pipeline.finish(snapshot, now)
+                    if output.events or output.updates:
+                        self._confirmations.see(output, now)
                     yield from filter(None, map(snapshot.event, output.events))
+
+    def _counts(self, clip: Clip, masks: bool) -> Iterator[Occupancy]:
+        pipeline = Pipeline(self._config, masks=masks)
+        with self._reading([clip]) as frames:
+            yield from map(pipeline.count, frames(clip))
 
 
 def _tags(tags: Tags | str) -> Tags:

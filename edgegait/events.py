@@ -20,6 +20,7 @@ class Reason(str, Enum):
 
     NOT_A_WALKER = "not_a_walker"
     NO_STEADY_WALK = "no_steady_walk"
+    UNDECIDED = "undecided"
     TOO_SMALL = "too_small"
     TOO_SHORT = "too_short"
     CUT_OFF = "cut_off"
@@ -38,6 +39,7 @@ class Reason(str, Enum):
 _ADVICE = {
     Reason.NOT_A_WALKER: "what moved does not look like a person: keep the whole walker in view",
     Reason.NO_STEADY_WALK: "the person stood, turned or ran: walk steadily in a straight line",
+    Reason.UNDECIDED: "someone is in view, and still on the move",
     Reason.TOO_SMALL: "the walker is too small in the picture: walk closer to the camera",
     Reason.TOO_SHORT: "the walk is too short: take at least four steps in full view",
     Reason.CUT_OFF: "the walker is cut off by the picture's edge: keep head and feet in view",
@@ -110,6 +112,7 @@ class Report(msgspec.Struct, frozen=True):
     sources: tuple[str, ...] = ()
     visit: str | None = None
     worth_asking: bool = False
+    height_px: int | None = None
 
     def naming(self, person: str | None, ranking: Iterable[Candidate]) -> "Report":
         """The report of a usable walk: a match for this person, or unknown. `ranking` is best first."""
@@ -163,6 +166,23 @@ class Event(msgspec.Struct, frozen=True):
     namesake: str | None = None  # the person's id, only while someone else has their name
     visit: str | None = None  # the same while one person stays in view; null for what is no person
     worth_asking: bool = False  # an unknown who may well be enrolled, and whose walk can be confirmed
+    height_px: int | None = None  # in the camera's picture
+
+
+class Occupancy(msgspec.Struct, frozen=True):
+    """How many people are in view, and how many have their feet in each zone."""
+
+    people: int
+    zones: dict[str, int]
+
+
+class Placement(msgspec.Struct, frozen=True):
+    """How well the camera is placed, by its latest visits."""
+
+    visits: int
+    usable: float  # the share of them with a usable walk
+    reason: Reason | None  # the commonest among the rest
+    height_px: int  # the median
 
 
 class CameraAlert(msgspec.Struct, frozen=True):

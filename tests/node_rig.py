@@ -38,6 +38,11 @@ def cli(*words, code=0):
     return result.output
 
 
+def decided(events):
+    """Without those that only say that a walker is in view."""
+    return [each for each in events if each.reason != "undecided"]
+
+
 def retained(settings, topic="edgegait/gallery/#"):
     with Client(settings, [topic]) as client:
         return {each.topic: each.payload for each in client.catch_up() if each.retained}

@@ -31,7 +31,7 @@ def test_it_answers_as_the_command_does(engine, tmp_path):
     printed = cli("identify", clip, "--db", tmp_path / "gallery.db", "--json").splitlines()
     returned = map(msgspec.json.encode, engine.identify(clip))
     commands, ours = (
-        [json.loads(line) | {"id": 0, "time": 0, "age_s": 0} for line in lines]
+        [json.loads(line) | {"id": 0, "time": 0, "age_s": 0, "visit": 0} for line in lines]
         for lines in (printed, returned)
     )
     assert [(event["result"], event["person"]) for event in ours] == [("match", "Ada"), ("unknown", None)]
@@ -52,7 +52,9 @@ def test_identify_and_run_give_equal_events(engine, tmp_path):
     Node(config, source, ran.append).run()
     with open_gallery(db, settings=[zones]) as other:
         identified = list(other.identify(clip))
-    ran, identified = ([replace(e, id="", time="", age_s=0) for e in events] for events in (ran, identified))
+    ran, identified = (
+        [replace(e, id="", time="", age_s=0, visit="") for e in events] for events in (ran, identified)
+    )
     assert identified == ran
     assert (ran[0].person, ran[0].direction, ran[0].zones, ran[0].rules) == (
         "Ada",

@@ -24,7 +24,14 @@ PAGES = {
     for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 }
 USAGE = re.compile(r"\[|\b[A-Z]{3,}\b|\|")  # a synopsis, not an example; test_cli.py checks those
-MESSAGES = events.Event, events.CameraAlert, messages.Response, fusion.Shortlist, fusion.Face
+MESSAGES = (
+    events.Event,
+    events.Occupancy,
+    events.CameraAlert,
+    messages.Response,
+    fusion.Shortlist,
+    fusion.Face,
+)
 
 
 def shell_lines(page):

@@ -175,7 +175,7 @@ def test_the_commands_run_on_casia_b_as_it_is_laid_out(tmp_path, monkeypatch):
     assert "no view is called" in cli("eval", "b", "--views", "--probe", "up", code=1).stderr
 
     cli("enroll", "Ada", "b/000/nm-01/090", "--masks")
-    event = json.loads(cli("identify", "b/000/nm-01/000", "--masks", "--json").stdout)
+    event = json.loads(cli("identify", "b/000/nm-01/000", "--masks", "--json").stdout.splitlines()[-1])
     assert (event["result"], event["fallback"]) == ("unknown", "too_frontal")
     for view, text in (("054", "before and after rectification"), ("000", "as the walk is too frontal")):
         cli("inspect", f"b/000/nm-01/{view}", "--masks", "--replace")

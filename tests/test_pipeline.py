@@ -60,7 +60,7 @@ def test_during_an_enrolment_only_a_match_alerts():
 
 
 def test_new_settings_wait_for_the_view_to_empty_but_not_for_ever():
-    pipeline, half = Pipeline(CONFIG, masks=True), len(frames(2)) * 2 // 3
+    pipeline, half = Pipeline(CONFIG, masks=True), len(frames(2)) * 3 // 5
     assert fed(pipeline, frames(2)[:half]) == []
     pipeline.configure(CONFIG, WalkFinder(CONFIG.vision, CONFIG.gait, masks=True), at(0))
     assert fed(pipeline, frames(2)[half : half + 1], MAX_WAIT_S) == [] and pipeline.waiting

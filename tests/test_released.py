@@ -19,7 +19,7 @@ import numpy as np
 import pytest
 from local_broker import Mosquitto, eventually
 from msgspec.structs import replace
-from node_rig import BLANK, Site, cli, pictures, retained
+from node_rig import BLANK, Site, cli, decided, pictures, retained
 from realistic import walk, with_optics
 
 from edgegait.admin.client import Client
@@ -205,7 +205,7 @@ def test_people_walks_and_log_are_as_they_were(release, expected):
 def test_its_people_are_recognised(release, settings):
     with open_gallery(release / "gallery.db", settings=settings) as engine:
         events = engine.identify(*(Images(pictures(seed)) for seed in [*CAST.values(), 5]))
-        assert [event.person for event in events] == [*CAST, None]
+        assert [event.person for event in decided(events)] == [*CAST, None]
 
 
 def test_its_backup_restores(release, expected):
@@ -265,7 +265,7 @@ def test_a_node_takes_up_its_config_events_and_transactions(release, expected, m
         assert operator.config("applied", all=7)["config"]["match"]["threshold"] == 0.8
         events = [operator.next("event") for _ in expected["events"]]
         assert [event["id"] for event in events] == expected["events"]
-        assert [event["person"] for event in events] == ["Ada Lovelace", None]
+        assert [event["person"] for event in decided(events)] == ["Ada Lovelace", None]
         assert operator.ask("rename", **RENAMING)["repeat"]
 
 
@@ -292,7 +292,7 @@ def test_what_a_camera_learned_is_kept(release, expected):
     assert camera_of(release / "gallery.db") == expected.get("camera", ["", 0, 0, None, 0])
     with open_gallery(release / "gallery.db", settings=["match.parameters=rendered"]) as engine:
         events = engine.identify(Images(pictures(1)), Images(pictures(5)), camera="door")
-        assert [event.person for event in events] == ["Ada Lovelace", None]
+        assert [event.person for event in decided(events)] == ["Ada Lovelace", None]
 
 
 def test_a_node_starts_and_recognises_with_its_calibration_and_is_no_laxer(release, eventually):
@@ -302,8 +302,8 @@ def test_a_node_starts_and_recognises_with_its_calibration_and_is_no_laxer(relea
     site = Site(release / "gallery.db", None, f"match.parameters={path}")
     with site.node(on_event=events.append) as camera:
         camera.show(pictures(1) + pictures(5))
-        eventually(lambda: len(events) == 2)
-    assert [event.person for event in events] == ["Ada Lovelace", None]
+        eventually(lambda: len(decided(events)) == 2)
+    assert [event.person for event in decided(events)] == ["Ada Lovelace", None]
 
 
 if __name__ == "__main__":

@@ -179,7 +179,7 @@ def test_a_treadmill_shows_neither_a_lens_nor_an_azimuth(cli):
     sim.write_video("mill.mkv", altered(crossing(3).masks(), on_the_spot))
     mill = ("--set", "gait.treadmill=true")
     assert "no walk shows the lens" in cli(*mill, "lens", "mill.mkv", "--masks", code=1).stderr
-    event = json.loads(cli(*mill, "identify", "mill.mkv", "--masks", "--json").stdout)
+    event = json.loads(cli(*mill, "identify", "mill.mkv", "--masks", "--json").stdout.splitlines()[-1])
     assert event["azimuth_deg"] is None and event["cadence"] > 0
 
 
@@ -244,6 +244,8 @@ def test_lens_prints_the_config_and_events_carry_azimuth_and_cadence(cli):
     for words, tolerance in ((("--azimuth", 45), 2), ((), 8)):
         printed = tomlkit.parse(cli("lens", "walk.mkv", "--masks", *words).stdout)
         assert printed["gait"]["fov_deg"] == pytest.approx(45, abs=tolerance)
-    event = json.loads(cli("--set", "gait.fov_deg=45", "identify", "walk.mkv", "--masks", "--json").stdout)
+    event = json.loads(
+        cli("--set", "gait.fov_deg=45", "identify", "walk.mkv", "--masks", "--json").stdout.splitlines()[-1]
+    )
     assert event["azimuth_deg"] == pytest.approx(-45, abs=2)
     assert event["cadence"] == pytest.approx(120 / scene.walkers[0].gait.period_s, abs=3)

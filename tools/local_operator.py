@@ -6,6 +6,11 @@ import time
 from local_broker import PATIENCE_S
 
 
+def is_decided(value):
+    """All but the event that only says that a walker is in view."""
+    return not (isinstance(value, dict) and value.get("reason") == "undecided")
+
+
 class Operator:
     """Hears all that the node publishes, and reads each topic in order."""
 
@@ -14,7 +19,7 @@ class Operator:
         self._root = f"edgegait/node/{node}"
         self.unread = []
 
-    def next(self, leaf, wanted=lambda _: True):
+    def next(self, leaf, wanted=is_decided):
         arrivals, deadline_s = self.client.messages(PATIENCE_S), time.monotonic() + 2 * PATIENCE_S
         while True:
             for message in [each for each in self.unread if each.topic == f"{self._root}/{leaf}"]:

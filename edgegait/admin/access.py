@@ -28,7 +28,7 @@ def rules(prefix: str, discovery_prefix: str, nodes: Collection[str], *, addon: 
     hold for every client, and are the only lines that reach a login which the file does not name.
     """
     everyone = Topics(prefix, "+")
-    seen = [everyone[leaf] for leaf in ("availability", "status", "alert")]
+    seen = [everyone[leaf] for leaf in ("availability", "status", "occupancy", "alert")]
     trusted = ADDON_USERS[:1] if others else ADDON_USERS  # a file of rules would otherwise lock them out
     users = {
         OPERATOR: _grants(readwrite=[f"{prefix}/#"], write=[f"{discovery_prefix}/device/+/config"]),
@@ -84,6 +84,7 @@ def _node_grants(topics: Topics, discovery_prefix: str) -> Iterator[str]:
         ],
         write=[
             *own,
+            topics["occupancy"],
             topics["fused"],
             topics["shortlist"],
             pair_topic(prefix, "+", node),

@@ -72,6 +72,10 @@ class AlertSettings(Section, frozen=True):
     zones: Annotated[
         tuple[Zone, ...], Meta(max_length=MAX_ZONES, description="Named parts of the picture.")
     ] = ()
+    wait_s: Annotated[
+        float,
+        Meta(ge=0, le=60, description="How long someone with no name yet may stand before they meet a rule."),
+    ] = 3.0
     camera: Annotated[bool, Meta(description="Alert when the camera is lost, covered or moved.")] = True
     camera_cooldown_s: Annotated[
         float, Meta(ge=0, le=86_400, description="Least time between two camera alerts of one kind.")

@@ -20,7 +20,7 @@ from edgegait.config.node import MqttSettings, NodeSettings
 from edgegait.config.stages import GallerySettings
 from edgegait.demo.broker import embedded_broker
 from edgegait.errors import EdgegaitError
-from edgegait.events import Event
+from edgegait.events import Event, Reason
 from edgegait.mqtt.protocol import Response, Status, Topics
 from edgegait.node.daemon import Node
 from edgegait.sim import Person, Scene, crossing
@@ -131,7 +131,8 @@ class _Operator:
     def recognise(self, name: str | None, seed: int) -> bool:
         """Whether the node gives this walker the right name, or none if they have none."""
         frames = self.camera.play(_walk(seed, MAX_TAKES))
-        event = next(each for each in self.receive("event", Event) if each.first_frame in frames)
+        events = (each for each in self.receive("event", Event) if each.reason is not Reason.UNDECIDED)
+        event = next(each for each in events if each.first_frame in frames)
         detail = f"{event.person} ({event.score:.2f})" if event.person else ""
         self.say(f"  {name or 'A stranger':<14}{event.result:<10}{detail}".rstrip())
         return (event.result, event.person) == ("match" if name else "unknown", name)

@@ -60,9 +60,9 @@ def extract(entry: Entry, config: Config, *, masks: bool = False) -> list[Passag
         if not entry.path.is_dir() or any(entry.path.iterdir()):
             raise
         log.warning("counted as missed: %s", error)
-        return _passages(entry, [])
+        return passages_of(entry, [])
     masks = masks or _two_toned(clip)
-    return _passages(entry, Pipeline(config, masks=masks).scan(clip.frames()))
+    return passages_of(entry, Pipeline(config, masks=masks).scan(clip.frames()))
 
 
 def labelled_walks(passages: Iterable[Passage]) -> Iterator[tuple[Entry, Walk]]:
@@ -88,7 +88,7 @@ def _two_toned(clip: Clip) -> bool:
     return False
 
 
-def _passages(entry: Entry, sightings: Iterable[Sighting]) -> list[Passage]:
+def passages_of(entry: Entry, sightings: Iterable[Sighting]) -> list[Passage]:
     """A walk belongs to the pass that it overlaps most."""
     spans = entry.passes or ((0, 0),)
     kept = [(replace(each, walk=None), each.walk.recording if each.walk else None) for each in sightings]

@@ -21,7 +21,8 @@ from edgegait.match import dtw
 from edgegait.match.recogniser import Recogniser
 from edgegait.match.score import BAND, from_either_foot
 from edgegait.match.template import TEMPLATE
-from edgegait.pipeline.pipeline import Output, Pipeline
+from edgegait.pipeline.pipeline import Pipeline
+from edgegait.pipeline.reporter import Output
 from edgegait.types import I32
 from edgegait.vision.tracker import Track
 from edgegait.vision.watcher import Watcher

@@ -39,7 +39,7 @@ class Outcome:
     stranger_best: float | None = None  # the same with everyone but the walker
 
 
-class _Cached:
+class Cached:
     """A recogniser that derives each walk's template once, however many galleries it is tried against."""
 
     def __init__(self, recogniser: Recogniser) -> None:
@@ -86,7 +86,7 @@ def outcomes(
         entry = passage.entry
         if not split.probes(entry):
             continue
-        cached, scores, order = _Cached(recogniser), {}, []
+        cached, scores, order = Cached(recogniser), {}, []
         best = stranger_best = None
         for walk in passage.walks()[:1]:
             template = cached.template(walk)
@@ -129,6 +129,7 @@ def seen_by(camera: CameraModel, sightings: Iterable[Sighting], config: Config) 
         if walk := sighting.walk:
             camera.look(walk.recording.frame_size, config.camera)
             walk = replace(walk, recording=replace(walk.recording, optics=camera.optics(Optics())))
-        yield replace(sighting, walk=walk)
+        stretch = sighting.stretch and replace(sighting.stretch, optics=camera.optics(Optics()))
+        yield replace(sighting, walk=walk, stretch=stretch)
         if walk and sighting.ended:
             camera.learn(walk)

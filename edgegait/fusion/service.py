@@ -34,7 +34,7 @@ from edgegait.mqtt.link import Message
 from edgegait.mqtt.protocol import Topics
 from edgegait.names import new_id
 from edgegait.payload import MessageError, decode
-from edgegait.pipeline.pipeline import Update
+from edgegait.pipeline.reporter import Update
 from edgegait.types import Point
 
 log = logging.getLogger(__name__)

@@ -53,6 +53,10 @@ class WalkFinder:
             self._note_company()
         return [sighting for sighting in sightings if sighting]
 
+    def so_far(self, track: int) -> Sighting | None:
+        """The last sighting that this track's walk would give if it ended now. It goes on regardless."""
+        return next((segment.end() for each, segment in self._segments.items() if each.number == track), None)
+
     def finish(self) -> list[Sighting]:
         """End every walk and forget the scene. The next frame starts a new one."""
         self.watcher.reset()

@@ -173,6 +173,8 @@ class Segment:
 
     def _worth_reporting(self, reason: Reason) -> bool:
         """Whether a track that never gave a walk was one thing on the move, and not rain or leaves."""
+        if self._track.person and self._crossed():
+            return True
         lasted_s = self.last.time_s - self.first.time_s
         least = min((each.height for each in self._silhouettes), default=self.tallest)
         if self._seen <= self.missed or (lasted_s < GUST_S and self.tallest > GUST_GROWTH * least):
@@ -181,6 +183,11 @@ class Segment:
         if reason in (Reason.LEGS_HIDDEN, Reason.NOT_UPRIGHT) and lasted_s > APPROACH_S:
             return True
         return self.notable and self._went_directly
+
+    def _crossed(self) -> bool:
+        """Whether it went some way across the picture, even if a post then cut it to a sliver."""
+        places = [_feet(each)[0] for each in self._silhouettes]
+        return bool(places) and abs(places[-1] - places[0]) > NOTABLE_TRAVEL * self.tallest
 
     def _recording(self) -> Recording:
         return Recording(self._frame_size, tuple(self._silhouettes), self._optics)
@@ -205,7 +212,14 @@ class Segment:
             self._track.number,
             person,
             self.tallest,
+            self._stretch(outcome) if ended else None,
         )
+
+    def _stretch(self, outcome: Walk | Reason) -> Recording | None:
+        if isinstance(outcome, Walk):
+            return outcome.recording
+        brief = outcome in (Reason.TOO_SHORT, Reason.NO_STEADY_WALK)
+        return self._recording() if brief and self._silhouettes else None
 
 
 def _feet(silhouette: Silhouette) -> tuple[float, float]:

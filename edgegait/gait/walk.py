@@ -48,6 +48,8 @@ class Sighting:
     track: int = -1  # as in `Presence`; the walks of one track share it
     person: bool = True  # False exactly where the reason is `not_a_walker`
     height: int = 0  # the greatest, in pixels of the working resolution
+    stretch: Recording | None = None  # once it has ended, if more frames could make more of it
+    stay: int | None = None  # from the pipeline: the same while it is surely one person
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,8 @@
-"""A node as one device of Home Assistant's MQTT discovery. No template here holds a user's text."""
+"""A node as one device of Home Assistant's MQTT discovery. A template holds a user's text only as escapes."""
 
 import hashlib
 import re
+from collections.abc import Sequence
 from typing import get_args
 
 import msgspec
@@ -30,6 +31,8 @@ _ENROLMENT = (
 _CAMERA_PROBLEM = "{{ 'OFF' if value_json.camera == 'streaming' and value_json.view == 'ok' else 'ON' }}"
 _ADVICE = "{{ value_json.advice or 'nothing to change' }}"
 _MEASURED = {"state_class": "measurement"}
+_USABLE = "{{ (100 * value_json.placement.usable) | round | int if value_json.placement else None }}"
+_PERCENT = {"unit_of_measurement": "%", **_MEASURED}
 _HEALTH: dict[str, tuple[str, dict[str, str]]] = {
     "camera": ("Camera", {}),
     "view": ("View", {}),
@@ -52,8 +55,12 @@ def discovery_topic(discovery_prefix: str, topics: Topics) -> str:
     return f"{discovery_prefix}/device/{_device_id(topics)}/config"
 
 
-def discovery(discovery_prefix: str, topics: Topics) -> Message:
-    device = _device_id(topics)
+def discovery(
+    discovery_prefix: str, topics: Topics, zones: Sequence[str] = (), dropped: Sequence[str] = ()
+) -> Message:
+    """The entities of the `dropped` zones are removed."""
+    device, components = _device_id(topics), _components(topics) | _counts(topics, [None, *zones])
+    kept = {key: {**each, "unique_id": f"{device}_{key}"} for key, each in components.items()}
     payload = {
         "dev": {
             "ids": [device],
@@ -65,7 +72,7 @@ def discovery(discovery_prefix: str, topics: Topics) -> Message:
         "o": {"name": "edgegait", "sw": __version__},
         "availability_topic": topics["availability"],
         "qos": 1,
-        "cmps": {key: {**each, "unique_id": f"{device}_{key}"} for key, each in _components(topics).items()},
+        "cmps": kept | {key: {"p": each["p"]} for key, each in _counts(topics, dropped).items()},
     }
     return Message(discovery_topic(discovery_prefix, topics), msgspec.json.encode(payload), retained=True)
 
@@ -94,6 +101,9 @@ def _components(topics: Topics) -> dict[str, dict[str, object]]:
         ),
         **health,
         "advice": reading("sensor", "Camera advice", "status", _ADVICE, entity_category="diagnostic"),
+        "usable": reading(
+            "sensor", "Visits with a usable walk", "status", _USABLE, entity_category="diagnostic", **_PERCENT
+        ),
         "enrolment": reading("sensor", "Enrolment", "response/enroll", _ENROLMENT),
         "enrol": {
             "p": "text",
@@ -109,6 +119,33 @@ def _components(topics: Topics) -> dict[str, dict[str, object]]:
             "payload_press": "{}",
         },
     }
+
+
+def _counts(topics: Topics, zones: Sequence[str | None]) -> dict[str, dict[str, object]]:
+    """For each zone, or for the view where that is None: how many people are in it, and whether any are."""
+    components: dict[str, dict[str, object]] = {}
+    for zone in zones:
+        key, count = "view", "value_json.people"
+        if zone is not None:
+            key = f"zone_{hashlib.sha256(zone.encode()).hexdigest()[:16]}"
+            escaped = "".join(f"\\U{ord(character):08x}" for character in zone)
+            count = f"value_json.zones.get('{escaped}')"
+        components[f"{key}_people"] = {
+            "p": "sensor",
+            "name": f"People in {zone or 'view'}",
+            "state_topic": topics["occupancy"],
+            "value_template": f"{{{{ {count} }}}}",
+            "icon": "mdi:account-multiple",
+            **_MEASURED,
+        }
+        components[f"{key}_occupied"] = {
+            "p": "binary_sensor",
+            "name": f"Occupancy of {zone}" if zone else "Occupancy",
+            "state_topic": topics["occupancy"],
+            "value_template": f"{{{{ 'ON' if {count} else 'OFF' }}}}",
+            "device_class": "occupancy",
+        }
+    return components
 
 
 def _event(event_type: str) -> str:

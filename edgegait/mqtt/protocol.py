@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from edgegait.events import Placement
 from edgegait.gallery.people import Person
 from edgegait.types import Point, Tables
 
@@ -94,13 +95,14 @@ class Status(msgspec.Struct, frozen=True):
     gallery: Literal["ok", "failing"] = "ok"  # `failing` from an error of the card until a write succeeds
     damaged_copies: int = 0  # of the gallery, which were set aside and still lie beside it
     gallery_losses: int = 0  # times that this run has found it damaged, emptied or replaced
-    advice: str | None = None  # for whoever hung the camera, while most walks fail because of how it hangs
+    advice: str | None = None  # for whoever hung the camera, while many walks fail because of how it hangs
     learned: LearnedCamera | None = None  # null before the first frame
     conflicts: int = 0  # people whose name is also someone else's
     held: int = 0  # people who are not recognised until they are kept, as their name may have been erased
     stale_rules: tuple[
         int, ...
     ] = ()  # the alert rules, counted from 1, that list someone whom they cannot match
+    placement: Placement | None = None  # null before the first visit
 
 
 class Desired(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

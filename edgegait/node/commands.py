@@ -42,8 +42,8 @@ from edgegait.node.publisher import Publisher
 from edgegait.node.rollout import Applier, Rollout
 from edgegait.pipeline.confirmation import Confirmations
 from edgegait.pipeline.enrolment import BEGAN_EARLY, Advice, Enrolment
-from edgegait.pipeline.pipeline import Update
 from edgegait.pipeline.recent import Seen
+from edgegait.pipeline.reporter import Update
 
 log = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ from edgegait.capture.source import Source
 from edgegait.clock import Moment
 from edgegait.config.load import Config
 from edgegait.config.stages import CameraSettings
-from edgegait.events import Reason, Report
+from edgegait.events import Occupancy, Placement, Reason, Report
 from edgegait.fusion.service import Fused, FusionService
 from edgegait.gait.camera.model import Learned
 from edgegait.gait.finder import WalkFinder
@@ -26,8 +26,9 @@ from edgegait.node import still
 from edgegait.node.inbox import Crash, Inbox
 from edgegait.node.publisher import Publisher
 from edgegait.node.systemd import Systemd
-from edgegait.pipeline.pipeline import Output, Pipeline
+from edgegait.pipeline.pipeline import Pipeline
 from edgegait.pipeline.recent import Seen, news
+from edgegait.pipeline.reporter import Output
 from edgegait.vision.tamper import View
 
 
@@ -123,6 +124,9 @@ class PipelineState(NamedTuple):
     view: View
     fault: Reason | None  # of the camera, while it cannot work
     learned: Learned
+    occupancy: Occupancy
+    placement: Placement | None
+    advice: str | None
 
 
 class FrameLoop:
@@ -264,4 +268,7 @@ class FrameLoop:
             pipeline.view,
             pipeline.advice.fault,
             pipeline.camera.learned,
+            pipeline.occupancy,
+            pipeline.advice.placement,
+            pipeline.advice.text,
         )

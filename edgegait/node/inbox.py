@@ -20,8 +20,8 @@ from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Layer, Topics
 from edgegait.mqtt.requests import RateLimit, Refusal, Request, parse
 from edgegait.mqtt.sync import GallerySync
 from edgegait.node.still import Picture
-from edgegait.pipeline.pipeline import Update
 from edgegait.pipeline.recent import Seen
+from edgegait.pipeline.reporter import Update
 
 MAX_EVENTS, MAX_CONFIGS, MAX_WALKS = 10_000, 64, 8
 

@@ -1,4 +1,4 @@
-"""A node's retained messages: its availability, config, status and Home Assistant's discovery."""
+"""A node's retained messages: its availability, config, status, occupancy and Home Assistant's discovery."""
 
 import mmap
 import time
@@ -66,7 +66,8 @@ class Health:
             outbox=self.publisher.backlog,
             dropped=0,
             view=state.view,
-            advice=state.fault.advice if state.fault else None,
+            advice=state.advice,
+            placement=state.placement,
             sharing=self.sync.state if self.sync else "off",
             key_epoch=self.sync.epoch if self.sync else None,
             sharing_problem=self.sync.problem if self.sync else None,
@@ -107,6 +108,7 @@ class Retained:
         self._connection: Connection | None = None
         self._sent: dict[str, object] = {}  # what this connection's messages were made from
         self._status_s = 0.0
+        self._zones: set[str] = set()  # those that Home Assistant has been told of
 
     def announce(self, connection: Connection | None) -> None:
         """All but the status. `online` comes last, so whoever sees it finds the config there."""
@@ -117,8 +119,13 @@ class Retained:
             self._inbox.births.clear()
             self._sent.pop("discovery", None)
         self._send("config", reported, lambda: self._message("config", msgspec.json.encode(reported)))
-        if discovery or self._sent.get("discovery"):
-            self._send("discovery", discovery, self._discovery)
+        occupancy = self._health.frames.state.occupancy
+        self._send("occupancy", occupancy, lambda: self._message("occupancy", msgspec.json.encode(occupancy)))
+        if discovery:
+            self._discover(list(occupancy.zones))
+        elif self._sent.get("discovery"):
+            topic = homeassistant.discovery_topic(self._rollout.config.homeassistant.prefix, self._topics)
+            self._send("discovery", False, lambda: Message(topic, b"", retained=True))
         self._send("availability", ONLINE, lambda: self._message("availability", ONLINE))
 
     def publish_status(self) -> None:
@@ -136,10 +143,13 @@ class Retained:
         self._status_s = time.monotonic()
         return self._message("status", msgspec.json.encode(self._health.status()))
 
-    def _discovery(self) -> Message:
-        settings = self._rollout.config.homeassistant
-        message = homeassistant.discovery(settings.prefix, self._topics)
-        return message if settings.discovery else Message(message.topic, b"", retained=True)
+    def _discover(self, zones: list[str]) -> None:
+        """Home Assistant drops a zone's entities on a message that says so. The next leaves them out."""
+        state = zones, sorted(self._zones.difference(zones))
+        prefix = self._rollout.config.homeassistant.prefix
+        self._send("discovery", state, lambda: homeassistant.discovery(prefix, self._topics, *state))
+        if self._sent.get("discovery") == state:
+            self._zones = set(zones)
 
     def _message(self, leaf: str, payload: bytes) -> Message:
         return Message(self._topics[leaf], payload, retained=True)

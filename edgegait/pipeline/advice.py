@@ -1,9 +1,10 @@
-"""Sums up the latest walks as one fault, whose advice is for whoever hung the camera."""
+"""Sums up the latest walks and visits as advice for whoever hung the camera."""
 
 from collections import Counter, deque
 from itertools import pairwise
+from statistics import median_low
 
-from edgegait.events import Reason
+from edgegait.events import Placement, Reason, Report
 from edgegait.gait.quality import MIN_FPS
 
 CAMERA_FAULTS = (
@@ -15,14 +16,27 @@ CAMERA_FAULTS = (
 )
 WALKS, MIN_FAILED = 10, 3
 FRAMES = 10  # in a row, each late, which shows a slow camera before anyone has walked
+VISITS, MIN_USABLE = 50, 0.75
+# Where an event's own advice is for the walker.
+_FOR_THE_INSTALLER = {
+    Reason.NO_STEADY_WALK: "visitors stand or turn here: aim the camera across the path by which they come",
+    Reason.TOO_SHORT: "visitors take too few steps in view: move the camera back, to see 3 metres of path",
+    Reason.TOO_SMALL: "visitors are too small in the picture: move the camera closer, or zoom in",
+    Reason.CUT_OFF: "the picture's edge cuts visitors off: tilt the camera, or move it back",
+    Reason.SEVERAL_PEOPLE: "visitors overlap in the picture: aim the camera where they walk one by one",
+}
 
 
 class CameraAdvice:
-    """Counts usable walks and those that the camera spoilt. Others say nothing of how it hangs."""
+    """Ten walks show a camera that cannot work at all, and fifty visits one that could be placed better."""
 
     def __init__(self) -> None:
         self._walks: deque[Reason | None] = deque(maxlen=WALKS)
         self._times_s: deque[float] = deque(maxlen=FRAMES)
+        self._visits: dict[
+            str, tuple[Reason | None, int]
+        ] = {}  # by id, oldest first: how it went, and its height
+        self.placement: Placement | None = None  # before the first visit
 
     def add_frame(self, time_s: float) -> None:
         self._times_s.append(time_s)
@@ -31,9 +45,34 @@ class CameraAdvice:
         if reason is None or reason in CAMERA_FAULTS:
             self._walks.append(reason)
 
+    def add_event(self, report: Report) -> None:
+        """A visit goes by a usable walk if it has one, or else by the first reason other than standing."""
+        if report.visit is None or report.reason is Reason.UNDECIDED:
+            return
+        known = self._visits.get(report.visit)
+        if known is None or known[0] is Reason.NO_STEADY_WALK or report.reason is None:
+            self._visits[report.visit] = report.reason, report.height_px or 0
+        if len(self._visits) > VISITS:
+            del self._visits[next(iter(self._visits))]
+        reasons, heights = zip(*self._visits.values(), strict=True)
+        usable, failed = round(reasons.count(None) / len(reasons), 2), Counter(filter(None, reasons))
+        commonest = failed.most_common(1)[0][0] if failed else None
+        self.placement = Placement(len(reasons), usable, commonest, median_low(heights))
+
+    @property
+    def text(self) -> str | None:
+        """What to change, if anything."""
+        if fault := self.fault:
+            return fault.advice
+        placed = self.placement
+        if not (placed and placed.reason) or placed.usable >= MIN_USABLE:
+            return None
+        enough = round(placed.visits * (1 - placed.usable)) >= MIN_FAILED
+        return _FOR_THE_INSTALLER.get(placed.reason, placed.reason.advice) if enough else None
+
     @property
     def fault(self) -> Reason | None:
-        """The commonest one, while most walks fail."""
+        """The commonest one, while the camera spoils most walks. Other failures do not count."""
         times_s = self._times_s
         if len(times_s) == FRAMES and all(b - a > 1 / MIN_FPS for a, b in pairwise(times_s)):
             return Reason.TOO_FEW_FRAMES

@@ -26,8 +26,8 @@ from edgegait.match.decision import named
 from edgegait.match.default import DefaultRecogniser
 from edgegait.names import folded, is_confirmation, receipt, trimmed
 from edgegait.pipeline.enrolment import ANYWAY, likeliest
-from edgegait.pipeline.pipeline import Output
 from edgegait.pipeline.recent import HeldWalk, Recent, Seen, Visit, news
+from edgegait.pipeline.reporter import Output
 
 log = logging.getLogger(__name__)
 

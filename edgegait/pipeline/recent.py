@@ -15,7 +15,7 @@ from edgegait.events import Candidate, Report
 from edgegait.gait.walk import Recording
 from edgegait.gallery import codec
 from edgegait.names import SHORT_ID, trimmed
-from edgegait.pipeline.pipeline import Output
+from edgegait.pipeline.reporter import Output
 
 MAX_BYTES = 4 * 2**20  # of walks, packed as the gallery stores them
 MAX_EVENTS = 2048
@@ -33,14 +33,16 @@ class Seen(NamedTuple):
     recording: Recording
     alone: bool
     moment: Moment
+    first_frame: int | None = None  # a later one of the visit with the same holds its frames, and replaces it
 
 
 def news(output: Output, now: Moment) -> Iterator[Report | Seen]:
     """What there is to hold of a pipeline's output."""
     yield from (report for report in (*output.events, *output.alerts) if report.visit)
     for update in output.updates:
-        if update.sighting.ended and update.sighting.walk and update.visit:
-            yield Seen(update.visit, update.sighting.walk.recording, update.sighting.alone, now)
+        seen = update.sighting
+        if seen.ended and seen.walk and update.visit:
+            yield Seen(update.visit, seen.walk.recording, seen.alone, now, seen.first_frame)
 
 
 class HeldEvent(NamedTuple):
@@ -58,6 +60,7 @@ class HeldWalk(NamedTuple):
     alone: bool
     frames: int
     recording: bytes  # from `codec.encode`
+    first_frame: int | None = None
 
 
 @dataclass(slots=True)
@@ -147,10 +150,16 @@ class Recent:
     def _add_walk(self, seen: Seen) -> None:
         """Of a long visit it keeps the longest walks, so that someone who paces pushes nobody else out."""
         packed, frames = codec.encode(seen.recording), len(seen.recording.silhouettes)
-        self._walks.append(HeldWalk(seen.visit, seen.moment.uptime_s, seen.alone, frames, packed))
+        self._walks.append(
+            HeldWalk(seen.visit, seen.moment.uptime_s, seen.alone, frames, packed, seen.first_frame)
+        )
         self.bytes += len(packed)
-        if len(own := [each for each in self._walks if each.visit == seen.visit]) > MAX_VISIT_WALKS:
-            self._walks.remove(least := min(own, key=lambda each: (each.alone, each.frames)))
+        own = [each for each in self._walks if each.visit == seen.visit]
+        parts = [
+            each for each in own[:-1] if seen.first_frame is not None and each.first_frame == seen.first_frame
+        ]
+        if parts or len(own) > MAX_VISIT_WALKS:
+            self._walks.remove(least := min(parts or own, key=lambda each: (each.alone, each.frames)))
             self.bytes -= len(least.recording)
 
     def _drop_before(self, uptime_s: float) -> None:

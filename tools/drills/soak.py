@@ -24,7 +24,8 @@ def five_million_frames(folder, seed, quick):
         for message in messages:
             if message.topic.endswith("/event"):
                 event = json.loads(message.payload)
-                heard[event["result"], event["person"]] += 1
+                if event["reason"] != "undecided":
+                    heard[event["result"], event["person"]] += 1
 
     def pictures():
         shown = 0

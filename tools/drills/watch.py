@@ -74,7 +74,8 @@ class Watch:
             self._online = True
             if message.topic.endswith("/event"):
                 event = json.loads(message.payload)
-                self.events.append(sys.intern(event["person"] or event["reason"] or event["result"]))
+                if event["reason"] != "undecided":
+                    self.events.append(sys.intern(event["person"] or event["reason"] or event["result"]))
             elif message.topic.endswith("/alert") and (fault := json.loads(message.payload).get("camera")):
                 self.faults.append(fault)
 
