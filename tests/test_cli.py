@@ -305,7 +305,7 @@ def test_watch_prints_each_event_once_and_survives_rubbish(cli, start, clips, mo
     ]:
         address = ["-h", "127.0.0.1", "-p", str(mosquitto.port), "-q", "1", "-t", f"edgegait/node/{topic}"]
         subprocess.run([program("mosquitto_pub"), *address, "-m", payload], check=True)
-    assert process.stdout.readline() == f"{event['time']}  gate  unknown\n"
+    assert process.stdout.readline() == f"{event['time']}  gate  unknown  event: {event['id'][:8]}\n"
     assert r"match     Eve\x1b[2J" in process.stdout.readline()
     process.send_signal(signal.SIGINT)
     assert process.wait(PATIENCE_S) == 0

@@ -28,7 +28,7 @@ from edgegait.node.publisher import client_id
 NODES = "gate", "hall", "dör.1"
 GATE, HALL = Topics("edgegait", "gate"), Topics("edgegait", "hall")
 LEAVES = (
-    "availability status config event alert sync response/enroll response/snapshot "
+    "availability status occupancy config event alert sync response/enroll response/snapshot "
     "request/enroll request/confirm request/forget request/undo"
 )
 TOPICS = {
@@ -92,7 +92,7 @@ def test_who_may_read_what(folder):
     assert written(credentials, access.OPERATOR) == TOPICS
     viewer = load_config(folder / "viewer.toml").mqtt
     assert set(retained(viewer, "#")) == {
-        each for each in TOPICS if each.endswith(("/alert", "/status", "/availability"))
+        each for each in TOPICS if each.endswith(("/alert", "/status", "/occupancy", "/availability"))
     }
     read = set(retained(credentials.login("gate"), "#"))
     assert {each for each in read if "hall" in each} == {"edgegait/gallery/hall/x"}

@@ -20,6 +20,7 @@ from edgegait.gallery.index import Snapshot
 from edgegait.match import load_recogniser
 from edgegait.pipeline.advice import VISITS, CameraAdvice
 from edgegait.pipeline.pipeline import Pipeline
+from edgegait.pipeline.recent import Recent, news
 from edgegait.pipeline.reporter import Output
 
 ADA, BOB = 1, 2  # seeds; Ada is enrolled
@@ -180,6 +181,15 @@ def test_two_short_stretches_of_a_stranger_make_one_alert(kind):
     seen = Watched(CUT_SHORT[kind](BOB))
     assert seen.events[-1].result == "unknown" and seen.rules == ["stranger"] and len(seen.visits) == 1
     assert [count for count, _ in groupby(each.people for each in seen.counts)] == [0, 1]
+
+
+def test_a_joined_walk_takes_the_place_of_its_first_stretch_among_the_recent_ones():
+    seen, recent = Watched(with_post(masks(across(BOB)), 16)), Recent(10)
+    for item in news(seen, NOW):
+        recent.add(item)
+    first, both = (each.sighting.walk.recording for each in seen.updates if each.sighting.ended)
+    (held,) = recent.visit(seen.events[0].id, NOW).walks
+    assert held.frames == len(both.silhouettes) > len(first.silhouettes)
 
 
 # Where one visit ends and another begins

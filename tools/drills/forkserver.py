@@ -36,14 +36,13 @@ _wall = time.time
 
 class _Finder(pipeline.WalkFinder):
     def feed(self, frame, camera=None):
-        yield from super().feed(frame, camera)
+        sightings = super().feed(frame, camera)
         if not _handed.empty():
             sighting, times, taken = _handed.get()
-            for _ in range(times):
-                yield replace(
-                    sighting, serial=next(_serials), first_frame=frame.index, last_frame=frame.index
-                )
+            here = replace(sighting, first_frame=frame.index, last_frame=frame.index, stay=None)
+            sightings += [replace(here, serial=next(_serials)) for _ in range(times)]
             _taken.append(taken)
+        return sightings
 
 
 def _noting_decide(*args):
