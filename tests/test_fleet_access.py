@@ -1,10 +1,13 @@
 """What `fleet init` writes, on a real Mosquitto with TLS."""
 
+import json
 import re
+import shutil
 import signal
 import stat
 import subprocess
 from itertools import islice, takewhile
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -21,8 +24,10 @@ from edgegait.mqtt import sync as sharing
 from edgegait.mqtt.broker import broker_from
 from edgegait.mqtt.homeassistant import discovery_topic
 from edgegait.mqtt.link import Message
-from edgegait.mqtt.protocol import Topics
+from edgegait.mqtt.protocol import Desired, Topics
+from edgegait.mqtt.signing import Signer, is_signed
 from edgegait.mqtt.sync_format import SyncFormat
+from edgegait.node import refill
 from edgegait.node.publisher import client_id
 
 NODES = "gate", "hall", "dör.1"
@@ -34,6 +39,7 @@ LEAVES = (
 TOPICS = {
     *(topics[leaf] for topics in (GATE, HALL) for leaf in LEAVES.split()),
     *(f"edgegait/config/{layer}" for layer in ("all", "group/g", "node/gate", "node/hall")),
+    *(f"edgegait/copy/{layer}" for layer in ("all", "group/g", "node/gate")),
     *(f"edgegait/gallery/{place}/x" for place in ("gate", "hall", "@people", "@people/x", "@people/x/x")),
     "edgegait/gallery/@operator/x",
     *(f"edgegait/key/{node}" for node in ("gate", "hall")),
@@ -80,6 +86,7 @@ def test_who_may_write_what(folder):
     credentials = Credentials.load(folder)
     own = {GATE[leaf] for leaf in LEAVES.split() if not leaf.startswith("request")}
     shared = {f"edgegait/gallery/{place}/x" for place in ("gate", "@people", "@people/x")}
+    shared |= {"edgegait/copy/all", "edgegait/copy/group/g"}
     assert written(credentials, "gate") == own | shared | {discovery_topic("homeassistant", GATE)}
     assert written(credentials, access.VIEWER) == set()
     requests = "request/enroll", "request/confirm"
@@ -408,8 +415,78 @@ def test_the_operator_puts_back_the_config_that_no_node_may_write(folder, stoppe
     with Card(folder, "gate").node(idle=BLANK):
         eventually(lambda: "streaming" in cli(*operator, "status"))
         cli(*operator, "set", "enroll.walks=3")
-        stopped_mosquitto.stop()
-        stopped_mosquitto.start_from(folder / "broker" / "mosquitto.conf")
+        lose_all(stopped_mosquitto, folder)
         eventually(lambda: "had lost the config for all" in cli(*operator, "status"))
     with Card(folder, "hall").node(idle=BLANK):
         eventually(lambda: re.search("hall .* applied all=1", cli(*operator, "status")))
+
+
+def lose_all(broker, folder):
+    broker.stop()
+    broker.start_from(folder / "broker" / "mosquitto.conf")
+
+
+def test_a_node_that_never_got_a_layer_gets_it_from_another_with_no_operator(
+    folder, stopped_mosquitto, eventually, monkeypatch
+):
+    monkeypatch.setattr(refill, "WAIT_S", (0.2, 0.2))
+    operator, login = (
+        ("--config", folder / "operator.toml", "fleet"),
+        load_config(folder / "operator.toml").mqtt,
+    )
+    zone = 'alerts.zones=[{name = "door", polygon = [[0, 0], [1, 0], [1, 0.3]]}]'
+    with Card(folder, "gate").node(idle=BLANK):
+        eventually(lambda: "streaming" in cli(*operator, "status"))
+        cli(*operator, "set", "enroll.walks=3", zone, "--canary", 1)
+    lose_all(stopped_mosquitto, folder)
+    with Client(Credentials.load(folder).login("dör.1"), ["none"]) as door:  # a copy that nobody signed
+        unsigned = b'{"version": 9, "config": {"enroll": {"walks": 9}}, "pushed_ms": 99999999999999}'
+        door.publish("edgegait/copy/all", unsigned, retained=True)
+    with Client(login, [HALL["config"]]) as client, Card(folder, "hall").node(idle=BLANK):
+        with Card(folder, "gate").node(idle=BLANK):
+            reports = (json.loads(each.payload) for each in client.messages(30))
+            taken = next(each for each in reports if each["versions"] and each["state"] == "applied")
+            assert (taken["versions"], taken["config"]["enroll"]["walks"]) == ({"all": 1}, 3)
+        assert "had lost the config for all" in cli(*operator, "status")  # from the node that was passed it
+        eventually(lambda: not retained(login, "edgegait/copy/#"))
+
+
+def test_a_signature_holds_for_one_fleet_layer_and_content():
+    signer, desired = Signer("a" * 64), Desired(1, {"enroll": {"walks": 3}}, ("gate",), {}, 5)
+    signed = signer.signed("all", desired)
+    assert is_signed("all", signed, signer.public_key)
+    assert not is_signed("group/g", signed, signer.public_key)
+    assert not is_signed("all", signed, Signer("b" * 64).public_key)
+    changes = {"version": 2, "config": {"x": {"y": 2**70}}, "targets": None, "previous": None, "pushed_ms": 6}
+    for field, value in (changes | {"signature": None}).items():
+        assert not is_signed("all", replace(signed, **{field: value}), signer.public_key)
+
+
+def test_the_operator_does_not_publish_a_layer_on_a_node_s_word_alone(folder, stopped_mosquitto, eventually):
+    operator, login = (
+        ("--config", folder / "operator.toml", "fleet"),
+        load_config(folder / "operator.toml").mqtt,
+    )
+    with Card(folder, "gate").node(idle=BLANK):
+        with Client(login, ["none"]) as client:
+            client.publish(
+                "edgegait/config/all", b'{"version": 4, "config": {"enroll": {"walks": 9}}}', retained=True
+            )
+        eventually(lambda: "applied all=4" in cli(*operator, "status"))
+        lose_all(stopped_mosquitto, folder)
+        eventually(lambda: "is not signed" in cli(*operator, "status"))
+        assert not retained(login, "edgegait/config/#")
+        assert "walks = 9" in cli(*operator, "pull")
+        assert "taken from gate, and are not signed" in cli(*operator, "set", "enroll.timeout_s=99")
+
+
+def test_a_folder_of_the_first_release_gets_the_operator_s_key_only_from_init(tmp_path):
+    folder = tmp_path / "fleet"
+    folder.mkdir()
+    shutil.copy(Path(__file__).with_name("released") / "0.1.0" / "fleet.json", folder)
+    Credentials.load(folder).save(folder)
+    before = load_config(file := folder / "nodes" / "hall.toml").fleet
+    assert before.operator_key is None
+    cli("fleet", "init", folder)
+    key = Signer(load_config(folder / "operator.toml").mqtt.password).public_key
+    assert load_config(file).fleet == replace(before, operator_key=key)

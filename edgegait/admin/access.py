@@ -93,7 +93,7 @@ def _node_grants(topics: Topics, discovery_prefix: str) -> Iterator[str]:
             f"{prefix}/gallery/{PEOPLE}/+/+",
             discovery_topic(discovery_prefix, topics),
         ],
-        readwrite=[topics["sync"]],
+        readwrite=[topics["sync"], f"{prefix}/copy/all", f"{prefix}/copy/group/+"],
     )
 
 

@@ -21,6 +21,7 @@ from edgegait.gallery.records import MAX_ENROLMENT_BYTES
 from edgegait.mqtt.broker import broker_from, is_this_host
 from edgegait.mqtt.homeassistant import discovery_topic
 from edgegait.mqtt.protocol import Layer, Topics, key_topic
+from edgegait.mqtt.signing import Signer
 from edgegait.mqtt.sync_format import FleetKey, SyncFormat, cleared, envelope
 from edgegait.payload import MessageError, decode
 
@@ -28,8 +29,8 @@ SECRETS = "fleet.json"
 REVOKED = ".revoked"  # ends the name of a revoked node's file, if its owner had edited that
 GITIGNORE = "# Everything in this folder is secret.\n*\n"
 MAX_QUEUED = 1_000_000  # Mosquitto's 1,000 would cut short a large fleet's status, or a subscriber's backlog
-# A node holds a whole message in memory before it can refuse it, so only the broker can spare it a huge one.
 MAX_FILE_BYTES = 16 * 2**20
+# A node holds a whole message in memory before it can refuse it, so only the broker can spare it a huge one.
 MAX_PACKET_BYTES = 2 * MAX_ENROLMENT_BYTES
 
 Kind = Literal["new", "mosquitto", "addon"]
@@ -51,6 +52,7 @@ class Credentials(msgspec.Struct):
     authority: KeyPair | None = None
     server: KeyPair | None = None
     others: bool = False  # the access rules leave other devices every topic but the fleet's
+    signed: bool = False  # the nodes' files have `fleet.operator_key`, which 0.1.0 refuses
 
     def __post_init__(self) -> None:
         if missing := {*access.ROLES, *self.node_keys} - self.passwords.keys():
@@ -192,18 +194,20 @@ class Credentials(msgspec.Struct):
             *(topics[leaf] for leaf in ("availability", "status", "config")),
             key_topic(prefix, node),
             Layer(f"node/{node}").topic(prefix),
+            Layer(f"node/{node}").log_topic(prefix),
             discovery_topic(self.discovery_prefix, topics),
         ]
 
     def _client_files(self) -> Iterator[tuple[str, str]]:
         key = self.keys[-1]
         shared = FleetSettings(key.secret, key.epoch)
+        operator_key = Signer(self.passwords[access.OPERATOR]).public_key if self.signed else None
         yield "operator.toml", _toml(mqtt=_changed(self.login(access.OPERATOR)), fleet=_changed(shared))
         yield "viewer.toml", _toml(mqtt=_changed(self.login(access.VIEWER)))
         for node, node_key in self.node_keys.items():
             tables = {
                 "mqtt": _changed(self.login(node)),
-                "fleet": _changed(replace(shared, node_key=node_key)),
+                "fleet": _changed(replace(shared, node_key=node_key, operator_key=operator_key)),
             }
             discovery = {"prefix": self.discovery_prefix}
             yield f"nodes/{node}.toml", _toml(node={"id": node}, **tables, homeassistant=discovery)

@@ -1,5 +1,6 @@
 """The operator's view of a fleet: what each node last reported, and requests to many nodes at once."""
 
+import re
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
@@ -8,12 +9,15 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from edgegait.admin.access import OPERATOR
 from edgegait.admin.client import Client
 from edgegait.config.node import MqttSettings
 from edgegait.errors import FleetError
+from edgegait.mqtt.broker import broker_from
 from edgegait.mqtt.link import Message
 from edgegait.mqtt.protocol import ONLINE, Progress, Reported, Response, Status, Topics
 from edgegait.mqtt.requests import COMMANDS, Request
+from edgegait.mqtt.signing import Signer
 from edgegait.names import new_id
 from edgegait.payload import MessageError, decode
 
@@ -45,6 +49,7 @@ class Fleet:
         everyone = Topics(self.prefix, "+")
         leaves = "availability", "status", "config", "response/+"
         self.client = Client(settings, [*(everyone[leaf] for leaf in leaves), *extra_topics])
+        self.signer = _signer(settings)
         self.nodes: dict[str, NodeView] = {}
         self.extra_messages: dict[str, Message] = {}  # the latest on each of `extra_topics`
 
@@ -131,6 +136,15 @@ class Fleet:
         elif leaf == "config":
             view.config = decoded(message, Reported)
         return None
+
+
+def _signer(settings: MqttSettings) -> Signer | None:
+    """Only with the random password that `fleet init` makes."""
+    broker = broker_from(settings)
+    password = broker.password or ""
+    return (
+        Signer(password) if broker.username == OPERATOR and re.fullmatch("[0-9a-f]{64}", password) else None
+    )
 
 
 def one_for_each_gallery(fleet: Fleet, among: Collection[str] | None = None) -> list[str]:

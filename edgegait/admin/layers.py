@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from edgegait.admin.fleet import Fleet, NodeView, data_of, decoded
 from edgegait.config.pushed import storable
 from edgegait.errors import FleetError
-from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Desired, Layer, LayerHistory, Refused, Stamp
+from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Desired, Layer, LayerHistory, Refused, Stamp, is_older
 from edgegait.mqtt.requests import Layers
+from edgegait.mqtt.signing import is_signed
 from edgegait.types import Tables
 
 MAX_ENTRIES = 100
@@ -52,6 +53,7 @@ class LayerState:
         message = fleet.extra_messages.get(self.log_topic)
         logged = (decoded(message, list[Entry]) if message else None) or []
         self.log = [replace(each, config=it) for each in logged if (it := storable(each.config)) is not None]
+        self.unsigned_from: str | None = None  # the node that gave `config`, if nothing vouches for that
         held = self._held()
         self.config, self.previous = (held.config, held.previous) if held else ({}, {})
         self.settled = bool(
@@ -71,6 +73,8 @@ class LayerState:
 
     def publish(self, desired: Desired | None, log: list[Entry] | None = None) -> None:
         if desired is not None:
+            if self.fleet.signer and not self.has_old_nodes:
+                desired = self.fleet.signer.signed(self.topic, desired)
             self.fleet.retain(self.topic, msgspec.json.encode(desired))
         if log is not None:
             log = log[-MAX_ENTRIES:]
@@ -100,6 +104,8 @@ class LayerState:
         whole = found and retained and retained.previous is not None
         if best and self._runs(best) > (self._known(found) if whole else (0, 0)):
             own = self.fleet.result(best, Layers(), dict[str, LayerHistory]).get(self.layer.name)
+            if own and not _is_vouched_for(self.fleet, self.layer, own):
+                self.unsigned_from = None if found and found.config == own.config else best
             if own and own.targets is not None:
                 return found or LayerHistory(0, own.previous, own.previous)
             if own and (found is None or (own.pushed_ms, own.version) >= self._known(found)):
@@ -143,26 +149,36 @@ def on_broker(fleet: Fleet) -> list[Layer]:
     return [Layer(path) for path in sorted(paths)]
 
 
-def restore(fleet: Fleet) -> list[Layer]:
-    """Publish again each layer that the broker has lost and an online node holds. Returns those."""
+def restore(fleet: Fleet) -> tuple[list[Layer], list[Layer]]:
+    """Publish again each layer that the broker has lost and an online node holds.
+
+    Returns those, and the ones that were left for want of the operator's signature.
+    """
     holders: dict[Layer, str] = {}
     for view, layer in _memberships(fleet):
-        runs, desired = _runs(view, layer), _desired(fleet, layer)
-        held = LayerHistory(runs[1], {}, {}, runs[0])
-        lost = held.supersedes(desired) if desired else not _is_retained(fleet, layer)
+        pushed_ms, version = runs = _runs(view, layer)
         best = _runs(fleet.nodes[holders[layer]], layer) if layer in holders else (0, 0)
-        if view.online and lost and runs > best:
+        if view.online and runs > best and _is_lost(fleet, layer, Desired(version, {}, pushed_ms=pushed_ms)):
             holders[layer] = view.node
     fleet.insist([layer.topic(fleet.prefix) for layer in holders])
     replies = dict(fleet.ask(set(holders.values()), Layers(), ASK_S))
-    restored = []
+    restored, unsigned = [], []
     for layer, node in holders.items():
         with suppress(FleetError, KeyError):  # the node has gone, or the layer is still on trial there
             own = data_of(node, replies[node], dict[str, LayerHistory])[layer.name]
-            if own.supersedes(_desired(fleet, layer)) or not _is_retained(fleet, layer):
+            if not _is_lost(fleet, layer, own.desired):
+                continue
+            if _is_vouched_for(fleet, layer, own):
                 fleet.retain(layer.topic(fleet.prefix), msgspec.json.encode(own.desired))
                 restored.append(layer)
-    return restored
+            else:
+                unsigned.append(layer)
+    return restored, unsigned
+
+
+def _is_vouched_for(fleet: Fleet, layer: Layer, held: LayerHistory) -> bool:
+    """Or a stolen card could push through the operator. A login that cannot sign takes a node's word."""
+    return fleet.signer is None or is_signed(layer.topic(fleet.prefix), held.desired, fleet.signer.public_key)
 
 
 def behind(fleet: Fleet) -> dict[str, dict[str, int]]:
@@ -192,9 +208,9 @@ def _runs(view: NodeView, layer: Layer) -> tuple[int, int]:
     return (view.config.pushed_ms or {}).get(layer.name, 0), view.config.versions.get(layer.name, 0)
 
 
-def _is_retained(fleet: Fleet, layer: Layer) -> bool:
+def _is_lost(fleet: Fleet, layer: Layer, version: Desired) -> bool:
     message = fleet.extra_messages.get(layer.topic(fleet.prefix))
-    return bool(message and message.payload)
+    return not (message and message.payload) or is_older(_desired(fleet, layer), version)
 
 
 def _desired(fleet: Fleet, layer: Layer) -> Desired | None:

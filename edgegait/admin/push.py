@@ -18,6 +18,7 @@ from edgegait.errors import ConfigError, FleetError
 from edgegait.gait.camera.lens import homography_of
 from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Desired, Layer
 from edgegait.mqtt.requests import Check
+from edgegait.mqtt.signing import SIGNATURE_BYTES
 from edgegait.types import Tables
 
 SLACK_S = 60.0  # beyond two trials: to wait for a walk to end, or to restart after a crash
@@ -220,7 +221,7 @@ class Push:
         trial = sorted(self._online, key=self._has_no_frames)[:count]
         if count and not trial:
             raise FleetError("no node of this layer is online to be a canary, so nothing was pushed")
-        largest = Desired(2**53, plan.config, tuple(trial), self.state.config, 2**47)
+        largest = Desired(2**53, plan.config, tuple(trial), self.state.config, 2**47, bytes(SIGNATURE_BYTES))
         if len(msgspec.json.encode(largest)) > MAX_DESIRED_BYTES:
             raise FleetError(
                 f"a layer with its earlier values has at most {MAX_DESIRED_BYTES} bytes: nothing was pushed"

@@ -70,6 +70,12 @@ class FleetSettings(Section, frozen=True):
     node_key: Annotated[
         Secret | None, Meta(description="This node's own secret, under which a new fleet key reaches it.")
     ] = None
+    operator_key: Annotated[
+        Annotated[str, Meta(pattern=r"^[0-9a-fA-F]{64}\Z")] | None,
+        Meta(
+            description="The operator's public key, by which config that another node passes on is checked."
+        ),
+    ] = None
     trial_s: Annotated[
         float,
         Meta(ge=0.1, le=3600, description="How long a pushed config is on trial, and frames may stop in it."),

@@ -22,7 +22,8 @@ _MQTT_LOGIN = (
     "key_file",
     "allow_unencrypted",
 )
-LOGIN = [*(f"mqtt.{name}" for name in _MQTT_LOGIN), "fleet.key", "fleet.key_epoch", "fleet.node_key"]
+_FLEET_LOGIN = "key", "key_epoch", "node_key", "operator_key"
+LOGIN = [*(f"mqtt.{name}" for name in _MQTT_LOGIN), *(f"fleet.{name}" for name in _FLEET_LOGIN)]
 
 
 def provision(boot: Path, fleet: Path, node: str, more: Mapping[str, object]) -> Path:

@@ -58,6 +58,14 @@ class Layer:
     def topic(self, prefix: str) -> str:
         return f"{prefix}/config/{self.path}"
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether it can be that of several nodes."""
+        return self.name == self.path
+
+    def copy_topic(self, prefix: str) -> str:
+        return f"{prefix}/copy/{self.path}"
+
     def log_topic(self, prefix: str) -> str:
         return f"{prefix}/log/{self.path}"
 
@@ -113,6 +121,14 @@ class Desired(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
     targets: tuple[str, ...] | None = None  # only these nodes take it
     previous: Tables | None = None  # what `fleet rollback` returns to; the same as `config` for nothing
     pushed_ms: Stamp | None = None  # a later one wins whatever its version, which a broker may have lost
+    signature: bytes | None = None  # the operator's, so that nodes can pass the layer on
+
+
+def is_older(held: Desired | None, newer: Desired) -> bool:
+    """Whether a broker that holds the first, once the second was pushed, has surely gone back in time."""
+    if held is None or held.pushed_ms is None:
+        return False
+    return (held.pushed_ms, held.version) < (newer.pushed_ms or 0, newer.version)
 
 
 class Refused(msgspec.Struct, frozen=True):
@@ -145,16 +161,12 @@ class LayerHistory(msgspec.Struct, frozen=True):
     previous: Tables
     pushed_ms: Stamp = 0  # a version that came without has that of the one before
     targets: tuple[str, ...] | None = None
+    signature: bytes | None = None
 
     @property
     def desired(self) -> Desired:
-        return Desired(self.version, self.config, self.targets, self.previous, self.pushed_ms or None)
-
-    def supersedes(self, other: Desired | None) -> bool:
-        """Whether a broker that holds `other` has surely gone back in time."""
-        if other is None or other.pushed_ms is None:
-            return False
-        return (other.pushed_ms, other.version) < (self.pushed_ms, self.version)
+        stamp = self.pushed_ms or None
+        return Desired(self.version, self.config, self.targets, self.previous, stamp, self.signature)
 
 
 class Roll(msgspec.Struct, frozen=True):

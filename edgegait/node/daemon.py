@@ -117,7 +117,7 @@ class Node:
         router = Router(config, inbox, fusion, sync)
         publisher = Publisher(config, router, gallery.database, index, inbox, sync)
         frames = FrameLoop(pipeline, index, inbox, publisher, fusion)
-        applier, refill = Applier(index, feed, frames), Refill(rollout)
+        applier, refill = Applier(index, feed, frames), Refill(rollout, inbox)
         commands = Commands(gallery, index, rollout, applier, inbox, frames, publisher)
         people = PeopleReview(gallery, index, rollout, sync)
         retained = Retained(

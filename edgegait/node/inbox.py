@@ -16,7 +16,7 @@ from edgegait.events import Report
 from edgegait.fusion.service import FusionService
 from edgegait.mqtt import homeassistant
 from edgegait.mqtt.link import MAX_UNACKNOWLEDGED, Message
-from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Layer, Topics
+from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Desired, Layer, Topics
 from edgegait.mqtt.requests import RateLimit, Refusal, Request, parse
 from edgegait.mqtt.sync import GallerySync
 from edgegait.node.still import Picture
@@ -70,7 +70,10 @@ class Inbox:
         self.jobs: deque[Job] = deque()  # `RateLimit` bounds it
         self.refusals: deque[tuple[str, Refusal]] = deque(maxlen=MAX_UNACKNOWLEDGED)  # by command
         self.configs: deque[tuple[str, bytes]] = deque(maxlen=MAX_CONFIGS)  # by layer
+        self.copies: deque[tuple[Layer, bytes]] = deque(maxlen=MAX_CONFIGS)  # of layers, from other nodes
         self.births: deque[Message] = deque(maxlen=1)  # of Home Assistant
+        # From the storage thread itself.
+        self.signed_copies: deque[tuple[str, Desired]] = deque(maxlen=MAX_CONFIGS)  # by layer
         self._woken = threading.Event()
         self._late_s = 0.0
 
@@ -104,15 +107,20 @@ class Router:
         self._limit = RateLimit()
         layers = Layer.of_node(config.node.id, config.node.groups)
         self._layers = {layer.topic(config.mqtt.prefix): layer.name for layer in layers}
+        copied = [layer for layer in layers if layer.is_shared and config.fleet.operator_key]
+        self._copies = {layer.copy_topic(config.mqtt.prefix): layer for layer in copied}
         self._birth = homeassistant.birth_topic(config.homeassistant.prefix)
         self._requests = Topics(config.mqtt.prefix, config.node.id)["request/"]
-        self.topics = [f"{self._requests}+", *self._layers, self._birth, *(fusion.topics if fusion else [])]
+        self.topics = [f"{self._requests}+", *self._layers, *self._copies, self._birth]
+        self.topics += fusion.topics if fusion else []
 
     def route(self, message: Message) -> None:
         topic, payload = message.topic, message.payload
         if topic in self._layers:
             if payload:  # clearing a retained config changes nothing
                 self._inbox.configs.append((self._layers[topic], payload[: MAX_DESIRED_BYTES + 1]))
+        elif topic in self._copies:
+            self._inbox.copies.append((self._copies[topic], payload[: MAX_DESIRED_BYTES + 1]))
         elif self._fusion is not None and topic in self._fusion.topics:
             self._fusion.hear(message)
         elif topic == self._birth:

@@ -131,6 +131,8 @@ class Rollout:
                 self._roll_back(applier, _unprocessed(crash.error))
             inbox.crashes.popleft()
         changed = {name for _ in range(len(inbox.configs)) if (name := self._read(*inbox.configs.popleft()))}
+        while inbox.signed_copies:
+            changed.update(filter(None, [self._consider(*inbox.signed_copies.popleft())]))
         if changed:
             self._take(applier, changed)
         settled = applier.settle(self.config)
@@ -189,6 +191,9 @@ class Rollout:
             self._reject(name, None, f'the message is not {{"version": N, "config": {{...}}}}: {error}')
             return name
         self.at_broker[name] = Desired(desired.version, {}, pushed_ms=desired.pushed_ms)
+        return self._consider(name, desired)
+
+    def _consider(self, name: str, desired: Desired) -> str | None:
         if desired.targets is not None and self._local.node.id not in desired.targets:
             return None
         known = (each.get(name) for each in (self._running, self._saved.failed, self._waiting))
@@ -204,7 +209,10 @@ class Rollout:
             self._reject(name, layer, f"version {layer.version} has other values already: raise the version")
             return name
         if held.targets != layer.targets:  # a canary's version has gone to all
-            self._edit(lambda _, each: replace(each, targets=layer.targets) if each == held else each)
+            previous = held.previous if desired.previous is None else layer.previous
+            self._edit(
+                lambda at, each: replace(layer, previous=previous) if (at, each) == (name, held) else each
+            )
         return None
 
     def _as_layer(self, name: str, desired: Desired, pushed_ms: int) -> LayerHistory:
@@ -214,7 +222,7 @@ class Rollout:
             previous = good.config if good else {}
         # Values that are not valid stay as they came, for the error. They are never stored.
         values = desired.config if config is None else config
-        return LayerHistory(desired.version, values, previous, pushed_ms, desired.targets)
+        return LayerHistory(desired.version, values, previous, pushed_ms, desired.targets, desired.signature)
 
     @property
     def _running(self) -> Layers:

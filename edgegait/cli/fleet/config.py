@@ -120,8 +120,14 @@ def log(group: str | None, node: str | None, json: bool) -> None:
 
 
 def restore(fleet: Fleet) -> None:
-    if restored := layers.restore(fleet):
-        note(f"the broker had lost the config for {', '.join(each.path for each in restored)}: it is back")
+    restored, unsigned = (", ".join(each.path for each in found) for found in layers.restore(fleet))
+    if restored:
+        note(f"the broker had lost the config for {restored}: it is back")
+    if unsigned:
+        note(
+            f"the broker has lost the config for {unsigned}, and what a node holds of it is not signed: "
+            "read that with `fleet pull`, and push it"
+        )
 
 
 def note_stale(layer: Layer, rule: str) -> None:
@@ -156,6 +162,8 @@ def _send(pushing: Push, plan: Plan, *, canary: int, dry_run: bool, yes: bool, t
         note(f"this removes {', '.join(f'the {noun} {name!r}' for noun, name in plan.removed)}")
     if unread := pushing.state.unread:
         note(f"this replaces values that the broker has lost, and that only {listed(unread)} still hold")
+    if unsigned := plan.action != "push" and pushing.state.unsigned_from:
+        note(f"the layer's values are taken from {unsigned}, and are not signed: `fleet pull` shows them")
     for name, nodes in plan.lacking.items():
         note(f"{name!r} is not enrolled at {listed(nodes)}: if you enrol them there, push this again")
     for rule in plan.stale:
@@ -169,7 +177,7 @@ def _send(pushing: Push, plan: Plan, *, canary: int, dry_run: bool, yes: bool, t
             f"a rule lists {quoted(plan.unenrolled)}, whom no online node has enrolled: the broker will "
             "hold a digest of the name until you push again after the enrolment, or run `fleet forget`"
         )
-    if (plan.removed or plan.unenrolled or unread) and not yes and _at_a_terminal():
+    if (plan.removed or plan.unenrolled or unread or unsigned) and not yes and _at_a_terminal():
         click.confirm("Push it?", abort=True, err=True)
     with closing(pushing.run(plan, canary, timeout)) as steps:
         for stage, version, at in steps:

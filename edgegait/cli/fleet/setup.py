@@ -72,6 +72,7 @@ def init(
         credentials = Credentials.create(existing or "new", mqtt, config.homeassistant.prefix)
     if other_devices is not None:
         credentials.others = other_devices == "allowed"
+    credentials.signed = True
     credentials.add(map(options.node_id, nodes))
     credentials.save(folder)
     place, count = printable(str(folder)), counted(len(credentials.node_keys), "node")
