@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 from local_broker import Nats
 from local_relay import Relay, shuffled
-from node_rig import ADA, KEY, Site, cli, pictures, retained, shared_people
+from node_rig import ADA, BOB, KEY, Site, cli, pictures, retained, shared_people
 
 from edgegait.admin import client as operator_client
 from edgegait.admin.client import Client
@@ -328,6 +328,39 @@ def test_events_that_waited_outwait_a_late_tombstone(tmp_path, mosquitto, eventu
             eventually(lambda: not hall.people())
             camera.show(pictures(ADA))
             assert operator.next("event")["result"] == "unknown"
+
+
+def test_an_alert_does_not_wait_for_the_index_of_an_empty_broker(tmp_path, mosquitto, monkeypatch):
+    monkeypatch.setattr(sync, "QUIET_S", 600)  # so no round of asking for it ends
+    monkeypatch.setattr(sync, "PATIENCE_S", 600)
+    site = Site(tmp_path / "gallery.db", mosquitto, KEY)
+    site.enrol("Ada", ADA)
+    with site.online() as (camera, operator):
+        camera.show(pictures(ADA))
+        assert operator.next("alert")["person"] == "Ada"
+
+
+def test_only_an_alert_with_a_name_waits_for_the_erasures(tmp_path, mosquitto, monkeypatch, eventually):
+    monkeypatch.setattr(sync, "PATIENCE_S", 600)
+    hall = Site(
+        tmp_path / "gallery.db", mosquitto, KEY, 'alerts.rules=[{name = "r", when = ["match", "unknown"]}]'
+    )
+    hall.enrol("Ada", ADA)
+    with hall.node():
+        eventually(lambda: shared_people(MqttSettings(mosquitto.url)))
+    cli("--set", KEY, "fleet", "forget", "Ada", "--broker", mosquitto.url)
+    with (
+        Relay(mosquitto, lambda _: None) as relay,
+        hall.operator() as operator,
+        hall.node(f"mqtt.broker={relay.url}") as camera,
+    ):
+        camera.show(pictures(BOB) + pictures(ADA))
+        assert operator.next("alert")["result"] == "unknown"
+        eventually(lambda: [each.result for each in hall.outbox()] == ["unknown", "match"])
+        relay.fate = lambda _: 0
+        eventually(lambda: not hall.people())
+        camera.show(pictures(BOB))
+        assert operator.next("alert")["result"] == "unknown"
 
 
 def statuses(count):

@@ -38,7 +38,7 @@ class Probe:
         self._began_s = self._due_s = time.monotonic()
         self._pause_s = FIRST_PROBE_S
         self.delay_s: float | None = None  # until it came back
-        self.overtaken = self._closed = False
+        self.overtaken = self.repeated = self._closed = False  # `repeated`: the first one did not come back
         self.work()
 
     @property
@@ -71,6 +71,7 @@ class Probe:
             self._echoes.append(payload)
         elif message.retained and self.delay_s is None:
             self.delay_s, self.overtaken = time.monotonic() - self._began_s, payload in self._echoes
+            self.repeated = payload != self._sent[0]
             self.close()
 
     def close(self) -> None:
@@ -100,9 +101,8 @@ class Fetcher:
         self._retry_s = math.inf
         self._heard_s = time.monotonic()
         self.busy = True
-        self.opening = (
-            True  # the caller may clear it, if it can tell that the first round has brought everything
-        )
+        self.opening = True  # the caller may clear it, if it can tell that the first round is whole
+        self.opened_in_order = False  # the probe behind the first round was neither overtaken nor dropped
         self._probe: Probe | None = None
         connection.subscribe(standing)
 
@@ -148,8 +148,9 @@ class Fetcher:
             pause_s = min(FIRST_RETRY_S * 2 ** min(tries - OVERDUE_TRIES, 16), LAST_RETRY_S)
             self._tries[topic] = tries, now_s + (pause_s if tries >= OVERDUE_TRIES else 0)
             self._retry_s = min(self._retry_s, now_s + pause_s)
-        if self._probe is not None:
-            self._probe.close()
+        if (probe := self._probe) is not None:
+            self.opened_in_order |= self.opening and not (probe.overtaken or probe.repeated)
+            probe.close()
         self._round, self._pending, self._probe = [], set(), None
         self.opening = self.busy = False
         return True

@@ -29,6 +29,7 @@ class PublishQueue:
     """Any thread may `post`. The storage thread calls the rest.
 
     `render` makes a report's payload as it leaves, or returns None if it should no longer be sent.
+    A report that `may_leave` refuses stays at the head of the queue, until a later `pump`.
     `short_lived` reports are soon stale, so they go to the card only when `store` is called.
     """
 
@@ -39,7 +40,9 @@ class PublishQueue:
         render: Callable[[Report], bytes | None],
         *,
         short_lived: bool = False,
+        may_leave: Callable[[Report], bool] = lambda _: True,
     ) -> None:
+        self._may_leave = may_leave
         self._short_lived = short_lived
         self._outbox = outbox
         self._topic = topic
@@ -161,7 +164,7 @@ class PublishQueue:
         for seq, report in reports:
             if seq <= self._sent:
                 continue
-            if self._connection is None or len(self._in_flight) >= WINDOW:
+            if self._connection is None or len(self._in_flight) >= WINDOW or not self._may_leave(report):
                 return False
             if (payload := self._render(report)) is None:
                 self._skip(seq)

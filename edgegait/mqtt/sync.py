@@ -70,7 +70,7 @@ class GallerySync:
         self._left_out: set[str] = set()  # listed people for whom the gallery has no room
         self._wanted_s: dict[
             str, float
-        ] = {}  # when some node last asked for an enrolment that this one lacks
+        ] = {}  # when any node last asked for an enrolment that is lacking here
         self._to_resend: set[str] = set()  # enrolments that some node has asked for
         self._resent: set[str] = set()
         self._repairs: Iterator[list[Message]] = iter(())
@@ -79,7 +79,12 @@ class GallerySync:
         self._checked_s, self._heard = self._began_s, 0  # how many messages have come since then
         self._latest = dict.fromkeys([self._keys.own_topic, self._format.root_topic], b"")
         self._absent: list[str] = []  # the topics of what is named on the broker, and does not come
-        self._indexed = self._vouched = self._complete = self._changed = self._warned = False
+        self._no_index = False  # the subscription has brought all that it will, and no root
+        self._indexed = False  # all that the index names has come, or is overdue
+        self._vouched = False  # it has all come, by an index that this node did not begin
+        self._complete = False  # so have the walks
+        self._changed = False  # something was heard that is yet to be stored and answered
+        self._warned = False  # of a listing that does not open
         self._fetcher: Fetcher | None = None
         if connection is not None:
             standing = (
@@ -130,7 +135,8 @@ class GallerySync:
         A broker with no index may be new, or may have lost it. `surely` gives other nodes time to refill it.
         """
         timed_out = time.monotonic() - self._began_s > PATIENCE_S
-        return connection is self._connection and (timed_out or (self._vouched if surely else self._indexed))
+        heard = self._vouched if surely else self._indexed or self._no_index
+        return connection is self._connection and (timed_out or heard)
 
     def hear(self, message: Message) -> None:
         limit = MAX_ENTRY_BYTES if self._format.is_entry(message.topic) else 2 * MAX_ENROLMENT_BYTES
@@ -297,6 +303,7 @@ class GallerySync:
                 fetcher.done(topic)
         unheard = list(self._index.wanted())
         settled = all(map(fetcher.is_overdue, unheard))
+        self._no_index |= fetcher.opened_in_order and not self._index.has_root
         self._indexed |= settled
         self._vouched |= not (unheard or self._index.is_own or self._has_old_key)
         self._note_left_out()

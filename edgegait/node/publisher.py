@@ -68,12 +68,14 @@ class Publisher:
         self._names = index.latest.names
         self._latest: Connection | None = None
         self._had_backlog = False  # when that connection began
+        self._may_name = False  # in an alert on that connection; the frame thread reads it
         self._queues = {
             kind: PublishQueue(
                 Outbox(database, kind, MAX_STORED_ALERTS if kind == "alert" else config.gallery.outbox_limit),
                 self._topics[kind],
                 self._alert_payload if kind == "alert" else self._event_payload,
                 short_lived=kind == "alert",
+                may_leave=self._may_alert if kind == "alert" else lambda _: True,
             )
             for kind in KINDS
         }
@@ -117,7 +119,10 @@ class Publisher:
             self._names = names
             for queue in self._queues.values():
                 queue.keep_only(names)
-        self._queues[kind].pump(self._caught_up(urgent=kind == "alert"))
+        caught_up = self._caught_up(urgent=kind == "alert")
+        if kind == "alert":
+            self._may_name |= caught_up is not None
+        self._queues[kind].pump(self._latest if kind == "alert" else caught_up)
 
     def store(self, kind: Kind) -> None:
         self._queues[kind].store()
@@ -151,11 +156,15 @@ class Publisher:
     def _caught_up(self, *, urgent: bool) -> Connection | None:
         """The connection, once it is known whom the fleet has erased while the node was away."""
         if (connection := self.connection) is not self._latest:
-            self._latest, self._had_backlog = connection, self.backlog
+            self._latest, self._had_backlog, self._may_name = connection, self.backlog, False
         surely = self._had_backlog and not urgent  # what is late already can wait a little longer
         return (
             connection if self._sync is None or self._sync.has_caught_up(connection, surely=surely) else None
         )
+
+    def _may_alert(self, report: Report) -> bool:
+        """Only a name can be one that was erased, so no other alert waits for the shared gallery."""
+        return self._may_name or not (report.person or report.candidates)
 
     def _event_payload(self, report: Report) -> bytes | None:
         event = self._index.latest.event(report)
