@@ -218,6 +218,26 @@ def test_a_version_is_not_blamed_for_an_error_under_the_config_before_it(site):
             assert rollout.reported.state == state
 
 
+@pytest.mark.parametrize(("source", "rolled_back_s"), [("0", 11), ("rtsp://127.0.0.1/sub", 26)])
+def test_a_stream_that_is_opened_anew_gets_the_time_for_its_key_frame(
+    site, monkeypatch, source, rolled_back_s
+):
+    clock = SimpleNamespace(monotonic=lambda: now_s)
+    monkeypatch.setattr("edgegait.node.rollout.time", clock)
+    with Gallery(site.path) as gallery:
+        rollout, inbox = (
+            Rollout(site.config(f"camera.source={source}", "fleet.trial_s=10"), gallery.database),
+            Inbox(),
+        )
+        applier = SimpleNamespace(
+            apply=lambda *_: None, settle=lambda _: True, frame_s=0, names={}, picture=None
+        )
+        inbox.configs.append(("all", b'{"version": 1, "config": {"camera": {"rotation": 180}}}'))
+        for now_s in range(rolled_back_s + 1):
+            rollout.work(inbox, applier)
+            assert rollout.reported.state == ("trial" if now_s < rolled_back_s else "rolled_back")
+
+
 def test_a_crash_on_trial_rolls_back_and_an_orderly_stop_does_not(site, tmp_path):
     with site.online(LONG, idle=BLANK) as (_, operator):
         operator.push("all", 1, {"enroll": {"walks": 9}})

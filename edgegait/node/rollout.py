@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
+from edgegait.capture.cameras import KEY_FRAME_S
+from edgegait.config.address import is_stream
 from edgegait.config.alerts import BY_DIGEST
 from edgegait.config.load import Config
 from edgegait.config.pushed import ids_by_digest, overlay, people_in, reportable, storable, with_people
@@ -284,11 +286,14 @@ class Rollout:
 
     def _check_trial(self, inbox: Inbox, applier: Applier, trial: _Trial, *, settled: bool) -> None:
         now_s, trial_s = time.monotonic(), self._local.fleet.trial_s
+        reopened = self.config.camera != self._good.camera
         # A camera that was away before is not this version's fault, so the trial waits for it.
-        expects_frames = applier.frame_s > trial.began_s - trial_s or self.config.camera != self._good.camera
-        if expects_frames and now_s - max(applier.frame_s, trial.began_s) > trial_s:
-            self._roll_back(applier, f"no frame came for {trial_s:g} s")
-        elif not (settled and expects_frames):
+        expects_frames = applier.frame_s > trial.began_s - trial_s or reopened
+        awaits_key_frame = reopened and is_stream(self.config.camera.source) and applier.picture is None
+        patience_s = trial_s + KEY_FRAME_S * awaits_key_frame
+        if expects_frames and now_s - max(applier.frame_s, trial.began_s) > patience_s:
+            self._roll_back(applier, f"no frame came for {patience_s:g} s")
+        elif awaits_key_frame or not (settled and expects_frames):
             trial.passes_s = now_s + trial_s
         elif applier.frame_s > trial.passes_s - trial_s / 2 and (picture := applier.picture):
             try:
