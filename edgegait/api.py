@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 from pathlib import Path
+from weakref import WeakSet
 
 from msgspec import UNSET
 
@@ -71,6 +72,7 @@ class Engine:
         self._index = GalleryIndex(self._gallery, recogniser)
         self._namesakes = Namesakes(self._gallery, lambda: default_of(recogniser, config.match))
         self._confirmations = Confirmations(self._gallery, config.privacy.recent_minutes)
+        self._identifying: WeakSet[Pipeline] = WeakSet()
 
     def __enter__(self) -> "Engine":
         return self
@@ -155,9 +157,12 @@ class Engine:
 
         def answer() -> Confirmed:
             snapshot, now = self._index.refresh(), Moment.now()
-            if person is None:
-                return confirmations.wrong(id_, snapshot, recogniser, now)
-            return confirmations.confirm(id_, person, snapshot, recogniser, now, anyway=anyway)
+            if person is not None:
+                return confirmations.confirm(id_, person, snapshot, recogniser, now, anyway=anyway)
+            done = confirmations.wrong(id_, snapshot, recogniser, now)
+            for pipeline in self._identifying:
+                pipeline.take_back(done.visit, done.person.id)
+            return done
 
         return self._reviewed().with_repair(answer)
 
@@ -215,6 +220,7 @@ class Engine:
         with self._reading(clips) as frames:
             for clip in clips:
                 pipeline = Pipeline(self._config, clip.name, masks=masks, camera=camera)
+                self._identifying.add(pipeline)
                 for frame in chain(frames(clip), [None]):
                     if pipeline.busy:  # someone may be forgotten during a long recording
                         snapshot = self._gallery.with_repair(self._index.refresh)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from edgegait.clock import Moment
 
 CANDIDATES = 5  # the likeliest people that a walk is given
-WORTH_ASKING = 0.1  # the least score at which an unknown walker may well be someone enrolled
+ASKING_RATIO = 1.0  # the least likelihood ratio at which an unknown walker may well be someone enrolled
 _SCORE_DIGITS = 4
 
 
@@ -83,6 +83,14 @@ class Candidate:
     fallback: Unfit | None = None  # why this is the default recogniser's word, and not the chosen one's
 
 
+def score_at(ratio: float, people: int) -> float:
+    """Someone's score at this likelihood ratio, if a walk says nothing of the others. Five count at most.
+
+    With few people enrolled, even a walk that says nothing gives each a high score.
+    """
+    return ratio / (ratio + 2 * min(people, CANDIDATES) - 1)
+
+
 Result = Literal["match", "unknown", "unusable"]
 Direction = Literal["left", "right", "up", "down"]
 Fault = Literal["lost", "covered", "moved"]
@@ -126,8 +134,8 @@ class Report(msgspec.Struct, frozen=True):
 
     def asking(self, confirmable: bool) -> "Report":
         """With `worth_asking`, which says no more of who it is than `score` does."""
-        plausible = self.result == "unknown" and (self.score or 0) >= WORTH_ASKING
-        return replace(self, worth_asking=confirmable and plausible)
+        plausible = (self.score or 0) >= score_at(ASKING_RATIO, len(self.candidates)) if self.candidates else False
+        return replace(self, worth_asking=confirmable and plausible and self.result == "unknown")
 
     def among(self, enrolled: Container[str]) -> "Report | None":
         """What is left once everyone else is forgotten. A sighting of such a person goes altogether."""

@@ -10,6 +10,7 @@ from realistic import walk
 from edgegait.clock import Moment
 from edgegait.config.load import load_config
 from edgegait.errors import EnrolmentError, GalleryError
+from edgegait.events import score_at
 from edgegait.gait.walk import Sighting
 from edgegait.gallery import backup, bars, codec, replica, thinning
 from edgegait.gallery.index import GalleryIndex, sample_of
@@ -18,7 +19,7 @@ from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
 from edgegait.names import new_id
 from edgegait.pipeline import recent
-from edgegait.pipeline.confirmation import ARRIVAL_SCORE, Confirmations
+from edgegait.pipeline.confirmation import ARRIVAL_RATIO, Confirmations
 from edgegait.pipeline.pipeline import Pipeline
 from edgegait.pipeline.recent import Seen
 
@@ -197,7 +198,7 @@ def likeliest_day(door, person, name):
     for day in range(1, 200):
         event = door.passes(person, day=day)
         door.wait(601)
-        likely = event.worth_asking and event.score > ARRIVAL_SCORE
+        likely = event.worth_asking and event.score > score_at(ARRIVAL_RATIO, 2)
         if likely and event.candidates[0].person == door.gallery.person(name).id:
             return day
     raise AssertionError("no such outfit")
@@ -217,9 +218,14 @@ def test_an_arrival_confirms_the_only_visit(door):
     assert door.arrival(60, "Ada").event == event.id and door.walks() == {"Ada": 5, "Bob": 4}
 
 
-def test_an_unlikely_stranger_is_neither_asked_about_nor_confirmed_by_an_arrival(door):
+@pytest.mark.parametrize(("people", "scores"), [(2, (0, 0.2)), (1, (0.32, 0.48))])
+def test_an_unlikely_stranger_is_neither_asked_about_nor_confirmed_by_an_arrival(door, people, scores):
+    """Where one person is enrolled, a walk that says nothing scores 0.5."""
+    if people == 1:
+        door.gallery.forget("Bob")
+        door.confirmations.hold([], door.now)
     events = (door.wait(601) or door.passes(person) for person in range(10, 200))
-    event = next(each for each in events if each.score < 0.05)
+    event = next(each for each in events if scores[0] < each.score < scores[1])
     assert not event.worth_asking
     with pytest.raises(EnrolmentError, match="too unlike"):
         door.arrival(60, event.candidates[0].person)

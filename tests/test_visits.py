@@ -279,3 +279,21 @@ def test_the_placement_counts_visits_and_advises_once_several_have_failed():
     for number in range(4, 4 + VISITS):
         visit(number, None)
     assert advice.placement == Placement(VISITS, 1.0, None, 40) and advice.text is None
+
+
+def test_a_name_that_is_taken_back_stays_off_the_rest_of_the_visit():
+    def outcome(*, take_back):
+        rules = '[{name = "door", zones = ["right"]}, {name = "stranger", when = ["unknown"]}]'
+        pipeline = Pipeline(load_config(None, [RIGHT, f"alerts.rules={rules}"]), masks=True)
+        names, met = [], set()
+        for frame in [*frames, None]:
+            output = pipeline.feed(frame, home(), NOW) if frame else pipeline.finish(home(), NOW)
+            names += [each.person for each in output.events if each.result != "unusable"]
+            met |= {rule for each in output.alerts for rule in each.rules}
+            for match in (each for each in output.events if each.person and take_back):
+                pipeline.take_back(match.visit, match.person)
+        return names, met
+
+    frames = masks(there := replace(across(ADA), end_m=(1.8, 0.0)), back(there))
+    assert outcome(take_back=False) == (["ada", "ada"], {"door"})
+    assert outcome(take_back=True) == (["ada", None], {"stranger"})

@@ -36,7 +36,7 @@ from edgegait.mqtt.requests import (
 )
 from edgegait.names import clean_name
 from edgegait.node import sight, still
-from edgegait.node.frames import Enrolling, FrameLoop, PasserBy, WantStill
+from edgegait.node.frames import Enrolling, FrameLoop, PasserBy, TakeBack, WantStill
 from edgegait.node.inbox import Inbox, Job
 from edgegait.node.publisher import Publisher
 from edgegait.node.rollout import Applier, Rollout
@@ -300,6 +300,7 @@ class Commands:
         recogniser = default_of(snapshot.recogniser, self._rollout.config.match)
         if person is None:
             done = confirmations.wrong(event, snapshot, recogniser, now)
+            self._frames.send(TakeBack(done.visit, done.person.id))
         elif request.within_s:
             done = confirmations.confirm_arrival(request.within_s, person, snapshot, recogniser, now, by=by)
         else:

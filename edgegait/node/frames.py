@@ -100,6 +100,13 @@ class PasserBy(NamedTuple):
     report: Report
 
 
+class TakeBack(NamedTuple):
+    """A visit, which may still go on, was not of the person with this id."""
+
+    visit: str
+    person: str
+
+
 class CameraChanged:
     """The camera was opened with other settings."""
 
@@ -112,7 +119,7 @@ class _End(NamedTuple):
     error: BaseException | None  # what the source raised
 
 
-Order = Configure | Enrolling | PasserBy | CameraChanged | WantStill | Fused
+Order = Configure | Enrolling | PasserBy | TakeBack | CameraChanged | WantStill | Fused
 
 
 class PipelineState(NamedTuple):
@@ -224,6 +231,8 @@ class FrameLoop:
                 self._crashed = False
             case PasserBy(report):
                 self._deliver(self._pipeline.alert_late(report, self._index.latest, now))
+            case TakeBack(visit, person):
+                self._pipeline.take_back(visit, person)
             case CameraChanged():
                 self._pipeline.reset_view()
             case WantStill():

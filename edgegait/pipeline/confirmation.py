@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from edgegait.clock import Moment
 from edgegait.errors import EnrolmentError, GalleryError
-from edgegait.events import Report
+from edgegait.events import Report, score_at
 from edgegait.gait.normalise import to_walk
 from edgegait.gallery import bars, codec
 from edgegait.gallery.index import Snapshot
@@ -31,7 +31,7 @@ from edgegait.pipeline.reporter import Output
 
 log = logging.getLogger(__name__)
 
-ARRIVAL_SCORE = 0.3  # the least at which a visit is stored with nobody having looked
+ARRIVAL_RATIO = 4.0  # the least likelihood ratio at which a visit is stored with nobody having looked
 MAX_UNFINISHED = 16  # as many as there can be tracks
 
 
@@ -114,7 +114,8 @@ class Confirmations:
             return Confirmed(visit.event.id, visit.event.visit, person, None, 0)
         scores = [each.best for each in visit.events if each.best]
         best = max(scores, key=lambda each: each.score, default=None)
-        if names or (best and (best.person not in person.ids or best.score < ARRIVAL_SCORE)):
+        least = score_at(ARRIVAL_RATIO, snapshot.census.people)
+        if names or (best and (best.person not in person.ids or best.score < least)):
             raise EnrolmentError(f"the only visit is too unlike {person.name!r}: confirm it by its event")
         return self._store(visit, person, snapshot, recogniser, now, False, by)
 

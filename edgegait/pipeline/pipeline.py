@@ -119,6 +119,9 @@ class Pipeline:
     def alert_late(self, report: Report, snapshot: Snapshot, now: Moment) -> Output:
         return self._reporter.alert_late(report, snapshot, now)
 
+    def take_back(self, visit: str, person: str) -> None:
+        self._reporter.take_back(visit, person)
+
     def configure(self, config: Config, finder: WalkFinder | None, now: Moment) -> None:
         """Change to a config. If its `vision` or `gait` differs, give a finder: making one reads a file.
 

@@ -119,6 +119,12 @@ class Reporter:
             return [Report(new_id(), self.config.node.id, now, self._source, 0, 0, fault=fault)]
         return []
 
+    def take_back(self, visit: str, person: str) -> None:
+        """If the visit goes on, it gets that name no more, and meets the rules for strangers again."""
+        for each in self._visits.values():
+            if each.id == visit:
+                each.deny(person)
+
     def forget_walks(self) -> None:
         """Those in progress will never end."""
         self._decided.clear()
@@ -145,6 +151,7 @@ class Reporter:
         met, undecided = bool(stay and stay.met), report is None
         needed = self._needs_rank(sighting, undecided=undecided, met=met)
         ranking = self._rank(sighting, snapshot, undecided=undecided) if needed else []
+        ranking = [each for each in ranking if each.person not in visit.denied]
         person = named(ranking, snapshot.recogniser.threshold, early=not sighting.ended)
         if report and met and ranking and person != report.person:
             # The track may have changed hands. A short walk that is only too unsure does not show that.
@@ -278,7 +285,7 @@ class Reporter:
     def _with_rules(self, report: Report, snapshot: Snapshot) -> Report:
         """A visit meets each rule once without a name, until it has one, and once with it."""
         visit = next((each for each in reversed(self._visits.values()) if each.id == report.visit), Visit())
-        if visit.person and not report.person:
+        if (visit.person and not report.person) or report.person in visit.denied:
             return report
         done = {*report.rules, *(rule for rule, person in visit.alerted if person == report.person)}
         unmet = [rule for rule in self.config.alerts.rules if rule.name not in done]

@@ -63,9 +63,16 @@ class Visit:
     reported: bool = False
     held: list[Report] = field(default_factory=list)  # kept from the rules, since a name may still come
     stretch: Sighting | None = None  # short and without a name, for the next to be joined to
+    denied: set[str] = field(default_factory=set)  # who someone has said that it is not
 
     def resumed(self) -> "Visit":
-        return Visit(self.id, self.alerted, expected=self.person or self.expected)
+        return Visit(self.id, self.alerted, expected=self.person or self.expected, denied=self.denied)
+
+    def deny(self, person: str) -> None:
+        self.denied.add(person)
+        self.person, self.expected = (
+            None if each == person else each for each in (self.person, self.expected)
+        )
 
     def doubt(self) -> None:
         """From here on it may be someone else."""
@@ -82,7 +89,7 @@ class Visit:
             self.held, self.stretch = [], None
         elif report.reason is not Reason.UNDECIDED:
             self.held = [each for each in self.held if each.reason is not Reason.UNDECIDED]
-        return replace(report, visit=self.id)
+        return replace(report, visit=self.id, worth_asking=report.worth_asking and not self.person)
 
     def pool(self, sighting: Sighting, settings: GaitSettings) -> Sighting:
         """A stretch that has ended, with the one before if both are short. So it is no further look."""
