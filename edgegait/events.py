@@ -134,7 +134,8 @@ class Report(msgspec.Struct, frozen=True):
 
     def asking(self, confirmable: bool) -> "Report":
         """With `worth_asking`, which says no more of who it is than `score` does."""
-        plausible = (self.score or 0) >= score_at(ASKING_RATIO, len(self.candidates)) if self.candidates else False
+        listed = self.candidates
+        plausible = bool(listed) and listed[0].score >= score_at(ASKING_RATIO, len(listed))
         return replace(self, worth_asking=confirmable and plausible and self.result == "unknown")
 
     def among(self, enrolled: Container[str]) -> "Report | None":

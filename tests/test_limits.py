@@ -28,6 +28,7 @@ from edgegait.match.default import SHORTLIST
 from edgegait.mqtt import protocol as messages
 from edgegait.mqtt import requests, sync
 from edgegait.mqtt.requests import MAX_REQUESTS, MAX_WAITING_REQUESTS, RATE_WINDOW_S, People, RateLimit
+from edgegait.pipeline import recent
 from edgegait.vision import blobs, tracker
 
 STATED = {
@@ -53,6 +54,10 @@ STATED = {
     "Characters in a name or a tag": names.MAX_NAME_LENGTH,
     "Tags of a person": records.MAX_TAGS,
     "Size of one enrolment's walks": records.MAX_ENROLMENT_BYTES,
+    "Confirmed walks of a person": records.MAX_CONFIRMED_WALKS,
+    "Size of the walks held to be confirmed": recent.MAX_BYTES,
+    "Walks held of one visit": recent.MAX_VISIT_WALKS,
+    "Events held to be confirmed": recent.MAX_EVENTS,
     "Tracks at one time": tracker.MAX_TRACKS,
     "Blobs in a frame": blobs.MAX_BLOBS,
     "Seconds of one walk": segment.KEPT_S,
