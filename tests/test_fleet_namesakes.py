@@ -5,6 +5,7 @@ import json
 import pytest
 from node_rig import ADA, BOB, KEY, Site, cli, pictures
 
+from edgegait.gallery import holding
 from edgegait.gallery.store import Gallery
 
 
@@ -85,6 +86,19 @@ def test_an_enrolment_that_crossed_an_erasure_is_held_on_every_node(sites, fleet
             status(other, people=2, held=0)
             own_camera.show(pictures(ADA))
             assert other.next("event")["person"] == "Ada"
+
+
+def test_it_is_held_however_late_the_erasure_returns_to_a_broker_that_lost_it(sites, eventually, monkeypatch):
+    monkeypatch.setattr(holding, "GRACE_S", 0.01)
+    a, b = sites
+    a.enrol("Ada", ADA, [1])
+    cli("forget", "Ada", "--db", a.path)
+    b.enrol("Ada", ADA, [1])
+    with b.online() as (_, operator):
+        with Gallery(b.path) as gallery, gallery.database.reading() as db:
+            eventually(lambda: not db.execute("SELECT 1 FROM people WHERE unshared").fetchall())
+        with a.node():
+            status(operator, people=0, held=1)
 
 
 def test_fleet_undo_erases_one_enrolment_of_one_gallery(sites, fleet, eventually, tmp_path, mosquitto):

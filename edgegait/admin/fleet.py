@@ -147,6 +147,11 @@ def _signer(settings: MqttSettings) -> Signer | None:
     )
 
 
+def sees_config(settings: MqttSettings) -> bool:
+    """Whether this login surely may read the layers. To another, they may all seem lost."""
+    return broker_from(settings).username in (None, OPERATOR)
+
+
 def one_for_each_gallery(fleet: Fleet, among: Collection[str] | None = None) -> list[str]:
     """One online node of those that share, if possible one that has caught up, and all of the others.
 

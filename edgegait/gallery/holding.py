@@ -16,7 +16,7 @@ from edgegait.gallery.database import Retry
 from edgegait.gallery.records import Erasure
 from edgegait.gallery.store import Gallery
 
-# After an outage of the broker, the node that erased someone may return this much later than this one.
+# After an outage of the broker, the node that erased someone may return this much later than others.
 GRACE_S = 60.0
 
 
@@ -62,18 +62,20 @@ class Unshared:
         self._grace_s = 0.0
         self._retry = Retry()
 
-    def update(self, connection: object, listed: Container[str]) -> None:
-        """Call regularly. `listed` has the ids that the broker has sent, once its tombstones are in."""
+    def update(self, connection: object, listed: Container[str], *, alone: bool = False) -> None:
+        """Call regularly. `listed` has the ids that the broker has sent, once its tombstones are in.
+
+        While the node is `alone` on a broker that has lost its messages, any erasure may still be to come.
+        """
         gallery, now_s = self._gallery, time.monotonic()
         if (revision := gallery.revision()) != self._revision:
             with gallery.database.reading() as db:
                 self._waiting, self._revision = _ids(db, "SELECT id FROM people WHERE unshared"), revision
         if connection is not self._connection:
-            self._connection, self._made_apart, self._grace_s = (
-                connection,
-                set(self._waiting),
-                now_s + GRACE_S,
-            )
+            self._connection, self._made_apart = connection, set(self._waiting)
+            self._grace_s = now_s + GRACE_S
+        elif alone:
+            self._grace_s = now_s + GRACE_S
         gallery.just_shared = self._made_apart if now_s < self._grace_s else frozenset()
         if shared := [id_ for id_ in self._waiting if id_ in listed]:
             self._retry.attempt(lambda: self._note_shared(shared))

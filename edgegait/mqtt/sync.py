@@ -126,6 +126,11 @@ class GallerySync:
         return self._indexed and not (self._has_old_key or self._changed or any(self._index.wanted()))
 
     @property
+    def is_alone(self) -> bool:
+        """Whether it has filled an empty broker, to which nobody else has added yet."""
+        return self._index.is_alone
+
+    @property
     def _has_old_key(self) -> bool:
         return self._keys.superseded or any(epoch > self.epoch for epoch in self._other_key.values())
 

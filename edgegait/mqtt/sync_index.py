@@ -26,6 +26,7 @@ class Index:
         self._page_sums: dict[int, int] = {}  # of the pages as they lie on the broker, if they were read
         self._unread: set[int] = set()  # pages that may name something new
         self.is_own = False  # whether no root was found, and one was written from what is known here
+        self.is_alone = False  # and whether nobody has written another since
 
     @property
     def has_root(self) -> bool:
@@ -75,7 +76,8 @@ class Index:
                 messages.append(self._format.pack(topic, page) if versions else cleared(topic))
         if messages or self._root is None:
             messages.append(self._format.pack(self._format.root_topic, Root(tuple(sums))))
-            self.is_own |= self._root is None
+            if self._root is None:
+                self.is_own = self.is_alone = True
             self._root, self._page_sums, self._unread = tuple(sums), {}, set()
         return messages
 
@@ -91,7 +93,7 @@ class Index:
             self._root, self._page_sums, self._unread = None, {}, set()
             return False
         if root.sums != self._root:
-            self._root, self._page_sums = root.sums, {}
+            self._root, self._page_sums, self.is_alone = root.sums, {}, False
             self._unread = {page for page, sum_ in enumerate(root.sums) if sum_ not in (0, self._sums[page])}
         return True
 

@@ -45,7 +45,7 @@ class PeopleReview:
         sync = self._sync
         caught_up = sync is None or sync.state in ("synced", "full")
         if sync is not None:
-            self._unshared.update(connection, sync.listed if caught_up else ())
+            self._unshared.update(connection, sync.listed if caught_up else (), alone=sync.is_alone)
         if not caught_up and connection is not None:  # more walks or an erasure may be on their way
             return
         if self._index.latest.census.conflicts:

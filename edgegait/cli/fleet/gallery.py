@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from edgegait.admin import layers, rule_people, shared_gallery
-from edgegait.admin.fleet import Fleet, data_of, one_for_each_gallery, out_of_reach
+from edgegait.admin.fleet import Fleet, data_of, one_for_each_gallery, out_of_reach, sees_config
 from edgegait.admin.push import listed, with_causes
 from edgegait.cli import options
 from edgegait.cli.fleet.config import note_stale, restore
@@ -262,7 +262,8 @@ def _minding_rules() -> Iterator[Fleet]:
     settings = options.config().mqtt
     with Fleet(settings, layers.topics(settings.prefix)) as fleet:
         with suppress(FleetError):  # a node that does not answer must not hold up an erasure
-            restore(fleet)
+            if sees_config(settings):
+                restore(fleet)
             rule_people.replace_digests(fleet)
         yield fleet
         with suppress(FleetError):

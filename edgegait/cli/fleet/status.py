@@ -9,9 +9,9 @@ import click
 import msgspec
 
 from edgegait.admin import layers
-from edgegait.admin.access import OPERATOR, VIEWER
+from edgegait.admin.access import VIEWER
 from edgegait.admin.client import Client
-from edgegait.admin.fleet import Fleet, NodeView, decoded
+from edgegait.admin.fleet import Fleet, NodeView, decoded, sees_config
 from edgegait.cli import options, output
 from edgegait.cli.fleet.config import restore
 from edgegait.cli.output import as_json, counted, verdict
@@ -34,7 +34,7 @@ REMEMBERED_IDS = 4096  # a repeat follows its original by no more than the messa
 def status(json: bool) -> None:
     """Show each node's health and config."""
     settings, key_epoch = (config := options.config()).mqtt, config.fleet.key_epoch
-    operator = broker_from(settings).username in (None, OPERATOR)  # to another login, all may seem lost
+    operator = sees_config(settings)
     with Fleet(settings, layers.topics(settings.prefix) if operator else (), read_only=True) as fleet:
         if operator:
             restore(fleet)
