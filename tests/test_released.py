@@ -265,7 +265,7 @@ def test_a_node_takes_up_its_config_events_and_transactions(release, expected, m
         assert operator.config("applied", all=7)["config"]["match"]["threshold"] == 0.8
         events = [operator.next("event") for _ in expected["events"]]
         assert [event["id"] for event in events] == expected["events"]
-        assert [event["person"] for event in decided(events)] == ["Ada Lovelace", None]
+        assert [event["person"] for event in events] == ["Ada Lovelace", None]
         assert operator.ask("rename", **RENAMING)["repeat"]
 
 
