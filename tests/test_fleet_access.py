@@ -455,6 +455,9 @@ def test_a_signature_holds_for_one_fleet_layer_and_content():
     signer, desired = Signer("a" * 64), Desired(1, {"enroll": {"walks": 3}}, ("gate",), {}, 5)
     signed = signer.signed("all", desired)
     assert is_signed("all", signed, signer.public_key)
+    assert signed.signature.hex().startswith(
+        "c1a801e0cf8880e11a1397f6f02f679d"
+    )  # cards keep signatures, so this must never change
     assert not is_signed("group/g", signed, signer.public_key)
     assert not is_signed("all", signed, Signer("b" * 64).public_key)
     changes = {"version": 2, "config": {"x": {"y": 2**70}}, "targets": None, "previous": None, "pushed_ms": 6}
