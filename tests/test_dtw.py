@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgegait.match import dtw
-from edgegait.match.linear import FULL_SCALE, Linear
+from edgegait.native.linear import FULL_SCALE, Linear
 
 seeds = st.integers(0, 2**32 - 1)
 

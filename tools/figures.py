@@ -12,7 +12,7 @@ from edgegait import sim
 from edgegait.evaluate.fit import block_of
 from edgegait.evaluate.rendered import walks_in
 from edgegait.match.features import describe
-from edgegait.match.linear import Linear
+from edgegait.native.linear import Linear
 
 SEEDS = range(400_000, 400_090)
 DIRECTIONS = 4  # of each block; with none, 15% of the figures are taken for one of ten others

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from edgegait.evaluate.comparisons import Comparisons, compare, fit_weights, held_out
 from edgegait.evaluate.example import Example
 from edgegait.match.features import BLOCKS, PARTS, Features
-from edgegait.match.linear import Linear
 from edgegait.match.parameters import BLOCK_LANES, CYCLE_LANES, WEIGHTS_SHAPE, Parameters
 from edgegait.match.score import Sharing
+from edgegait.native.linear import Linear
 from edgegait.types import F32, F64
 
 DIRECTIONS = 256  # of a block, in which the population varies most; the rest are dropped

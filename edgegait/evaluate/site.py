@@ -13,9 +13,9 @@ from edgegait.evaluate.fit import Fitter, block_of, centre_of, cross_compared, s
 from edgegait.gait.normalise import to_walk
 from edgegait.gallery.store import Gallery
 from edgegait.match.features import describe
-from edgegait.match.linear import Linear
 from edgegait.match.parameters import Parameters
 from edgegait.match.score import CONSTANT, Sharing
+from edgegait.native.linear import Linear
 
 MIN_PEOPLE = 8
 TRUSTED_PEOPLE = 30  # fewer may well hold no two who look alike, so they can only make a node stricter

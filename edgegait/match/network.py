@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from edgegait.match.average import USUAL, Average
-from edgegait.match.linear import Linear
+from edgegait.native.linear import Linear
 from edgegait.types import F32
 
 WEIGHTS = Path(__file__).with_name("network.npz")

@@ -12,7 +12,7 @@ import numpy as np
 from edgegait import files
 from edgegait.errors import ModelError
 from edgegait.match import features, network
-from edgegait.match.linear import Linear
+from edgegait.native.linear import Linear
 from edgegait.types import F64
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ from torch import nn
 from torch.nn import functional
 
 from edgegait.match.average import KEPT
-from edgegait.match.linear import Linear
 from edgegait.match.network import BANDS, EMBEDDING, EMBEDDINGS, USUAL_PATH, Conditions
+from edgegait.native.linear import Linear
 
 PATH, HIDDEN, CONTEXT = len(USUAL_PATH), 64, 96
 FIRST, MIDDLE, LAST = 32, 64, 96  # channels
