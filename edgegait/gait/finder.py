@@ -4,7 +4,6 @@ from edgegait.capture.frame import Frame
 from edgegait.config.stages import GaitSettings, VisionSettings
 from edgegait.gait.camera.lens import homography_of
 from edgegait.gait.camera.model import CameraModel
-from edgegait.gait.outline import measure
 from edgegait.gait.segment import Segment
 from edgegait.gait.view.optics import GIVEN_DOUBT, Optics, focal_of
 from edgegait.gait.walk import Presence, Sighting
@@ -32,7 +31,7 @@ class WalkFinder:
         width, height = self.watcher.size
         found = []
         for track, segment in self._segments.items():
-            if track.person:
+            if track.people:
                 seen = track.silhouette is not None
                 box = track.box if seen else track.expected
                 across, down = (box.left + box.right) / 2 / width, box.bottom / height
@@ -73,15 +72,12 @@ class WalkFinder:
             self._segments[track] = self._begin(track, track.silhouette, frame, camera)
             return None
         segment.add(track.silhouette)
-        if not track.person and segment.like_a_person:
-            head_width, trunk_width = measure(track.silhouette)[5:7]
-            track.person = head_width < 0.8 * trunk_width
         if after := segment.cut():
             ending = self._end(track)
             self._segments[track] = self._begin(track, after[0], frame, camera)
             for silhouette in after[1:]:
                 self._segments[track].add(silhouette)
-            return ending
+            return ending if ending and ending.person else None  # it may yet prove to be one
         return None if track.several else segment.progress()
 
     def _begin(self, track: Track, first: Silhouette, frame: Frame, camera: CameraModel | None) -> Segment:

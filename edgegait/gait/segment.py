@@ -14,6 +14,7 @@ from edgegait.gait.trajectory import Smoother
 from edgegait.gait.view.optics import Optics
 from edgegait.gait.walk import Recording, Sighting, Walk
 from edgegait.types import F64
+from edgegait.vision.census import person_if_turned
 from edgegait.vision.silhouette import Silhouette
 from edgegait.vision.tracker import Track
 
@@ -137,10 +138,11 @@ class Segment:
         """The walk so far, once for each half-cycle that it gains."""
         if self.last.time_s < self._step_s or not self._silhouettes or self._silhouettes[-1] is not self.last:
             return None
-        walk = self._assess()
+        walk = Reason.NOT_A_WALKER if self._track.doubted else self._assess()
         if isinstance(walk, Reason):
             self._step_s = self.last.time_s + STEP_S
             return None
+        self._track.note_walk()
         until_trough = 1.5 - (walk.rhythm.phases[-1] + 0.5) % 1
         self._step_s = self.last.time_s + until_trough / walk.rhythm.cadence_hz
         self._swing, height = walk.rhythm.swing, float(walk.trajectory.height.mean())
@@ -160,16 +162,23 @@ class Segment:
             outcome = Reason.SEVERAL_PEOPLE
         elif outcome in (Reason.TOO_SHORT, Reason.TOO_FEW_FRAMES) and self._cropped > len(self._silhouettes):
             outcome = Reason.CUT_OFF  # which is why the frames that are left are few
-        if isinstance(outcome, Reason):
-            if self._swing is None and not self._worth_reporting(outcome):
-                return None
-            if 2 * self._upright < self._seen and lies_on_its_side(self._recording(), self._settings):
-                outcome = Reason.NOT_UPRIGHT
-            elif not self._upright and outcome is not Reason.TOO_STEEP:
-                outcome = Reason.NOT_A_WALKER
-            if outcome is Reason.NOT_A_WALKER and self._track.person:
-                outcome = Reason.NO_STEADY_WALK
-        return self._sighting(outcome, ended=True)
+        if isinstance(outcome, Walk) and not self._track.doubted:
+            self._track.note_walk()
+            return self._sighting(outcome, ended=True)
+        reason = outcome if isinstance(outcome, Reason) else Reason.NOT_A_WALKER
+        if self._swing is None and not self._worth_reporting(reason):
+            return None
+        return self._sighting(self._explain(reason), ended=True)
+
+    def _explain(self, reason: Reason) -> Reason:
+        """`NOT_A_WALKER` for all that is no person, and for nothing else."""
+        if 2 * self._upright < self._seen and lies_on_its_side(self._recording(), self._settings):
+            reason = Reason.NOT_UPRIGHT
+        if reason is Reason.NOT_UPRIGHT and (self._track.person or person_if_turned(self._silhouettes)):
+            return reason
+        if not self._track.person:
+            return Reason.NOT_A_WALKER
+        return Reason.NO_STEADY_WALK if reason is Reason.NOT_A_WALKER else reason
 
     def _worth_reporting(self, reason: Reason) -> bool:
         """Whether a track that never gave a walk was one thing on the move, and not rain or leaves."""

@@ -41,14 +41,25 @@ def _ring(bone: int, z: float, depth: float, width: float, x: float = 0.0) -> El
     return bone, (x, 0.0, z), (depth, width, FLAT)
 
 
-class Body:
+class Solid:
     """The pieces, and their ellipsoids again as flat arrays in the pieces' order."""
+
+    def __init__(self, pieces: list[Piece]) -> None:
+        self.pieces = pieces
+        bones, centres, radii = zip(*(e for piece in self.pieces for e in piece.ellipsoids), strict=True)
+        self.bones, self.centres, self.radii = np.array(bones), np.array(centres), np.array(radii)
+        self.starts = np.cumsum([0] + [len(piece.ellipsoids) for piece in self.pieces])
+        self.orders = np.array([piece.order for piece in self.pieces])
+
+
+class Body(Solid):
+    """The pieces of a person."""
 
     def __init__(self, build: Build, outfit: Outfit, pockets: bool = False) -> None:
         self._build, self._outfit, self._skeleton = build, outfit, Skeleton(build)
         self._skin = Cloth(build.skin_colour, creases=SKIN_CREASES)
         self._padding = 0.002 + 0.009 * outfit.top_slack + (0.0 if outfit.coat == "none" else 0.009)
-        self.pieces: list[Piece] = []
+        self.pieces = []
         for side, sign in SIDES:
             self._add_leg(side, sign)
             self._add_arm(side, sign, pockets and (outfit.bag, outfit.bag_side) != ("hand", side))
@@ -56,10 +67,7 @@ class Body:
         self._add_head()
         self._add_hat()
         self._add_bag()
-        bones, centres, radii = zip(*(e for piece in self.pieces for e in piece.ellipsoids), strict=True)
-        self.bones, self.centres, self.radii = np.array(bones), np.array(centres), np.array(radii)
-        self.starts = np.cumsum([0] + [len(piece.ellipsoids) for piece in self.pieces])
-        self.orders = np.array([piece.order for piece in self.pieces])
+        super().__init__(self.pieces)
 
     def _add(self, cloth: Cloth, order: Order, *ellipsoids: Ellipsoid) -> None:
         """A chain: one piece for each neighbouring pair, so that the outline can curve inwards."""

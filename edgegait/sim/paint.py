@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgegait.sim.body import Body
+from edgegait.sim.body import Solid
 from edgegait.sim.camera import project
 from edgegait.sim.chance import mottle, stream
 from edgegait.sim.outfit import Cloth
@@ -57,7 +57,7 @@ def _swatch(cloth: Cloth) -> F32:
 class Figure:
     """A body in one pose. Each method takes the (3, 4) matrix from the world to a frame of `size`."""
 
-    def __init__(self, body: Body, joints_m: F64, axes_m: F64) -> None:
+    def __init__(self, body: Solid, joints_m: F64, axes_m: F64) -> None:
         self._body, self._joints_m, self._trunk = body, joints_m, axes_m[Bone.PELVIS]
         axes = axes_m[body.bones]
         self._centres_m = joints_m[body.bones] + (axes @ body.centres[..., None])[..., 0]

@@ -49,19 +49,28 @@ class Track:
         self.travelled = False  # it has gone somewhere, unlike a tree or a patch of sunlight
         self.several = False  # it is known to be more than one person
         self.person = False  # it is known to be a person, or several
-        self.people = 1  # how many it holds, if it is
+        self.people = 0  # how many it holds now
+        self.doubted = False  # it is not known to be one, and has mostly looked like something else
         self.met = False  # it has shared a figure with another track, or came of one that held several people
         self.hidden = False  # it has shared a figure with another track since it was last seen
         self.merged = False  # it ended by running into another track
         self._origin = self._rest = figure.box
         self._history: deque[tuple[float, Box, int]] = deque([(time_s, figure.box, figure.area)])
 
-    def predict(self, time_s: float, interval_s: float) -> None:
+    def box_at(self, time_s: float) -> Box:
+        """Where it will be, if it keeps its velocity."""
         ahead_s = time_s - self.seen_s
-        self.expected = self.box.moved(round(self.velocity[0] * ahead_s), round(self.velocity[1] * ahead_s))
+        return self.box.moved(round(self.velocity[0] * ahead_s), round(self.velocity[1] * ahead_s))
+
+    def predict(self, time_s: float, interval_s: float) -> None:
+        self.expected, ahead_s = self.box_at(time_s), time_s - self.seen_s
         if len(self._history) == 1 and interval_s > SLOW_FRAME_S:  # it may have gone either way, and far
             self.expected = self.expected.padded(int(WALKING_PACE * self.box.height * ahead_s), 0)
         self.silhouette = None
+
+    def note_walk(self) -> None:
+        """It has taken steps as only a person does."""
+        self.person, self.people = True, max(self.people, 1)
 
     def swells_to(self, figure: Figure) -> bool:
         """Whether the figure is too large to be this object alone."""

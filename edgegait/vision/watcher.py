@@ -9,6 +9,7 @@ from edgegait.types import U8, Polygon
 from edgegait.vision.background import Background
 from edgegait.vision.blobs import Blob, Figure, Labeller, assemble
 from edgegait.vision.box import Box
+from edgegait.vision.census import Census
 from edgegait.vision.planes import Planes, to_planes, working_size
 from edgegait.vision.refiner import Refiner
 from edgegait.vision.tracker import Track, Tracker
@@ -22,7 +23,8 @@ OFF_CENTRE = (0.2, 0.1)  # across and down, in heights; further from its crop, a
 HOLD_MARGIN = 0.08  # in heights
 ROOTED_S = 2.0  # a track that goes nowhere in this time, such as a waving tree, is learned as background
 STILL_PATCH_S = 0.7  # when something that appeared in place, and does not stir, joins the background
-STILL_TRAVELLER_S = 10.0  # the same for someone or something that came and stopped
+STILL_TRAVELLER_S = 10.0  # the same for something that came and stopped
+STILL_PERSON_S = 300.0  # and for a person; what never stirs in this time is a coat on a hook
 
 
 class Watcher:
@@ -43,6 +45,11 @@ class Watcher:
     def tracks(self) -> list[Track]:
         """Those alive after the last frame, oldest first."""
         return self._scene.tracker.tracks if self._scene else []
+
+    @property
+    def pictures(self) -> tuple[U8, U8] | None:
+        """The luma of the last frame and of its background; None where the frames are silhouettes."""
+        return self._scene.pictures if self._scene else None
 
     def feed(self, frame: Frame) -> list[Track]:
         """The tracks that are alive after this frame. One that is no longer among them has ended."""
@@ -106,12 +113,17 @@ class _Scene:
         self.view = Box(0, 0, *self.mask.shape[::-1])
         self._labeller = Labeller(self.mask.size)
         self.tracker = Tracker(self._labeller, self.view)
+        self._census = Census()
         self._background = None if masks else Background(planes, settings.min_contrast)
         self._refiner, self._max_refined = refiner, settings.max_refined
         self._previous = planes.luma
         self._watched = (
             watched_area(settings.ignore, self.view) if settings.ignore and self.mask.size else None
         )
+
+    @property
+    def pictures(self) -> tuple[U8, U8] | None:
+        return (self._previous, self._background.picture) if self._background else None
 
     def can_skip(self, frame: Frame) -> bool:
         """Nobody gets far into an empty view between two looks."""
@@ -134,6 +146,9 @@ class _Scene:
         if self.tracker.tracks:
             self._busy_s = frame.time_s
         self.time_s, self._previous = frame.time_s, planes.luma
+        self._census.update(
+            self.tracker.tracks, frame.time_s, (self.view.width, self.view.height), self.pictures
+        )
 
     def _blobs(self, pictures: tuple[U8, U8, U8] | None = None) -> list[Blob]:
         if self._watched is not None:
@@ -144,9 +159,13 @@ class _Scene:
         held, still = [], []
         for track in self.tracker.tracks:
             margin = 2 + int(HOLD_MARGIN * track.box.height)
-            if time_s - track.stirred_s > (STILL_TRAVELLER_S if track.travelled else STILL_PATCH_S):
+            patience_s = (
+                STILL_PERSON_S if track.people else STILL_TRAVELLER_S if track.travelled else STILL_PATCH_S
+            )
+            young = track.seen_s == self.time_s and time_s - track.born_s < ROOTED_S
+            if time_s - track.stirred_s > patience_s:
                 still.append(track.box.padded(2, 2))
-            elif track.travelled or (track.seen_s == self.time_s and time_s - track.born_s < ROOTED_S):
+            elif track.people or track.travelled or young:
                 held.append(track.expected.padded(margin, margin))
         some = background.subtract(planes, self._previous, time_s - self.time_s, held, self.mask)
         for box in still:
