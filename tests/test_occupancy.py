@@ -34,10 +34,10 @@ def steadied(seen):
     ("seen", "told"),
     [
         ("0001000100", "0"),
-        ("1111" + "0" * 25 + "1111", "01"),
-        ("1111" + "0" * 35, "010"),
-        ("2222" + "1112" * 20, "02"),
-        ("2222" + "1" * 20 + "0" * 35, "0210"),
+        ("111111" + "0" * 25 + "111111", "01"),
+        ("111111" + "0" * 35, "010"),
+        ("222222" + "1112" * 20, "02"),
+        ("222222" + "1" * 20 + "0" * 35, "0210"),
     ],
 )
 def test_the_count_does_not_flicker(seen, told):
@@ -46,7 +46,7 @@ def test_the_count_does_not_flicker(seen, told):
 
 def test_a_new_zone_has_its_count_at_once():
     headcount = Headcount(())
-    for tenth in range(5):
+    for tenth in range(8):
         headcount.add([Presence(0, 0, Box(0, 0, 1, 1), (0.2, 0.9), 2, False, True)], tenth / 10)
     headcount.use([Zone("left", LEFT)])
     assert headcount.occupancy == Occupancy(2, {"left": 2})

@@ -13,6 +13,7 @@ from edgegait import sim
 from edgegait.capture.frame import Frame
 from edgegait.clock import Moment
 from edgegait.config.load import load_config
+from edgegait.config.stages import MatchSettings
 from edgegait.events import Placement, Reason, Report
 from edgegait.gait.normalise import to_walk
 from edgegait.gallery import codec
@@ -131,6 +132,16 @@ def test_a_resident_whose_name_takes_long_sets_off_no_rule_for_strangers():
     assert seen.rules == ["family"]
 
 
+def test_someone_who_walks_straight_at_the_camera_is_not_taken_to_stand():
+    camera = sim.Camera(distance_m=10, elevation_deg=0)
+    frames = masks(replace(across(BOB), start_m=(0.0, 3.0), end_m=(0.0, -5.0)), camera=camera)
+    seen = Watched(frames)
+    assert [(each.reason, each.rules) for each in seen.events] == [
+        (Reason.UNDECIDED, ()),
+        (None, ("stranger",)),
+    ]
+
+
 def test_a_walk_that_is_nearly_over_at_three_seconds_is_one_event():
     frames = masks(across(BOB, sim.Camera()), camera=sim.Camera())
     seen = Watched(frames)
@@ -138,6 +149,13 @@ def test_a_walk_that_is_nearly_over_at_three_seconds_is_one_event():
     assert event.result == "unknown" and seen.alerts == [event]
     assert 2.5 * FPS < seen.at[event.id] - in_full_view(frames) < 3 * FPS
     assert [each.visit for each in seen.updates if each.sighting.ended] == [event.visit]
+
+
+def test_a_walk_that_is_nearly_named_is_seen_to_its_end():
+    strict = replace(home(), recogniser=load_recogniser(MatchSettings(threshold=1 - 1e-12)))
+    seen = Watched(masks(across(ADA, speed=0.8)), snapshot=strict)
+    assert [each.reason for each in seen.events] == [Reason.UNDECIDED, None]
+    assert seen.events[1].last_frame - seen.events[0].last_frame < 1.6 * FPS
 
 
 def test_a_long_pass_ends_in_one_usable_event_with_all_its_zones():

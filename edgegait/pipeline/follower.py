@@ -35,7 +35,7 @@ COLOUR_ERROR = 20.0  # of 255, in the band that differs most
 # In heights.
 HEIGHT_ERROR = 0.07
 NEAR = 0.8  # between where someone vanished and where they return
-STEP = 0.25  # whoever stays within this stands still
+STEP, GROWTH = 0.25, 0.07  # whoever moves and grows by less stands still
 
 _numbers = itertools.count()
 
@@ -149,7 +149,8 @@ class Follower:
             trail = self._trails[track.number] = _Trail(track, frame.index, box, box, now_s)
         if trail.whole_s is None and not self._at_edge(box, 1):
             trail.whole_s = now_s
-        if _apart(box, trail.rest) > STEP * box.height:
+        grown = abs(box.height - trail.rest.height) > GROWTH * box.height
+        if grown or _apart(box, trail.rest) > STEP * box.height:
             trail.rest, trail.moved_s = box, now_s
         if stay := trail.stay:
             stay.moved_s, stay.last_frame = max(stay.moved_s, trail.moved_s), frame.index

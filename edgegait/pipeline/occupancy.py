@@ -7,8 +7,8 @@ from edgegait.config.alerts import Zone
 from edgegait.events import Occupancy
 from edgegait.gait.walk import Presence
 
-RISE_S = 0.2  # for which a higher count must last
-FALL_S = 1.5  # and a lower one
+RISE_S = 0.4  # for which a higher count must last
+FALL_S = 1.0  # and a lower one
 EMPTY_S = 3.0  # and none at all, since someone behind a post is still there
 
 

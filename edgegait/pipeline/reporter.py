@@ -28,6 +28,7 @@ from edgegait.pipeline.visit import Visit, is_due, is_leaving, may_yet_be_named,
 from edgegait.types import Point
 
 EARLY_STEPS = 3  # the fewest on which a walker is named before the walk ends
+PROMISING = 0.5  # a score that two more steps may well make a name of
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +86,7 @@ class Reporter:
         for number, stay in stays.items():
             visit = self._visit(number)
             if not visit.reported and is_due(stay, self._follower.time_s):
-                if nearly_whole := self._nearly_whole(stay, finder):
+                if nearly_whole := self._nearly_whole(stay, finder, snapshot):
                     self._decide(nearly_whole, visit, snapshot, now, output)
                     self._concluded.add(nearly_whole.serial)
                 else:
@@ -246,12 +247,15 @@ class Reporter:
         output.alerts.append(replace(later, id=id_, rules=rules, last_frame=int(sighting.last_frame)))
         return later
 
-    def _nearly_whole(self, stay: Stay, finder: WalkFinder) -> Sighting | None:
-        """The walk of someone who is about to leave, as if it had ended, unless a zone may still be ahead."""
+    def _nearly_whole(self, stay: Stay, finder: WalkFinder, snapshot: Snapshot) -> Sighting | None:
+        """The walk of someone who is about to leave, as if it had ended, unless a zone or name may follow."""
         if self.enrolling or not is_leaving(stay, self._follower.time_s):
             return None
         seen, zones = finder.so_far(stay.track), self.config.alerts.zones
         if not (seen and seen.walk) or len(zones_on(seen.path, zones)) < len(zones):
+            return None
+        ranking = self._rank(seen, snapshot, undecided=False)
+        if ranking and PROMISING <= ranking[0].score < snapshot.recogniser.threshold:
             return None
         return dataclasses.replace(seen, stay=stay.number)
 
