@@ -158,3 +158,11 @@ def fit_weights(found: Comparisons, sharing: Sharing) -> F64:
     ties = np.array([[TIED.get(name, 0) for name in Terms._fields], *free]).T
     terms, shares = found.terms_at(sharing) @ ties, shares_of(found, sharing)
     return np.asarray(ties @ logistic(terms, found.own, shares, PRIOR_LOG_ODDS))
+
+
+def reached(found: Comparisons, sharing: Sharing, weights: F64, share: float) -> float:
+    """The log ratio that this share of other people reach, at cameras that do not distort."""
+    others = ~found.own & ~np.char.startswith(found.cells, "distorted")
+    ratios, shares = (found.terms_at(sharing) @ weights)[others], shares_of(found, sharing)[others]
+    order = np.argsort(-ratios)
+    return float(ratios[order][np.searchsorted(shares[order].cumsum(), share * shares.sum())])

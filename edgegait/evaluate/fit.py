@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgegait.evaluate.comparisons import Comparisons, compare, fit_weights, held_out
+from edgegait.evaluate.comparisons import Comparisons, compare, fit_weights, held_out, reached
 from edgegait.evaluate.example import Example
 from edgegait.match.features import BLOCKS, PARTS, Features
 from edgegait.match.parameters import BLOCK_LANES, CYCLE_LANES, WEIGHTS_SHAPE, Parameters
-from edgegait.match.score import Sharing
+from edgegait.match.score import CONSTANT, Sharing
 from edgegait.native.linear import Linear
 from edgegait.types import F32, F64
 
 DIRECTIONS = 256  # of a block, in which the population varies most; the rest are dropped
 # What counts as noise, beside the variance among the walks of one person.
-POPULATION_WEIGHTS = (0.1,) * (1 + len(PARTS)) + (1.0,) * (
+POPULATION_WEIGHTS = (0.1,) * (1 + len(PARTS)) + (0.3,) * (
     len(BLOCKS) - len(PARTS)
 )  # the same, of the population
 SETTING_WEIGHT = 10.0  # the variance among settings
@@ -25,7 +25,10 @@ VARIANT_WEIGHTS = {"sparse": 0.3, "distorted": 0.1}  # what a worse camera chang
 EVENNESS = 0.15  # the variance among people, so that no few directions outvote the rest
 SHRINKAGE = 1e-4  # of the within-person variance in all, added to every direction
 FRONTAL = 1.05  # radians from a side view
-THRESHOLD = 0.9  # about one stranger's walk in a hundred reaches it
+THRESHOLD = 0.9
+# The most of strangers' walks that each `Sharing` may name, in a home of so many people. A walk gets the
+# higher of the first ratio and another, so the others must name fewer.
+FALSE_NAMES, HOME = (0.01, 0.005, 0.005), 4
 
 Fitter = Callable[[Sequence[Example]], Parameters]
 
@@ -130,7 +133,16 @@ def at_new_sites(fitter: Fitter, examples: Sequence[Example]) -> Iterator[Compar
 
 
 def with_weights(parameters: Parameters, found: Comparisons) -> Parameters:
-    return replace(parameters, weights=np.array([fit_weights(found, each) for each in Sharing]))
+    """Each ratio is lowered where it would name more than `FALSE_NAMES` of a home's strangers."""
+    weights, bar = (
+        np.array([fit_weights(found, each) for each in Sharing]),
+        np.log(HOME * THRESHOLD / (1 - THRESHOLD)),
+    )
+    for sharing in Sharing:
+        weights[sharing, CONSTANT] -= max(
+            reached(found, sharing, weights[sharing], FALSE_NAMES[sharing] / HOME) - bar, 0
+        )
+    return replace(parameters, weights=weights)
 
 
 def fit_parameters(

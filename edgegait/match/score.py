@@ -24,7 +24,7 @@ CADENCE_SPREAD, STEP_SPREAD = 0.06, 0.08  # as shares: about one person's from d
 TURN = 0.45  # radians
 FAR_TURN = (0.45, 0.75)  # in the cosine of the slant: from the first to the second, two views stop comparing
 FULL_FRAMES = 20
-SLIGHT_DISTORTION, PLAIN_DISTORTION = 0.05, 0.25  # the network reads the first at any camera
+SLIGHT_DISTORTION, PLAIN_DISTORTION = 0.13, 0.3  # the network reads the first at any camera
 # Maps the mean cosine between strangers to the part that is taken off: none up to a good camera's, then all.
 LIKENESS = (0.08, 0.25, 0.8), (0.0, 0.25, 0.8)
 
