@@ -152,6 +152,40 @@ def test_a_walk_beside_someone_else_needs_anyway(door):
     assert door.confirm(event, "Ada", anyway=True).walks == 1
 
 
+def two_walks(door, first, second, *, stay, alone=True):
+    """The events of one visit. Its second walk is of that `stay`, and its first of stay 0."""
+    event = door.passes(STRANGER + 1)
+    events = [structs.replace(event, id=new_id(), visit="0" * 32, last_frame=last) for last in (40, 140)]
+    walks = [
+        Seen("0" * 32, first.recording, True, door.now, 0, 0),
+        Seen("0" * 32, second.recording, alone, door.now, 100, stay),
+    ]
+    door.confirmations.hold([*events, *walks], door.now)
+    return events
+
+
+@pytest.mark.parametrize("asked", [0, 1])
+@pytest.mark.parametrize(
+    "second", [{"stay": 1}, {"stay": 0, "alone": False}], ids=["came back", "out of a meeting"]
+)
+def test_of_two_people_in_one_visit_only_the_events_walker_is_stored(door, asked, second):
+    walks = [walk(STRANGER, 8), walk(STRANGER + 2, 9)]
+    assert door.confirm(two_walks(door, *walks, **second)[asked], "Ada", anyway=True).walks == 1
+    assert door.gallery.owners(sample_of(walks[asked], door.recogniser, "door"))
+
+
+def test_one_person_who_came_back_has_both_walks_stored(door):
+    events = two_walks(door, walk(STRANGER, 8), walk(STRANGER, 9), stay=1)
+    assert door.confirm(events[1], "Ada").walks == 2
+
+
+def test_an_event_from_a_meeting_does_not_store_the_walk_before_it(door):
+    events = two_walks(door, walk(STRANGER, 8), walk(STRANGER + 2, 9), stay=0, alone=False)
+    with pytest.raises(EnrolmentError, match="someone else was in view"):
+        door.confirm(events[1], "Ada")
+    assert door.confirm(events[0], "Ada").walks == 1
+
+
 def test_a_wrong_answer_does_not_block_its_correction(door):
     day = unknown_day(door, BOB)
     door.confirm(door.passes(BOB, day=day), "Ada")

@@ -288,12 +288,8 @@ class Commands:
 
     def _answer(self, request: Confirm) -> Confirmed | Erased:
         self.hold_recent()
-        confirmations, event, person, by = (
-            self._confirmations,
-            request.event or "",
-            request.person,
-            request.by,
-        )
+        confirmations = self._confirmations
+        event, person, by = request.event or "", request.person, request.by
         if request.undo and by:
             return Erased(confirmations.undo(event, by))
         snapshot, now = self._index.refresh(), Moment.now()

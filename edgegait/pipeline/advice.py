@@ -33,9 +33,7 @@ class CameraAdvice:
     def __init__(self) -> None:
         self._walks: deque[Reason | None] = deque(maxlen=WALKS)
         self._times_s: deque[float] = deque(maxlen=FRAMES)
-        self._visits: dict[
-            str, tuple[Reason | None, int]
-        ] = {}  # by id, oldest first: how it went, and its height
+        self._visits: dict[str, tuple[Reason | None, int]] = {}  # by id, oldest first: reason and height
         self.placement: Placement | None = None  # before the first visit
 
     def add_frame(self, time_s: float) -> None:

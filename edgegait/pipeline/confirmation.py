@@ -7,6 +7,7 @@ import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,12 +22,12 @@ from edgegait.gallery.people import Person, nobody_named
 from edgegait.gallery.records import Sample
 from edgegait.gallery.store import Gallery
 from edgegait.gallery.thinning import thin
-from edgegait.match.agreement import Resemblance
+from edgegait.match.agreement import RECORDED, Pairs, Resemblance
 from edgegait.match.decision import named
 from edgegait.match.default import DefaultRecogniser
 from edgegait.names import folded, is_confirmation, receipt, trimmed
-from edgegait.pipeline.enrolment import ANYWAY, likeliest
-from edgegait.pipeline.recent import HeldWalk, Recent, Seen, Visit, news
+from edgegait.pipeline.enrolment import ANYWAY, heading_of, likeliest
+from edgegait.pipeline.recent import HeldVisit, HeldWalk, Recent, Seen, news
 from edgegait.pipeline.reporter import Output
 
 log = logging.getLogger(__name__)
@@ -112,12 +113,11 @@ class Confirmations:
         names = {each.best.person for each in visit.events if each.named and each.best}
         if names and names.issubset(person.ids):  # it would teach nothing, and cost another visit its place
             return Confirmed(visit.event.id, visit.event.visit, person, None, 0)
-        scores = [each.best for each in visit.events if each.best]
-        best = max(scores, key=lambda each: each.score, default=None)
-        least = score_at(ARRIVAL_RATIO, snapshot.census.people)
+        event = max(visit.events, key=lambda each: each.best.score if each.best else -1)
+        best, least = event.best, score_at(ARRIVAL_RATIO, snapshot.census.people)
         if names or (best and (best.person not in person.ids or best.score < least)):
             raise EnrolmentError(f"the only visit is too unlike {person.name!r}: confirm it by its event")
-        return self._store(visit, person, snapshot, recogniser, now, False, by)
+        return self._store(visit._replace(event=event), person, snapshot, recogniser, now, False, by)
 
     def wrong(self, event: str, snapshot: Snapshot, recogniser: DefaultRecogniser, now: Moment) -> Confirmed:
         """The visit was not of whom it named. Raise their bar, and erase a confirmation that drew it."""
@@ -171,7 +171,7 @@ class Confirmations:
 
     def _store(
         self,
-        visit: Visit,
+        visit: HeldVisit,
         person: Person,
         snapshot: Snapshot,
         recogniser: DefaultRecogniser,
@@ -199,17 +199,17 @@ class Confirmations:
         )
 
     def _new_samples(
-        self, visit: Visit, person: Person, recogniser: DefaultRecogniser, anyway: bool
+        self, visit: HeldVisit, person: Person, recogniser: DefaultRecogniser, anyway: bool
     ) -> list[Sample]:
         """The visit's walks that the person does not have yet."""
         if not visit.walks:
             raise EnrolmentError("no usable walk of that visit is held: if it goes on, ask again at its end")
-        if not (walks := [walk for walk in visit.walks if walk.alone or anyway]):
+        if not (visit.own_walk.alone or anyway):
             raise EnrolmentError(
                 f"someone else was in view, and the event may be theirs: if it is surely not, {ANYWAY}"
             )
         samples = []
-        for sample in (_sample(walk, visit.event.node, recogniser) for walk in walks):
+        for sample in _of_one_walker(visit, recogniser, in_company=anyway):
             if person.name not in (owners := self._gallery.owners(sample)):
                 samples.append(sample)
                 if owners and not anyway:
@@ -218,7 +218,7 @@ class Confirmations:
 
     def _contradicted(
         self,
-        visit: Visit,
+        visit: HeldVisit,
         samples: Sequence[Sample],
         person: Person,
         snapshot: Snapshot,
@@ -256,7 +256,7 @@ class Confirmations:
                 raise EnrolmentError(f"the walk is surely {whose}: if it is not, {ANYWAY}")
         return contradicted
 
-    def _check_unconfirmed(self, visit: Visit, unless: Callable[[Person], bool]) -> None:
+    def _check_unconfirmed(self, visit: HeldVisit, unless: Callable[[Person], bool]) -> None:
         for enrolment in visit.answers.enrolments:
             if (owner := self._gallery.owner_of(enrolment)) and not unless(owner):
                 raise EnrolmentError(
@@ -270,6 +270,22 @@ class Confirmations:
 def _sample(walk: HeldWalk, camera: str, recogniser: DefaultRecogniser) -> Sample:
     template = recogniser.template(to_walk(codec.decode(walk.recording)))
     return Sample(camera, walk.recording, recogniser.key, template)
+
+
+def _of_one_walker(visit: HeldVisit, recogniser: DefaultRecogniser, *, in_company: bool) -> list[Sample]:
+    """The event's own walk, and the visit's others that are the same person's.
+
+    Whoever comes back into view or out of a meeting may be someone else, so their walks must agree with it.
+    """
+    own, walks = visit.own_walk, [each for each in visit.walks if each.alone or in_company]
+    samples = [_sample(each, visit.event.node, recogniser) for each in walks]
+    kept = [each is own or (each.stay == own.stay and each.alone and own.alone) for each in walks]
+    if not all(kept):
+        headings = [heading_of(to_walk(codec.decode(each.recording))) or 0.0 for each in walks]
+        for group in Pairs.of(recogniser, [each.template for each in samples], headings).walkers(RECORDED):
+            if any(kept[place] for place in group):
+                kept = [each or place in group for place, each in enumerate(kept)]
+    return list(compress(samples, kept))
 
 
 def _compare(

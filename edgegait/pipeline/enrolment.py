@@ -68,7 +68,7 @@ CONTESTED = Advice(
 class _Held:
     serial: int
     sample: Sample
-    heading: float | None  # radians from the picture's right, towards the camera; None on a treadmill
+    heading: float | None
 
     def way(self, turned: float = 0.0) -> str:
         if self.heading is None:
@@ -217,9 +217,7 @@ class Enrolment:
         return [scene for scene in (*self._recordings, self._counted) if scene]
 
     def _hold(self, serial: int, walk: Walk, camera: str) -> _Held:
-        path = walk.trajectory
-        heading = math.atan2(path.approach, path.sideways) if path.speed >= MIN_SPEED else None
-        return _Held(serial, sample_of(walk, self._recogniser, camera), heading)
+        return _Held(serial, sample_of(walk, self._recogniser, camera), heading_of(walk))
 
     def _pairs(self, walks: Sequence[_Held]) -> Pairs:
         return Pairs.of(self._recogniser, [walk.sample.template for walk in walks], _headings(walks))
@@ -318,6 +316,12 @@ def _is_contested(pairs: Pairs, counted: Group) -> bool:
 
 def _reason(sighting: Sighting) -> Reason:
     return sighting.reason or Reason.SEVERAL_PEOPLE
+
+
+def heading_of(walk: Walk) -> float | None:
+    """Radians from the picture's right, towards the camera. None on a treadmill."""
+    path = walk.trajectory
+    return math.atan2(path.approach, path.sideways) if path.speed >= MIN_SPEED else None
 
 
 def _headings(walks: Iterable[_Held]) -> list[float]:

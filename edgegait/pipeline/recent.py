@@ -33,7 +33,8 @@ class Seen(NamedTuple):
     recording: Recording
     alone: bool
     moment: Moment
-    first_frame: int | None = None  # a later one of the visit with the same holds its frames, and replaces it
+    first_frame: int | None = None  # a later walk of the visit that begins there was joined from this one
+    stay: int | None = None
 
 
 def news(output: Output, now: Moment) -> Iterator[Report | Seen]:
@@ -42,7 +43,7 @@ def news(output: Output, now: Moment) -> Iterator[Report | Seen]:
     for update in output.updates:
         seen = update.sighting
         if seen.ended and seen.walk and update.visit:
-            yield Seen(update.visit, seen.walk.recording, seen.alone, now, seen.first_frame)
+            yield Seen(update.visit, seen.walk.recording, seen.alone, now, seen.first_frame, seen.stay)
 
 
 class HeldEvent(NamedTuple):
@@ -52,6 +53,7 @@ class HeldEvent(NamedTuple):
     uptime_s: float
     named: bool
     best: Candidate | None  # whom it named, or else whom the walker was most like
+    last_frame: int
 
 
 class HeldWalk(NamedTuple):
@@ -60,7 +62,8 @@ class HeldWalk(NamedTuple):
     alone: bool
     frames: int
     recording: bytes  # from `codec.encode`
-    first_frame: int | None = None
+    first_frame: int | None
+    stay: int | None
 
 
 @dataclass(slots=True)
@@ -71,13 +74,19 @@ class Answers:
     wrong: dict[str, float] = field(default_factory=dict)  # who it was not, and how far their bar rose
 
 
-class Visit(NamedTuple):
-    """All that is held of one, oldest first."""
+class HeldVisit(NamedTuple):
+    """All that is held of a visit, oldest first."""
 
     event: HeldEvent  # the one that was asked for
     events: list[HeldEvent]
     walks: list[HeldWalk]
     answers: Answers
+
+    @property
+    def own_walk(self) -> HeldWalk:
+        """The latest to have begun by the event's last frame, or else the first. There must be one."""
+        begun = [each for each in self.walks if (each.first_frame or 0) <= self.event.last_frame]
+        return begun[-1] if begun else self.walks[0]
 
 
 class Recent:
@@ -102,8 +111,10 @@ class Recent:
                 if item.person
                 else next(iter(item.candidates), None)
             )
-            held = HeldEvent(item.id, item.visit, item.node, item.moment.uptime_s, bool(item.person), best)
-            self._events.append(held)
+            uptime_s, named = item.moment.uptime_s, bool(item.person)
+            self._events.append(
+                HeldEvent(item.id, item.visit, item.node, uptime_s, named, best, item.last_frame)
+            )
         self.expire(item.moment)
 
     def expire(self, now: Moment) -> None:
@@ -113,7 +124,7 @@ class Recent:
     def clear(self) -> None:
         self._drop_before(math.inf)
 
-    def visit(self, event: str, now: Moment) -> Visit:
+    def visit(self, event: str, now: Moment) -> HeldVisit:
         """By the id of one of its events, the start of that, or its own id."""
         self._check_holding(now)
         start = trimmed(event).lower()
@@ -124,7 +135,7 @@ class Recent:
             raise EnrolmentError("the ids of several events start so: give the whole id")
         return self._visit_of(found[-1])
 
-    def only_visit(self, within_s: float, now: Moment) -> Visit:
+    def only_visit(self, within_s: float, now: Moment) -> HeldVisit:
         """The one visit with an event in that time. Someone who gave no usable walk counts too."""
         self._check_holding(now)
         since_s = now.uptime_s - within_s
@@ -140,18 +151,20 @@ class Recent:
             raise EnrolmentError("no walks are held, as privacy.recent_minutes is 0")
         self.expire(now)
 
-    def _visit_of(self, event: HeldEvent) -> Visit:
+    def _visit_of(self, event: HeldEvent) -> HeldVisit:
         events = [each for each in self._events if each.visit == event.visit]
         walks = [each for each in self._walks if each.visit == event.visit]
         held = {each.visit for each in self._events}
         self._answers = {visit: each for visit, each in self._answers.items() if visit in held}
-        return Visit(event, events, walks, self._answers.setdefault(event.visit, Answers()))
+        return HeldVisit(event, events, walks, self._answers.setdefault(event.visit, Answers()))
 
     def _add_walk(self, seen: Seen) -> None:
         """Of a long visit it keeps the longest walks, so that someone who paces pushes nobody else out."""
         packed, frames = codec.encode(seen.recording), len(seen.recording.silhouettes)
         self._walks.append(
-            HeldWalk(seen.visit, seen.moment.uptime_s, seen.alone, frames, packed, seen.first_frame)
+            HeldWalk(
+                seen.visit, seen.moment.uptime_s, seen.alone, frames, packed, seen.first_frame, seen.stay
+            )
         )
         self.bytes += len(packed)
         own = [each for each in self._walks if each.visit == seen.visit]
