@@ -193,6 +193,7 @@ def test_revoke_shuts_out_a_card_and_the_others_carry_on(folder, stopped_mosquit
         assert "applied on hall." in cli(*operator, "push", folder / "push.toml")
     with pytest.raises(BrokerError, match="refused the login"):
         retained(stolen.config().mqtt)
+    assert not retained(shared_gallery, "edgegait/node/gate/occupancy")
     old = SyncFormat("edgegait", before.keys[0])
     assert not any(old.unpack(Message(*each), dict) for each in retained(shared_gallery).items())
     with off.node():

@@ -191,7 +191,7 @@ class Credentials(msgspec.Struct):
     def _retained_for(self, node: str) -> list[str]:
         prefix, topics = self.mqtt.prefix, Topics(self.mqtt.prefix, node)
         return [
-            *(topics[leaf] for leaf in ("availability", "status", "config")),
+            *(topics[leaf] for leaf in ("availability", "status", "occupancy", "config")),
             key_topic(prefix, node),
             Layer(f"node/{node}").topic(prefix),
             Layer(f"node/{node}").log_topic(prefix),
