@@ -79,8 +79,11 @@ class FakeCamera:
         self._acts = queue.SimpleQueue()
         self._done = queue.SimpleQueue()
 
-    def show(self, images):
+    def play(self, images):
         self._acts.put(images)
+
+    def show(self, images):
+        self.play(images)
         self._done.get(timeout=PATIENCE_S)
 
     def frames(self):

@@ -1,15 +1,17 @@
 """How many are in view: the count itself, its topic, Home Assistant's sensors and the Python API."""
 
 import json
+from contextlib import nullcontext
 from itertools import groupby
 
 import jinja2
 import pytest
-from node_rig import ADA, Site, pictures, retained
+from node_rig import ADA, BOB, Site, pictures, retained
 
 from edgegait.api import Images, Occupancy, open_gallery
 from edgegait.config.alerts import Zone
 from edgegait.config.node import MqttSettings
+from edgegait.errors import SourceError
 from edgegait.gait.walk import Presence
 from edgegait.mqtt.homeassistant import discovery, discovery_topic
 from edgegait.mqtt.protocol import Topics
@@ -90,6 +92,34 @@ def test_a_node_keeps_it_right_through_a_restart_a_push_and_a_lost_camera(tmp_pa
         camera.show(pictures(ADA)[:70])
         eventually(lambda: held()["people"] == 1)
     assert held()["people"] == 0
+
+
+@pytest.mark.parametrize("end", ["stop", "lost", "error"])
+def test_a_waiting_alert_goes_out_and_the_count_ends_at_nobody(tmp_path, mosquitto, eventually, end):
+    def failing():
+        raise SourceError("it has no readable frames any more")
+        yield
+
+    def people():
+        return json.loads(retained(MqttSettings(mosquitto.url), TOPICS["occupancy"])[TOPICS["occupancy"]])[
+            "people"
+        ]
+
+    rule = "alerts.rules=[{name = 'stranger', when = ['unknown', 'unidentifiable']}]"
+    site = Site(tmp_path / "gallery.db", mosquitto, rule, "alerts.wait_s=60", "alerts.camera=false")
+    site.enrol("Ada", ADA)
+    with site.operator() as operator:
+        with pytest.raises(SourceError) if end == "error" else nullcontext(), site.node() as camera:
+            operator.online()
+            camera.show(pictures(BOB)[:55] + pictures(BOB)[54:55] * 100)
+            assert operator.next("event")["rules"] == []
+            eventually(lambda: people() == 1)
+            if end == "error":
+                camera.play(failing())
+            elif end == "lost":
+                camera.state = "lost"
+                eventually(lambda: people() == 0)
+        assert operator.next("alert")["rules"] == ["stranger"] and people() == 0
 
 
 @pytest.mark.parametrize("zone", ["porch", "items", "Küche 🚪", "it's {{ 7 * 7 }} \\ \"%}"])

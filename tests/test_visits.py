@@ -170,6 +170,39 @@ def test_a_named_resident_who_stands_and_leaves_alerts_once():
     assert seen.rules == ["family"] and len(seen.visits) == 1
 
 
+def test_a_stranger_who_edges_into_a_zone_meets_its_rule_once():
+    standing = masks(across(BOB, pauses=[(0.5, 4.0)]))[:140]
+    edging = [np.roll(standing[-1].image, step // 3, 1) for step in range(240)]
+    images = [*(each.image for each in standing), *edging, *edging[-1:] * 150]
+    porch = 'alerts.zones=[{name = "porch", polygon = [[0.7, 0], [1, 0], [1, 1], [0.7, 1]]}]'
+    rule = 'alerts.rules=[{name = "porch", when = ["unknown", "unidentifiable"], zones = ["porch"]}]'
+    seen = Watched((Frame(index, index / FPS, image) for index, image in enumerate(images)), porch, rule)
+    assert seen.counts[-1].zones == {"porch": 1} and seen.rules == ["porch"]
+    assert seen.at[seen.alerts[0].id] < len(images) and len(seen.events) <= 3
+
+
+def test_someone_who_is_forgotten_while_in_view_is_a_stranger_from_then_on():
+    def rules(*, forget):
+        pipeline, snapshot, met = Pipeline(load_config(None, [RULES]), masks=True), home(), []
+        for frame in masks(across(ADA, sim.Camera(), pauses=[(0.72, 2.0)]), camera=sim.Camera()):
+            met += [rule for each in pipeline.feed(frame, snapshot, NOW).alerts for rule in each.rules]
+            if met and forget:
+                snapshot = Snapshot(snapshot.recogniser, snapshot.recogniser.index([]), {}, {})
+        return met
+
+    assert (rules(forget=False), rules(forget=True)) == (["family"], ["family", "stranger"])
+
+
+def test_a_passer_during_an_enrolment_alerts_once_even_after_leaving():
+    frames = masks(there := replace(across(BOB), end_m=(1.8, 0.0)), back(there))
+    frames += [Frame(index, index / FPS, 0 * frames[0].image) for index in range(len(frames), 500)]
+    pipeline = Pipeline(load_config(None, [RULES]), masks=True)
+    pipeline.enrolling = True
+    events = [each for frame in frames for each in pipeline.feed(frame, home(), NOW).events]
+    late = [pipeline.alert_late(each, home(), NOW).alerts for each in events if each.result == "unknown"]
+    assert not pipeline.busy and list(map(len, late)) == [1, 0]
+
+
 # Pooling
 
 

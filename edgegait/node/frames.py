@@ -178,10 +178,11 @@ class FrameLoop:
             feed.close()
             proceed.put(False)
             capture.join()
-        if message.error is not None:
-            raise message.error
+        # After a source's error too, or a waiting alert would be lost and the last count stay retained.
         self._deliver(self._pipeline.finish(self._index.latest, Moment.now()))
         self.state = self._state()
+        if message.error is not None:
+            raise message.error
 
     def _capture(self, feed: Feed, systemd: Systemd, proceed: "queue.SimpleQueue[bool]") -> None:
         """One frame at a time, since a source reuses the memory. So a stuck pipeline starves the watchdog."""

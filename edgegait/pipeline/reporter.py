@@ -1,6 +1,7 @@
 """Turns sightings and stays into events and alerts: it names walkers, and applies the rules."""
 
 import dataclasses
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -24,11 +25,20 @@ from edgegait.names import new_id
 from edgegait.pipeline.alerts import Cooldowns, direction_of, rules_met, zones_on
 from edgegait.pipeline.follower import Follower, Stay
 from edgegait.pipeline.stretches import is_short
-from edgegait.pipeline.visit import Visit, is_due, is_leaving, may_yet_be_named, reason_for, ruled_out
+from edgegait.pipeline.visit import (
+    Visit,
+    is_due,
+    is_leaving,
+    is_moving,
+    may_yet_be_named,
+    reason_for,
+    ruled_out,
+)
 from edgegait.types import Point
 
 EARLY_STEPS = 3  # the fewest on which a walker is named before the walk ends
 PROMISING = 0.5  # a score that two more steps may well make a name of
+ENDED_VISITS = 64  # remembered, since fusion and an enrolment give their verdicts after the walker has left
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +77,7 @@ class Reporter:
         self._decided: dict[int, Report] = {}  # by serial: the walks that were named and have not yet ended
         self._concluded: set[int] = set()  # the serials of those that were treated as ended, and have not
         self._visits: dict[int, Visit] = {}  # by stay
+        self._ended: deque[Visit] = deque(maxlen=ENDED_VISITS)
         self._cooldowns = Cooldowns()
         self._alerted_fault: Fault | None = None
 
@@ -85,18 +96,23 @@ class Reporter:
         stays = self._follower.stays
         for number, stay in stays.items():
             visit = self._visit(number)
+            if visit.person not in snapshot.names:  # forgotten while in view
+                visit.person = None
             if not visit.reported and is_due(stay, self._follower.time_s):
                 if nearly_whole := self._nearly_whole(stay, finder, snapshot):
                     self._decide(nearly_whole, visit, snapshot, now, output)
                     self._concluded.add(nearly_whole.serial)
                 else:
                     self._announce(stay, visit, snapshot, now, output)
+            elif self._stands_in_new_zone(stay, visit, snapshot):
+                self._announce(stay, visit, snapshot, now, output)
             if visit.held and not self._waits(stay, snapshot):
                 self._release(stay, visit, snapshot, now, output)
             if stay.over:
                 visit.stretch = None
         for number in self._visits.keys() - stays.keys():
-            self._release(None, self._visits.pop(number), snapshot, now, output)
+            self._release(None, self._visits[number], snapshot, now, output)
+            self._ended.append(dataclasses.replace(self._visits.pop(number), stretch=None))
 
     def apply_rules(self, report: Report, path: Sequence[Point], snapshot: Snapshot) -> Report:
         """The report with the path's zones and direction, and with any further rules that it now meets."""
@@ -122,14 +138,17 @@ class Reporter:
 
     def take_back(self, visit: str, person: str) -> None:
         """If the visit goes on, it gets that name no more, and meets the rules for strangers again."""
-        for each in self._visits.values():
-            if each.id == visit:
-                each.deny(person)
+        for each in self._known_as(visit):
+            each.deny(person)
 
     def forget_walks(self) -> None:
         """Those in progress will never end."""
         self._decided.clear()
         self._concluded.clear()
+
+    def _known_as(self, id_: str | None) -> list[Visit]:
+        """One for each of a visit's stays, oldest first."""
+        return [each for each in (*self._ended, *self._visits.values()) if each.id == id_]
 
     def _visit(self, number: int | None) -> Visit:
         """That of a stay."""
@@ -231,6 +250,7 @@ class Reporter:
             visit.held += [] if self.enrolling else [report]
         else:
             report = self.apply_rules(report, path, snapshot)
+        visit.zones.update(report.zones)
         output.events.append(report)
         output.alerts += [report] if report.rules else []
         return report
@@ -258,6 +278,13 @@ class Reporter:
         if ranking and PROMISING <= ranking[0].score < snapshot.recogniser.threshold:
             return None
         return dataclasses.replace(seen, stay=stay.number)
+
+    def _stands_in_new_zone(self, stay: Stay, visit: Visit, snapshot: Snapshot) -> bool:
+        """One step, or a very slow approach, is no walk, and so would take a stranger there unreported."""
+        if visit.person or stay.over or stay.met or is_moving(stay, self._follower.time_s):
+            return False
+        zones = zones_on([stay.foot], self.config.alerts.zones)
+        return visit.reported and not (visit.zones.issuperset(zones) or self._waits(stay, snapshot))
 
     def _announce(self, stay: Stay, visit: Visit, snapshot: Snapshot, now: Moment, output: Output) -> None:
         """Say that someone is there. An early `unknown` would be wrong for some who are named at the end."""
@@ -288,7 +315,7 @@ class Reporter:
 
     def _with_rules(self, report: Report, snapshot: Snapshot) -> Report:
         """A visit meets each rule once without a name, until it has one, and once with it."""
-        visit = next((each for each in reversed(self._visits.values()) if each.id == report.visit), Visit())
+        visit = (self._known_as(report.visit) or [Visit()])[-1]
         if (visit.person and not report.person) or report.person in visit.denied:
             return report
         done = {*report.rules, *(rule for rule, person in visit.alerted if person == report.person)}

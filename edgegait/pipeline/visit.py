@@ -34,6 +34,10 @@ def is_leaving(stay: Stay, time_s: float) -> bool:
     return stay.leaves_s - time_s <= LEAVING_S and not (stay.met or stay.over)
 
 
+def is_moving(stay: Stay, time_s: float) -> bool:
+    return not stay.over and time_s - stay.moved_s < MOVING_S
+
+
 def may_yet_be_named(stay: Stay, time_s: float, wait_s: float) -> bool:
     """Whether they move, or have only just stopped or gone behind something."""
     stood_s, stayed_s = time_s - stay.moved_s, time_s - stay.began_s
@@ -48,7 +52,7 @@ def reason_for(stay: Stay, time_s: float, min_height: int) -> Reason:
         return Reason.CUT_OFF
     if stay.height < min_height:
         return Reason.TOO_SMALL
-    return Reason.UNDECIDED if not stay.over and time_s - stay.moved_s < MOVING_S else Reason.NO_STEADY_WALK
+    return Reason.UNDECIDED if is_moving(stay, time_s) else Reason.NO_STEADY_WALK
 
 
 @dataclass(eq=False, slots=True)
@@ -58,9 +62,11 @@ class Visit:
     id: str = field(default_factory=new_id)
     alerted: set[tuple[str, str | None]] = field(default_factory=set)  # each rule's name, and the person
     person: str | None = None
-    expected: str | None = None  # the name that the next event must give, or else it begins another visit
-    doubted: bool = False  # so also where no name is expected, and the next event gives one
+    # Once it may be someone else, the next event begins another visit unless it gives the `expected` name.
+    expected: str | None = None
+    doubted: bool = False  # that goes for an `expected` of None too
     reported: bool = False
+    zones: set[str] = field(default_factory=set)  # that its events have listed
     held: list[Report] = field(default_factory=list)  # kept from the rules, since a name may still come
     stretch: Sighting | None = None  # short and without a name, for the next to be joined to
     denied: set[str] = field(default_factory=set)  # who someone has said that it is not
@@ -82,7 +88,7 @@ class Visit:
         """The report as this visitor's. If it contradicts their name, it is the first of another visit."""
         known = self.expected or (report.person and self.person)
         if (known or self.doubted) and known != report.person:
-            self.id, self.alerted = new_id(), set()
+            self.id, self.alerted, self.zones = new_id(), set(), set()
         self.person, self.expected = report.person or self.person, None
         self.reported, self.doubted = True, False
         if report.person:
