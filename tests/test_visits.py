@@ -8,6 +8,7 @@ from itertools import groupby
 
 import numpy as np
 import pytest
+from node_rig import Site
 
 from edgegait import sim
 from edgegait.capture.frame import Frame
@@ -201,6 +202,23 @@ def test_a_passer_during_an_enrolment_alerts_once_even_after_leaving():
     events = [each for frame in frames for each in pipeline.feed(frame, home(), NOW).events]
     late = [pipeline.alert_late(each, home(), NOW).alerts for each in events if each.result == "unknown"]
     assert not pipeline.busy and list(map(len, late)) == [1, 0]
+
+
+def test_someone_who_is_enrolled_in_view_is_no_stranger_as_they_step_out(tmp_path, mosquitto):
+    frames = [each.image for each in pictures(across(ADA, pauses=[(0.64, 4.0)]))]
+    site = Site(tmp_path / "gallery.db", mosquitto, RULES)
+    with site.operator() as operator:
+        with site.node() as camera:
+            operator.online()
+            camera.show(frames[:1])
+            operator.send("enroll", b'{"person": "Ada", "walks": 1}')
+            operator.next("response/enroll")
+            camera.show(frames[: len(frames) * 2 // 3])
+            assert operator.next("response/enroll")["status"] == "ok"
+            camera.show(frames[len(frames) * 2 // 3 :])
+            last = operator.next("event", lambda event: event["first_frame"] > len(frames) // 2)
+        operator.next("availability", lambda state: state == "offline")
+        assert last["result"] != "match" and not operator.has("alert")
 
 
 # Pooling

@@ -12,6 +12,7 @@ import msgspec
 from edgegait.clock import Moment
 from edgegait.errors import ConfigError, EdgegaitError, EnrolmentError, GalleryError, SourceError
 from edgegait.events import Reason, Report
+from edgegait.gait.walk import Sighting
 from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.ledger import Ledger, Outcome
 from edgegait.gallery.store import Gallery
@@ -36,7 +37,7 @@ from edgegait.mqtt.requests import (
 )
 from edgegait.names import clean_name
 from edgegait.node import sight, still
-from edgegait.node.frames import Enrolling, FrameLoop, PasserBy, TakeBack, WantStill
+from edgegait.node.frames import Enrolling, FrameLoop, GiveName, PasserBy, TakeBack, WantStill
 from edgegait.node.inbox import Inbox, Job
 from edgegait.node.publisher import Publisher
 from edgegait.node.rollout import Applier, Rollout
@@ -153,7 +154,7 @@ class Commands:
             if len(enrolment.serials) > 1:  # of two walks that disagree, either may be the passer-by's
                 self._alert_passers_by(running)
             if enrolment.complete:
-                self._gallery.with_repair(lambda: self._store(running))
+                self._gallery.with_repair(lambda: self._store(running, sighting))
             else:
                 self._reply(running.job, Response("progress", running.progress(self._frames.state.fault)))
         except EdgegaitError as error:
@@ -325,7 +326,7 @@ class Commands:
         self._set_running(running := _Running(job, request, enrolment, adds_to, deadline_s))
         self._reply(job, Response("progress", running.progress(self._frames.state.fault)))
 
-    def _store(self, running: _Running) -> None:
+    def _store(self, running: _Running, latest: Sighting) -> None:
         def undo(id_: str) -> str:
             return f'undo this with the request `undo` and "enrolment": "{id_}"'
 
@@ -339,6 +340,9 @@ class Commands:
             )
             data = Enrolled(done.person.name, done.enrolment, done.walks, done.person.walks, done.remarks)
             self._record(running.job, Outcome(True, msgspec.json.encode(data)))
+        self._refresh()  # the pipeline keeps no name that its snapshot lacks
+        if latest.stay is not None and latest.serial in running.enrolment.serials:
+            self._frames.send(GiveName(latest.stay, done.person.id))
         self._set_running(None)
         self._reply_ok(running.job, data)
 
@@ -366,11 +370,14 @@ class Commands:
         self._record(job, Outcome(True, msgspec.json.encode(data)))
         self._reply_ok(job, data)
 
-    def _reply_ok(self, job: Job, data: object) -> None:
+    def _refresh(self) -> None:
         try:
-            self._index.refresh()  # so that each event after the `ok` reflects the change
-        except GalleryError as error:
+            self._index.refresh()
+        except GalleryError as error:  # the change is made, so its reply must still say so
             log.warning("%s", error)
+
+    def _reply_ok(self, job: Job, data: object) -> None:
+        self._refresh()  # so that each event after the `ok` reflects the change
         log.info("%s is done", job.command)
         self._reply(job, Response("ok", data))
 

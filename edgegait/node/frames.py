@@ -107,6 +107,13 @@ class TakeBack(NamedTuple):
     person: str
 
 
+class GiveName(NamedTuple):
+    """The walker of this stay, who may still be in view, has just been enrolled under this id."""
+
+    stay: int
+    person: str
+
+
 class CameraChanged:
     """The camera was opened with other settings."""
 
@@ -119,7 +126,7 @@ class _End(NamedTuple):
     error: BaseException | None  # what the source raised
 
 
-Order = Configure | Enrolling | PasserBy | TakeBack | CameraChanged | WantStill | Fused
+Order = Configure | Enrolling | PasserBy | TakeBack | GiveName | CameraChanged | WantStill | Fused
 
 
 class PipelineState(NamedTuple):
@@ -234,6 +241,8 @@ class FrameLoop:
                 self._deliver(self._pipeline.alert_late(report, self._index.latest, now))
             case TakeBack(visit, person):
                 self._pipeline.take_back(visit, person)
+            case GiveName(stay, person):
+                self._pipeline.give_name(stay, person)
             case CameraChanged():
                 self._pipeline.reset_view()
             case WantStill():

@@ -122,6 +122,9 @@ class Pipeline:
     def take_back(self, visit: str, person: str) -> None:
         self._reporter.take_back(visit, person)
 
+    def give_name(self, stay: int, person: str) -> None:
+        self._reporter.give_name(stay, person)
+
     def configure(self, config: Config, finder: WalkFinder | None, now: Moment) -> None:
         """Change to a config. If its `vision` or `gait` differs, give a finder: making one reads a file.
 

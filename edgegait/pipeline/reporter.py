@@ -141,6 +141,12 @@ class Reporter:
         for each in self._known_as(visit):
             each.deny(person)
 
+    def give_name(self, number: int, person: str) -> None:
+        """If this stay goes on, it meets no rule for strangers, as after a match."""
+        visit, stay = self._visits.get(number), self._follower.stays.get(number)
+        if visit and stay and not stay.met:
+            visit.person = visit.person or person
+
     def forget_walks(self) -> None:
         """Those in progress will never end."""
         self._decided.clear()
