@@ -228,6 +228,7 @@ class Engine:
                     output = pipeline.feed(frame, snapshot, now) if frame else pipeline.finish(snapshot, now)
                     if output.events or output.updates:
                         self._confirmations.see(output, now)
+                    self._confirmations.recent.expire(now)  # a recording may be endless, and empty for hours
                     yield from filter(None, map(snapshot.event, output.events))
 
     def _counts(self, clip: Clip, masks: bool) -> Iterator[Occupancy]:

@@ -7,6 +7,7 @@ from node_rig import ADA, BLANK, BOB, KEY, NAME, Site, cli, pictures
 from realistic import walk
 
 from edgegait.api import EdgegaitError, Images, open_gallery
+from edgegait.clock import Moment
 from edgegait.config.load import Config
 from edgegait.gallery import backup
 from edgegait.gallery.index import sample_of
@@ -112,3 +113,18 @@ def test_the_python_api(tmp_path):
         engine.forget("Eve")
         with pytest.raises(EdgegaitError, match="no such event"):
             engine.confirm(event, "Ada")
+
+
+def test_an_endless_recording_holds_a_walk_no_longer_than_a_node(tmp_path, monkeypatch):
+    def images():
+        yield from pictures(BOB)
+        for uptime_s in (599.0, 601.0):
+            monkeypatch.setattr(Moment, "now", partial(Moment, 0.0, "boot", uptime_s))
+            yield pictures(BOB)[-1]
+            held.append(engine._confirmations.recent.bytes > 0)
+
+    held = []
+    monkeypatch.setattr(Moment, "now", partial(Moment, 0.0, "boot", 0.0))
+    with open_gallery(tmp_path / "gallery.db") as engine:
+        list(engine.identify(Images(images())))
+    assert held == [True, False]
