@@ -114,7 +114,7 @@ def test_an_enrolled_person_is_refused_under_another_name(home, takes):
 
 def test_the_same_recording_is_caught_without_a_score(home, monkeypatch):
     home.enrol("Ada", passes(ADA, 0))
-    monkeypatch.setattr(home.index.recogniser, "log_ratios", lambda each: np.zeros((len(each),) * 2))
+    monkeypatch.setattr(home.index.recogniser, "log_ratios", lambda each, **_: np.zeros((len(each),) * 2))
     with pytest.raises(EnrolmentError, match="as 'Ada'"):
         home.enrol("Eve", passes(ADA, 0))
 
@@ -182,8 +182,8 @@ def weaken_walks_back(home, monkeypatch, most=1):
     """As at a slanted path, where a walk back is at best weak evidence."""
     ratios = home.index.recogniser.log_ratios
 
-    def weak(templates):
-        found = ratios(templates)
+    def weak(templates, **options):
+        found = ratios(templates, **options)
         rows, columns = np.indices(found.shape)
         return np.where(rows == columns, found, np.minimum(found, np.where((rows + columns) % 2, most, 9)))
 

@@ -29,7 +29,7 @@ from edgegait.mqtt import protocol as messages
 from edgegait.mqtt import requests, sync
 from edgegait.mqtt.requests import MAX_REQUESTS, MAX_WAITING_REQUESTS, RATE_WINDOW_S, People, RateLimit
 from edgegait.pipeline import recent
-from edgegait.vision import blobs, tracker
+from edgegait.vision import blobs, classifier, tracker, watcher
 
 STATED = {
     "People whom one walk is scored against": SHORTLIST,
@@ -59,6 +59,8 @@ STATED = {
     "Walks held of one visit": recent.MAX_VISIT_WALKS,
     "Events held to be confirmed": recent.MAX_EVENTS,
     "Tracks at one time": tracker.MAX_TRACKS,
+    "People counted in one track": classifier.MOST_PEOPLE,
+    "Seconds that a person may stand without stirring": watcher.STILL_PERSON_S,
     "Blobs in a frame": blobs.MAX_BLOBS,
     "Seconds of one walk": segment.KEPT_S,
     "Alert rules": alerts.MAX_RULES,

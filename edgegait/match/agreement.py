@@ -68,7 +68,7 @@ class Pairs:
         cls, recogniser: DefaultRecogniser, templates: Sequence[bytes], headings: Sequence[float]
     ) -> "Pairs":
         roughness = np.frombuffer(b"".join(templates), TEMPLATE)["traits"]["roughness"].astype(np.float64)
-        return cls(recogniser.log_ratios(templates), same_way(headings), roughness)
+        return cls(recogniser.log_ratios(templates, one_scene=True), same_way(headings), roughness)
 
     def walkers(self, bars: Bars, among: Iterable[int] | None = None) -> list[Group]:
         """The positions of each walker's walks, the most first, by average linkage."""

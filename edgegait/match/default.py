@@ -13,12 +13,13 @@ from edgegait.gait.walk import Walk
 from edgegait.match.columns import columns
 from edgegait.match.features import describe
 from edgegait.match.parameters import Parameters
-from edgegait.match.score import Cohort, Evidence, Sharing, probabilities
+from edgegait.match.score import Cohort, Evidence, Sharing, Terms, probabilities
 from edgegait.match.template import LENGTH, TEMPLATE, make_templates
 from edgegait.native import kernels
 from edgegait.types import F64, I32
 
 SHORTLIST = 16  # people
+ONE_STRANGER = Cohort(people=1.0)  # a pair of walks is doubted as in a gallery of two
 TRAIT_UNIT = 1e-4
 MAX_TRAIT = 1e4  # no walk comes near it, nor does its stature
 MAX_LENGTH = 1.05 * LENGTH  # of a signature; rounding adds less
@@ -41,15 +42,17 @@ class DefaultRecogniser:
     def index(self, templates: Iterable[tuple[str, bytes]]) -> "DefaultIndex":
         return DefaultIndex(templates, self)
 
-    def log_ratios(self, templates: Sequence[bytes]) -> F64:
+    def log_ratios(self, templates: Sequence[bytes], *, one_scene: bool = False) -> F64:
         """(walks, walks), symmetric: the log-likelihood ratio of one person against two, for each pair.
 
-        An entry depends on its two walks alone, and on no threshold, gallery or order.
+        An entry depends on its two walks alone, and on no threshold, gallery or order. With `one_scene`, a
+        view or backpack that both share does not count against them: the caller measures that scene itself.
         """
         walks = np.frombuffer(b"".join(templates), TEMPLATE)
         apart, weights = np.arange(len(walks), dtype=np.int32), self.parameters.weights[Sharing.UNKNOWN]
+        weights = weights * ~(one_scene & np.isin(Terms._fields, ("slant", "backpacks")))
         ratios = np.array(
-            [Evidence(walk, walks, apart).terms(Cohort(), Cohort()) @ weights for walk in walks]
+            [Evidence(walk, walks, apart).terms(Cohort(), ONE_STRANGER) @ weights for walk in walks]
         )
         return np.asarray((ratios + ratios.T) / 2)
 
