@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from edgegait.clock import Moment
 
 CANDIDATES = 5  # the likeliest people that a walk is given
+LEAST_PEOPLE = 3  # a smaller gallery asks as much of a match, or it would name strangers more often
 ASKING_RATIO = 1.0  # the least likelihood ratio at which an unknown walker may well be someone enrolled
 _SCORE_DIGITS = 4
 
@@ -88,7 +89,8 @@ def score_at(ratio: float, people: int) -> float:
 
     With few people enrolled, even a walk that says nothing gives each a high score.
     """
-    return ratio / (ratio + 2 * min(people, CANDIDATES) - 1)
+    people = min(people, CANDIDATES)
+    return ratio / (ratio + people - 1 + max(people, LEAST_PEOPLE))
 
 
 Result = Literal["match", "unknown", "unusable"]

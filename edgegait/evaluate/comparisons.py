@@ -27,13 +27,14 @@ KINDS = {
     "same": (0.25, (0.32, 0.3, 0.62)),  # in one setting
     "changed": (0.5, (0.42, 0.45, 0.1)),  # in another, in the same view
     "turned": (0.15, (0.15, 0.15, 0.15)),
-    "sparse": (0.08, (0.08, 0.08, 0.08)),
-    "distorted": (0.02, (0.04, 0.04, 0.04)),
+    "sparse": (0.03, (0.04, 0.04, 0.07)),
+    "sparse, elsewhere": (0.07, (0.05, 0.05, 0.02)),
+    "distorted": (0.008, (0.015, 0.015, 0.015)),
 }
 # A few dozen people cannot fix the weights of terms this weak. Each is a share of the signature's.
 TIED = {"signature": 1.0, "changed_trunk": -0.6, "warping": 0.03, "cadence": -0.006, "step": -0.002}
 TURNED = 0.4  # radians between the mean views of two settings
-PRIOR_LOG_ODDS = -3.5  # the fit is at its best where a home's decisions fall
+PRIOR_LOG_ODDS = -4.5  # the fit is at its best where the decisions of 4 to 30 people fall
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +87,9 @@ def compare(examples: Sequence[Example], parameters: Parameters, seed: int) -> I
         for walker, number in ((person, each) for person, numbers in here.walks.items() for each in numbers):
             other = elsewhere[rng.integers(len(elsewhere))] if elsewhere else here
             galleries = {variant or "same": here}
-            if elsewhere and not variant:
+            if elsewhere and variant == "sparse":
+                galleries["sparse, elsewhere"] = other
+            elif elsewhere and not variant:
                 galleries["turned" if abs(other.slant - here.slant) > TURNED else "changed"] = other
             for kind, gallery in galleries.items():
                 others = rng.permutation([each for each in gallery.walks if each != walker])[:MAX_OTHERS]

@@ -27,8 +27,8 @@ SHRINKAGE = 1e-4  # of the within-person variance in all, added to every directi
 FRONTAL = 1.05  # radians from a side view
 THRESHOLD = 0.9
 # The most of strangers' walks that each `Sharing` may name, in a home of so many people. A walk gets the
-# higher of the first ratio and another, so the others must name fewer.
-FALSE_NAMES, HOME = (0.01, 0.005, 0.005), 4
+# higher of the first ratio and another, so the others must name fewer. Height adds to the last.
+FALSE_NAMES, HOME = (0.01, 0.005, 0.003), 4
 
 Fitter = Callable[[Sequence[Example]], Parameters]
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgegait.events import CANDIDATES, Candidate
+from edgegait.events import CANDIDATES, LEAST_PEOPLE, Candidate
 from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.walk import Walk
 from edgegait.match.columns import columns
@@ -95,11 +95,12 @@ class DefaultIndex:
                 cosines = walks["signature"] @ everyone.total / LENGTH
                 local = Cohort(local.people + everyone.people, local.cosines + cosines)
             weights = self._weights[np.where(here, Sharing.SAME, Sharing.OTHER)]
+            heights = camera.height_log_ratios(probe["stature"], walks["stature"])
+            known = (evidence.terms(gallery, local) * weights).sum(1) + heights
             # Passers can only speak for a match, so a resident who is all that a camera sees loses nothing.
-            ratios = np.maximum(ratios, (evidence.terms(gallery, local) * weights).sum(1))
-            ratios += camera.height_log_ratios(probe["stature"], walks["stature"])
+            ratios = np.maximum(ratios + np.minimum(heights, 0), known)
 
-        scores = probabilities(evidence.pooled(ratios), len(self._people))
+        scores = probabilities(evidence.pooled(ratios), max(len(self._people), LEAST_PEOPLE))
         candidates = map(Candidate, (self._people[owner] for owner in owners[starts]), scores.tolist())
         return sorted(candidates, key=lambda each: (-each.score, each.person))[:CANDIDATES]
 

@@ -60,7 +60,7 @@ class Terms(NamedTuple):
     distortion: F64
     oddness: F64
     # How alike other people are.
-    rivals: F64  # the walk's mean cosine with the other enrolled people
+    rivals: F64  # the walk's mean cosine with the other enrolled people, beyond what was taken off
     likeness: F64  # what is left of the cosine between strangers here, as too small to be sure of
     doubt: F64  # 1 where nobody shows that cosine, and near 0 where many do
 
@@ -109,7 +109,7 @@ class Evidence:
     def terms(self, gallery: Cohort, strangers: Cohort) -> F64:
         """(enrolled walks, terms). A cohort's mean counts one more person, in whom all is as usual."""
         pairs, doubt, rest = self._pairs, 1 / (1 + strangers.people), 1 / (1 + gallery.people)
-        seen = strangers.cosines * doubt
+        seen, rivals = strangers.cosines * doubt, gallery.cosines * rest
         usual = np.interp(seen, *LIKENESS)
         signature = (pairs.signature - usual) / (1 - usual) * self._gains
         distortion = np.maximum(pairs.distortion - gallery.distortion * rest - SLIGHT_DISTORTION, 0)
@@ -117,9 +117,10 @@ class Evidence:
             signature=signature,
             turned_signature=pairs.turn * signature,
             variety=np.log(self._gains),
+            slant=pairs.slant**3 * (1 - pairs.turn),
             distortion=np.tanh(distortion / PLAIN_DISTORTION),
             oddness=np.maximum(pairs.oddness - gallery.oddness * rest, 0) * np.cos(pairs.slant),
-            rivals=pairs.constant * gallery.cosines * rest,
+            rivals=pairs.constant * (rivals - np.clip(rivals, 0, usual)),
             likeness=pairs.constant * (seen - usual),
             doubt=pairs.constant * doubt,
         )
@@ -162,7 +163,7 @@ def _terms_of(probe: np.void, enrolled: Templates) -> Terms:
         outfit=outfit * (1 - turn),
         sparsity=np.log(FULL_FRAMES**2 / frames),
         variety=later,
-        slant=shared("slant") * (1 - turn),
+        slant=shared("slant"),
         backpacks=shared("backpack").clip(0),
         distortion=shared("distortion"),
         oddness=shared("oddness"),
