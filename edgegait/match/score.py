@@ -117,7 +117,7 @@ class Evidence:
             signature=signature,
             turned_signature=pairs.turn * signature,
             variety=np.log(self._gains),
-            slant=pairs.slant**3 * (1 - pairs.turn),
+            slant=pairs.slant * (1 - pairs.turn),
             distortion=np.tanh(distortion / PLAIN_DISTORTION),
             oddness=np.maximum(pairs.oddness - gallery.oddness * rest, 0) * np.cos(pairs.slant),
             rivals=pairs.constant * (rivals - np.clip(rivals, 0, usual)),
