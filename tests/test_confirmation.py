@@ -252,9 +252,9 @@ def test_an_arrival_confirms_the_only_visit(door):
     assert door.arrival(60, "Ada").event == event.id and door.walks() == {"Ada": 5, "Bob": 4}
 
 
-@pytest.mark.parametrize(("people", "scores"), [(2, (0, 0.2)), (1, (0.32, 0.48))])
+@pytest.mark.parametrize(("people", "scores"), [(2, (0, 0.2)), (1, (0.14, 0.23))])
 def test_an_unlikely_stranger_is_neither_asked_about_nor_confirmed_by_an_arrival(door, people, scores):
-    """Where one person is enrolled, a walk that says nothing scores 0.5."""
+    """Where one person is enrolled, a walk that says nothing scores 0.25."""
     if people == 1:
         door.gallery.forget("Bob")
         door.confirmations.hold([], door.now)

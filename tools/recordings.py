@@ -11,15 +11,24 @@ from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, and more threads only spin
 
+import numpy as np
 from figures import without_figures
 from population.walks import GROUP, walks_of
 
 from edgegait.config.load import load_config
 from edgegait.config.stages import MatchSettings
-from edgegait.evaluate.comparisons import Comparisons, compare
+from edgegait.evaluate.comparisons import Comparisons, compare, reached
 from edgegait.evaluate.example import Example, labels_of
 from edgegait.evaluate.extraction import extract, labelled_walks
-from edgegait.evaluate.fit import fit_parameters, fit_projections, priors_of, with_weights
+from edgegait.evaluate.fit import (
+    FALSE_NAMES,
+    HOME,
+    THRESHOLD,
+    fit_parameters,
+    fit_projections,
+    priors_of,
+    with_weights,
+)
 from edgegait.evaluate.invariant import UNSELECTED, Site, calibrate, fit_joints, sites_of
 from edgegait.evaluate.layouts import read_entries
 from edgegait.evaluate.rendered import roaming_walks
@@ -27,6 +36,7 @@ from edgegait.evaluate.variants import with_variants
 from edgegait.gait.normalise import to_walk
 from edgegait.match.features import describe
 from edgegait.match.methods.synthesis import Synthesis
+from edgegait.match.score import CONSTANT, Sharing
 
 # Rendered people on whom the network was not trained.
 PRIOR_PEOPLE, CALIBRATION_PEOPLE = range(100_000, 100_800), range(200_000, 200_400)
@@ -35,6 +45,7 @@ VIEW_STEP = 0.4  # radians; views this far apart are settings of their own
 ODD_CAMERAS = 16  # that are imitated at each site
 ROAMING_PEOPLE, SYNTHESIS_PEOPLE = 100, 25  # the second only calibrate, so fewer do
 ROUNDS = 2
+LARGE = 30  # people in a gallery
 
 
 def filtered_passages(passages, filters, step=1, settings=()):
@@ -88,7 +99,23 @@ def rendered_parameters():
     )
     examples = with_variants(walks, 4)
     parameters = without_figures(fit_projections([], priors()))
-    return with_weights(parameters, Comparisons.joined(list(compare(examples, parameters, 0))))
+    found = Comparisons.joined(list(compare(examples, parameters, 0)))
+    return steepened(with_weights(parameters, found), found)
+
+
+def steepened(parameters, found):
+    """With each ratio stretched about a home's bar, until a large gallery names strangers as often as a home.
+
+    A straight fit is too strict there, but it takes hundreds of people to see that far into the tail.
+    """
+    weights, bar = parameters.weights.copy(), np.log(HOME * THRESHOLD / (1 - THRESHOLD))
+    for sharing, own in zip(Sharing, weights, strict=True):
+        home, large = (
+            reached(found, sharing, own, FALSE_NAMES[sharing] / people) for people in (HOME, LARGE)
+        )
+        own *= (scale := np.log(LARGE / HOME) / (large - home))
+        own[CONSTANT] += bar * (1 - scale)
+    return replace(parameters, weights=weights)
 
 
 @cache

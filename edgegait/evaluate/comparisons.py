@@ -34,7 +34,7 @@ KINDS = {
 # A few dozen people cannot fix the weights of terms this weak. Each is a share of the signature's.
 TIED = {"signature": 1.0, "changed_trunk": -0.6, "warping": 0.03, "cadence": -0.006, "step": -0.002}
 TURNED = 0.4  # radians between the mean views of two settings
-PRIOR_LOG_ODDS = -4.5  # the fit is at its best where the decisions of 4 to 30 people fall
+PRIOR_LOG_ODDS = -3.5  # the fit is at its best where a home's decisions fall
 
 
 @dataclass(frozen=True, slots=True)
