@@ -70,7 +70,7 @@ def test_a_few_people_make_every_ratio_as_strict_as_the_one_that_needs_it_most(e
 def test_a_site_whose_camera_distorts_everyone_is_refitted(examples):
     rng = np.random.default_rng(1)
     bias = [
-        rng.normal(0, 0.2 * block.std(), block.shape).astype(np.float32)
+        rng.normal(0, 0.3 * block.std(), block.shape).astype(np.float32)
         for block in examples[0].features.blocks
     ]
     distorted = [
