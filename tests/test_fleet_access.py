@@ -439,6 +439,7 @@ def test_a_node_that_never_got_a_layer_gets_it_from_another_with_no_operator(
     with Card(folder, "gate").node(idle=BLANK):
         eventually(lambda: "streaming" in cli(*operator, "status"))
         cli(*operator, "set", "enroll.walks=3", zone, "--canary", 1)
+        eventually(lambda: "applied" in cli(*operator, "status"))  # time to hear that the layer is for all
     lose_all(stopped_mosquitto, folder)
     with Client(Credentials.load(folder).login("dör.1"), ["none"]) as door:  # a copy that nobody signed
         unsigned = b'{"version": 9, "config": {"enroll": {"walks": 9}}, "pushed_ms": 99999999999999}'

@@ -107,10 +107,10 @@ def write(folder, broker):
             operator.config("applied", all=7)
         broker.stop()
         stage.show(pictures(1) + pictures(5))
-        eventually(lambda: len(site.outbox()) == 2)
+        eventually(lambda: sum(each.result != "unusable" for each in site.outbox()) == 2)
     with Gallery(site.path) as gallery:
         backup.export(gallery, folder / "backup", PASSPHRASE)
-    events = [report.id for report in site.outbox()]
+    events = [report.id for report in site.outbox() if report.result != "unusable"]
     write_camera(site.path)
     expected = {"contents": contents(site.path), "log": log_of(site.path), "events": events}
     expected["camera"] = camera_of(site.path)
