@@ -30,7 +30,7 @@ class Bars(NamedTuple):
 
 UNLIKE = 1.5  # below it, walks in one direction at one camera are different people's
 # Anyone may pass a camera, whereas a user chose a recording.
-LIVE = Bars(alike=2.5, taking_turns=0.0, turns=3)
+LIVE = Bars(alike=2.5, taking_turns=0.7, turns=3)
 RECORDED = Bars(alike=UNLIKE, taking_turns=-1.5, turns=1)
 POSSIBLE = Bars(alike=UNLIKE, taking_turns=-5.0, turns=1)  # hardly any one person's walks fall short
 # A walk whose masks are so many times rougher than a group's resembles nobody, and has a bar of its own.
