@@ -60,9 +60,14 @@ def recordings(database: Database) -> Iterator[tuple[str, Recording]]:
 
 
 def recordings_in(database: Database, enrolment: str) -> Iterator[Recording]:
+    return (recording for _, recording in recordings_by_camera(database, enrolment))
+
+
+def recordings_by_camera(database: Database, enrolment: str) -> Iterator[tuple[str, Recording]]:
     with database.reading() as db:
-        found = db.execute("SELECT id FROM walks WHERE enrolment = ? ORDER BY seq", [enrolment]).fetchall()
-    return (recording for (walk,) in found if (recording := _recording(database, walk)) is not None)
+        query = "SELECT id, camera FROM walks WHERE enrolment = ? ORDER BY seq"
+        found = db.execute(query, [enrolment]).fetchall()
+    return ((camera, each) for walk, camera in found if (each := _recording(database, walk)) is not None)
 
 
 def owners(database: Database, recording: bytes) -> set[str]:

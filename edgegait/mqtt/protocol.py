@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from edgegait.events import Placement
+from edgegait.events import Direction, Placement, Reason, Result
 from edgegait.gallery.people import Person
 from edgegait.types import Point, Tables
 
@@ -178,12 +178,87 @@ class Roll(msgspec.Struct, frozen=True):
 class Still(msgspec.Struct, frozen=True):
     """The data of the `ok` to `snapshot`. Positions are shares of the picture's width and height."""
 
-    jpeg: bytes  # with the rest drawn on it
+    jpeg: bytes  # with the rest drawn on it, unless it is `plain`
     width: int
     height: int
     zones: dict[str, tuple[Point, ...]]
     ignore: tuple[tuple[Point, ...], ...]
     tracks: list[tuple[float, float, float, float]]  # left, top, right, bottom
+
+
+class Tracked(msgspec.Struct, frozen=True):
+    """Something that moves."""
+
+    track: int
+    box: tuple[float, float, float, float]  # left, top, right and bottom, as shares of the picture
+    height_px: int
+    people: int  # 0 until it is known to be a person
+    person: str | None  # once they are named
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    """A walk that has ended."""
+
+    track: int
+    path: list[Point]  # of the feet
+    height_px: int
+    result: Result
+    reason: Reason | None
+    person: str | None
+    steps: int | None
+    azimuth_deg: int | None
+
+
+class Aimed(msgspec.Struct, frozen=True):
+    """The data of the `progress` replies to `aim`."""
+
+    width: int
+    height: int
+    scale: int  # the picture's pixels in one of the working resolution, each way
+    tracks: list[Tracked]
+    walks: list[Verdict]  # since the reply before
+    snapshots: bool = False  # whether `snapshot` would answer now
+
+
+class Likely(msgspec.Struct, frozen=True):
+    """Someone whom a visit may be of."""
+
+    id: str
+    name: str  # with the start of the id, if it is also someone else's
+    score: float | None
+
+
+class RecentVisit(msgspec.Struct, frozen=True):
+    """A visit that `confirm` can still be asked about."""
+
+    event: str
+    visit: str
+    age_s: float
+    remaining_s: float  # unless a crowd, a `forget` or a restart ends it sooner
+    match: Likely | None
+    candidates: list[Likely]  # likeliest first
+    walks: int  # that are held; 0 while one that was named goes on
+    alone: bool
+    direction: Direction | None
+    zones: tuple[str, ...]
+    wrong: list[str]  # the ids of those whom it is said not to be of
+    confirmed: Likely | None
+    enrolment: str | None  # that holds its walks, if it is confirmed
+
+
+class RecentVisits(msgspec.Struct, frozen=True):
+    """The data of the `ok` to `recent`."""
+
+    hold_s: float
+    visits: list[RecentVisit]  # newest first
+
+
+class KnownView(msgspec.Struct, frozen=True):
+    """How many of a person's stored walks go one way at one camera. The `ok` to `views` has a list."""
+
+    camera: str  # a node's id, or what `enroll` called a recording
+    way: str
+    walks: int
 
 
 class Progress(msgspec.Struct, frozen=True):

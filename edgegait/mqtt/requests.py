@@ -19,6 +19,7 @@ MAX_REQUEST_BYTES = 16 * 1024
 MAX_REQUESTS, RATE_WINDOW_S = 1000, 10
 MAX_WAITING_REQUESTS = 100
 MAX_COMMAND_LENGTH = 64
+MAX_AIM_S = 300
 
 Transaction = Annotated[str, Meta(max_length=256)] | int | None
 When = Annotated[str, Meta(description="A date, or RFC 3339 with a zone")] | None | UnsetType
@@ -144,6 +145,24 @@ class Keep(Request, frozen=True):
 class Snapshot(Request, frozen=True):
     """Return one frame with the zones and tracks, if the local config allows it."""
 
+    plain: bool = False  # with nothing drawn on it
+
+
+class Aim(Request, frozen=True):
+    """Report tracks and each walk's verdict for a while, with no picture. It replaces one that runs."""
+
+    seconds: Annotated[float, Meta(gt=0, le=MAX_AIM_S)] = 30.0
+
+
+class Recent(Request, frozen=True):
+    """List the visits that can still be confirmed, with whom each is most like."""
+
+
+class Views(Request, frozen=True):
+    """Count a person's stored walks by camera and direction."""
+
+    person: str
+
 
 class Layers(Request, frozen=True):
     """List the pushed layers that have passed their trial."""
@@ -172,6 +191,9 @@ COMMANDS: dict[str, type[Request]] = {
     "keep": Keep,
     "people": People,
     "snapshot": Snapshot,
+    "aim": Aim,
+    "recent": Recent,
+    "views": Views,
     "layers": Layers,
     "check": Check,
 }

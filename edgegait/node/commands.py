@@ -17,8 +17,9 @@ from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.ledger import Ledger, Outcome
 from edgegait.gallery.store import Gallery
 from edgegait.match import default_of
-from edgegait.mqtt.protocol import Confirmed, Enrolled, Erased, Kept, Progress, Response, Roll
+from edgegait.mqtt.protocol import Confirmed, Enrolled, Erased, Kept, KnownView, Progress, Response, Roll
 from edgegait.mqtt.requests import (
+    Aim,
     Cancel,
     Check,
     Confirm,
@@ -28,15 +29,18 @@ from edgegait.mqtt.requests import (
     Keep,
     Layers,
     People,
+    Recent,
     Relabel,
     Rename,
     Request,
     Snapshot,
     Undo,
+    Views,
     expiry_of,
 )
 from edgegait.names import clean_name
-from edgegait.node import sight, still
+from edgegait.node import lookups, sight, still
+from edgegait.node.aim import Aiming, with_names
 from edgegait.node.frames import Enrolling, FrameLoop, GiveName, PasserBy, TakeBack, WantStill
 from edgegait.node.inbox import Inbox, Job
 from edgegait.node.publisher import Publisher
@@ -107,7 +111,9 @@ class Commands:
         self._running: _Running | None = None  # set only by `_set_running`
         self._held: dict[str, _Running] = {}  # by name: those that ran out of time
         self._snapshots: deque[tuple[Job, float]] = deque()  # each with its deadline
-        self._checks: deque[tuple[Job, Iterator[None]]] = deque()
+        # Look-ups that take long, each with its steps and the data that they leave for its reply.
+        self._checks: deque[tuple[Job, Iterator[None], object]] = deque()
+        self._aiming: tuple[Job, float] | None = None  # with its deadline
 
     def work(self) -> None:
         """Take what the inbox holds for it, and see to the deadlines."""
@@ -118,6 +124,8 @@ class Commands:
         while self._inbox.walks:
             self._offer(self._inbox.walks.popleft())
         self._send_snapshots()
+        if self._aiming is not None:
+            self._send_aimed(*self._aiming)
         self._advance_check()
         self._check_enrolment()
 
@@ -130,7 +138,7 @@ class Commands:
 
     def _handle(self, job: Job) -> None:
         try:
-            if isinstance(job.request, People | Layers | Snapshot | Check):
+            if isinstance(job.request, People | Layers | Snapshot | Check | Aim | Recent | Views):
                 self._look_up(job)
             elif job.key is not None and (outcome := self._ledger.outcome(job.key)) is not None:
                 self._reply(job, self._repeat(job, job.key, outcome), repeat=True)
@@ -209,27 +217,44 @@ class Commands:
         elif isinstance(job.request, Layers):
             self._reply(job, Response("ok", self._rollout.good))
         elif isinstance(job.request, Check):
-            if len(self._checks) == MAX_WAITING_CHECKS:
-                raise ConfigError("too many checks are waiting")
-            self._checks.append(
-                (job, self._rollout.check(job.request.layer, job.request.config, self._applier))
+            self._queue_check(
+                job, self._rollout.check(job.request.layer, job.request.config, self._applier), {}
             )
+        elif isinstance(job.request, Views):
+            person, views = self._gallery.person(job.request.person), list[KnownView]()
+            self._queue_check(job, lookups.count_views(self._gallery, person, views), views)
+        elif isinstance(job.request, Recent):
+            self.hold_recent()
+            recent, snapshot = self._confirmations.recent, self._index.latest
+            self._reply(
+                job, Response("ok", lookups.recent_visits(recent, self._gallery, snapshot, Moment.now()))
+            )
+        elif isinstance(job.request, Aim):
+            self._end_aiming()
+            self._aiming = job, time.monotonic() + job.request.seconds
+            self._frames.send(Aiming(self._aiming[1]))
         else:
-            still.check_allowed(self._rollout.config.privacy)
+            if refusal := still.refusal(self._rollout.config.privacy):
+                raise ConfigError(refusal)
             if len(self._snapshots) == MAX_WAITING_SNAPSHOTS:
                 raise SourceError("too many snapshots are waiting for a frame")
             self._snapshots.append((job, time.monotonic() + SNAPSHOT_TIMEOUT_S))
             self._frames.send(WantStill())
 
+    def _queue_check(self, job: Job, steps: Iterator[None], data: object) -> None:
+        if len(self._checks) == MAX_WAITING_CHECKS:
+            raise ConfigError("too many checks are waiting")
+        self._checks.append((job, steps, data))
+
     def _advance_check(self) -> None:
         if not self._checks:
             return
         self._inbox.wake()
-        job, steps = self._checks[0]
+        job, steps, data = self._checks[0]
         try:
             if not sight.advance(steps):
                 return
-            response = Response("ok", {})
+            response = Response("ok", data)
         except Exception as error:  # no pushed value may end the node
             cause = str(error) if isinstance(error, EdgegaitError) else f"it raised {type(error).__name__}"
             response = Response("error", error=cause)
@@ -238,11 +263,29 @@ class Commands:
 
     def _send_snapshots(self) -> None:
         if self._inbox.stills:
-            drawn = still.draw(self._inbox.stills.popleft(), self._rollout.config)
+            seen = self._inbox.stills.popleft()
             while self._snapshots:
-                self._reply(self._snapshots.popleft()[0], Response("ok", drawn))
+                job, _ = self._snapshots.popleft()
+                plain = isinstance(job.request, Snapshot) and job.request.plain
+                self._reply(job, Response("ok", still.draw(seen, self._rollout.config, plain=plain)))
         while self._snapshots and time.monotonic() > self._snapshots[0][1]:
             self._reply(self._snapshots.popleft()[0], Response("error", error="the camera gives no frames"))
+
+    def _send_aimed(self, job: Job, deadline_s: float) -> None:
+        """A slow link drops these, and keeps its room for alerts."""
+        while self._inbox.aimed:
+            aimed = with_names(self._inbox.aimed.popleft(), self._index.latest.names)
+            aimed = msgspec.structs.replace(aimed, snapshots=not still.refusal(self._rollout.config.privacy))
+            response = Response("progress", aimed, transaction=job.request.transaction)
+            self._publisher.reply_if_room(job.command, response)
+        if time.monotonic() > deadline_s:
+            self._end_aiming()
+            self._inbox.aimed.clear()
+
+    def _end_aiming(self) -> None:
+        if self._aiming is not None:
+            self._reply(self._aiming[0], Response("ok", {}))
+            self._aiming = None
 
     def _run(self, job: Job) -> None:
         if job.key is not None:

@@ -23,6 +23,7 @@ from edgegait.gait.camera.model import Learned
 from edgegait.gait.finder import WalkFinder
 from edgegait.gallery.index import GalleryIndex
 from edgegait.node import still
+from edgegait.node.aim import Aiming, Viewfinder
 from edgegait.node.inbox import Crash, Inbox
 from edgegait.node.publisher import Publisher
 from edgegait.node.systemd import Systemd
@@ -126,7 +127,7 @@ class _End(NamedTuple):
     error: BaseException | None  # what the source raised
 
 
-Order = Configure | Enrolling | PasserBy | TakeBack | GiveName | CameraChanged | WantStill | Fused
+Order = Configure | Enrolling | PasserBy | TakeBack | GiveName | CameraChanged | WantStill | Aiming | Fused
 
 
 class PipelineState(NamedTuple):
@@ -165,6 +166,7 @@ class FrameLoop:
         self._queue: queue.SimpleQueue[Frame | Order | _End] = queue.SimpleQueue()
         self._enrolling_until_s = -math.inf
         self._still_wanted = False
+        self._viewfinder: Viewfinder | None = None  # only while someone aims the camera
         self._crashed = False  # under this config, and the storage thread has been told
         self.state = self._state()
 
@@ -217,7 +219,9 @@ class FrameLoop:
         try:
             if isinstance(message, Frame):
                 self._inbox.latest_frame = message.index
-                self._deliver(pipeline.feed(message, snapshot, now))
+                self._deliver(output := pipeline.feed(message, snapshot, now))
+                if self._viewfinder is not None:
+                    self._aim(self._viewfinder, message, output)
                 if self._still_wanted:
                     self._still_wanted = False
                     self._inbox.put(self._inbox.stills, still.shrink(message.image, pipeline.watcher))
@@ -247,6 +251,9 @@ class FrameLoop:
                 self._pipeline.reset_view()
             case WantStill():
                 self._still_wanted = True
+            case Aiming(until_s):
+                self._viewfinder = self._viewfinder or Viewfinder(until_s)
+                self._viewfinder.until_s = until_s
             case Fused(report, path, new_name) if self._publisher:
                 if new_name:  # the rules have met any other already, in the node's own event
                     report = self._pipeline.apply_rules(report, path, self._index.latest)
@@ -254,6 +261,12 @@ class FrameLoop:
                 if report.rules:
                     self._publisher.post("alert", report)
                 self._publisher.post("fused", report)
+
+    def _aim(self, viewfinder: Viewfinder, frame: Frame, output: Output) -> None:
+        if time.monotonic() > viewfinder.until_s:
+            self._viewfinder = None
+        elif aimed := viewfinder.see(frame, self._pipeline.watcher, output.updates):
+            self._inbox.put(self._inbox.aimed, aimed)
 
     def _deliver(self, output: Output) -> None:
         if self._publisher is None:

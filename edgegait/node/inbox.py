@@ -16,7 +16,7 @@ from edgegait.events import Report
 from edgegait.fusion.service import FusionService
 from edgegait.mqtt import homeassistant
 from edgegait.mqtt.link import MAX_UNACKNOWLEDGED, Message
-from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Desired, Layer, Topics
+from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Aimed, Desired, Layer, Topics
 from edgegait.mqtt.requests import RateLimit, Refusal, Request, parse
 from edgegait.mqtt.sync import GallerySync
 from edgegait.node.still import Picture
@@ -64,6 +64,7 @@ class Inbox:
         self.recent_events: deque[Report] = deque(maxlen=MAX_EVENTS)  # these two to be held for `confirm`
         self.recent_walks: deque[Seen] = deque(maxlen=MAX_WALKS)
         self.stills: deque[Picture] = deque(maxlen=1)
+        self.aimed: deque[Aimed] = deque(maxlen=MAX_WALKS)
         self.crashes: deque[Crash] = deque()  # at most one for each config
         self.latest_frame = -1  # its index
         # From paho's thread.

@@ -137,8 +137,11 @@ class Publisher:
 
     def refuse(self, command: str, refusal: Refusal) -> None:
         """The refusals of a flood must leave room on the link for alerts, and for replies to what was run."""
+        self.reply_if_room(command, Response("error", error=refusal.error, transaction=refusal.transaction))
+
+    def reply_if_room(self, command: str, response: Response) -> None:
         if (connection := self.connection) is None or connection.unacknowledged < MAX_UNACKNOWLEDGED // 2:
-            self.reply(command, Response("error", error=refusal.error, transaction=refusal.transaction))
+            self.reply(command, response)
 
     def _on_problem(self, problem: str) -> None:
         """MQTT 3.1.1 does not tell a client that another has taken its id. It is just dropped each time."""

@@ -9,7 +9,6 @@ import numpy as np
 from edgegait.clock import Moment
 from edgegait.config.load import Config
 from edgegait.config.node import PrivacySettings
-from edgegait.errors import ConfigError
 from edgegait.mqtt.protocol import Still
 from edgegait.types import U8, Point
 from edgegait.vision.watcher import Watcher
@@ -26,12 +25,13 @@ class Picture:
     tracks: list[tuple[float, float, float, float]]  # left, top, right and bottom, as shares of the picture
 
 
-def check_allowed(privacy: PrivacySettings) -> None:
+def refusal(privacy: PrivacySettings) -> str | None:
     """The minutes count from the system's boot, so that a restart of the daemon does not open them again."""
     if privacy.snapshots == "never":
-        raise ConfigError("no picture leaves this node: set privacy.snapshots in its local config")
+        return "no picture leaves this node: set privacy.snapshots in its local config"
     if privacy.snapshots == "after_boot" and Moment.now().uptime_s > 60 * privacy.snapshot_minutes:
-        raise ConfigError(f"snapshots are allowed only for {privacy.snapshot_minutes:g} minutes after boot")
+        return f"snapshots are allowed only for {privacy.snapshot_minutes:g} minutes after boot"
+    return None
 
 
 def shrink(image: U8, watcher: Watcher) -> Picture:
@@ -43,11 +43,13 @@ def shrink(image: U8, watcher: Watcher) -> Picture:
     )
 
 
-def draw(seen: Picture, config: Config) -> Still:
-    picture = cv2.cvtColor(seen.image, cv2.COLOR_GRAY2BGR) if seen.image.ndim == 2 else seen.image
+def draw(seen: Picture, config: Config, *, plain: bool = False) -> Still:
+    picture = cv2.cvtColor(seen.image, cv2.COLOR_GRAY2BGR) if seen.image.ndim == 2 else seen.image.copy()
     height, width = picture.shape[:2]
 
     def outline(polygon: Sequence[Point], colour: tuple[int, int, int], label: str = "") -> None:
+        if plain:
+            return
         points = np.rint(np.multiply(polygon, (width - 1, height - 1))).astype(np.int32)
         cv2.polylines(picture, [points], True, colour, 2)
         left, top = points.min(axis=0).tolist()

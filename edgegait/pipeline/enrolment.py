@@ -38,7 +38,7 @@ UNLIKE_THE_REST = (
 )
 NO_MAJORITY = "different people seem to walk in it, equally often: cut the recording so that it shows one"
 ANYWAY = 'ask again with --anyway ("anyway": true)'
-_WAYS = ("to the right", "towards the camera", "to the left", "away from the camera")
+WAYS = ("to the right", "towards the camera", "to the left", "away from the camera")
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,7 @@ class _Held:
     heading: float | None
 
     def way(self, turned: float = 0.0) -> str:
-        if self.heading is None:
-            return "on the spot"
-        return _WAYS[round((self.heading + turned) / (math.pi / 2)) % len(_WAYS)]
+        return way_of(None if self.heading is None else self.heading + turned)
 
 
 class _Likeness(NamedTuple):
@@ -322,6 +320,10 @@ def heading_of(walk: Walk) -> float | None:
     """Radians from the picture's right, towards the camera. None on a treadmill."""
     path = walk.trajectory
     return math.atan2(path.approach, path.sideways) if path.speed >= MIN_SPEED else None
+
+
+def way_of(heading: float | None) -> str:
+    return "on the spot" if heading is None else WAYS[round(heading / (math.pi / 2)) % len(WAYS)]
 
 
 def _headings(walks: Iterable[_Held]) -> list[float]:

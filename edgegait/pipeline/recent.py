@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from edgegait.clock import Moment
 from edgegait.errors import EnrolmentError
-from edgegait.events import Candidate, Report
+from edgegait.events import Candidate, Direction, Report
 from edgegait.gait.walk import Recording
 from edgegait.gallery import codec
 from edgegait.names import SHORT_ID, trimmed
@@ -54,6 +54,9 @@ class HeldEvent(NamedTuple):
     named: bool
     best: Candidate | None  # whom it named, or else whom the walker was most like
     last_frame: int
+    candidates: tuple[Candidate, ...]
+    direction: Direction | None
+    zones: tuple[str, ...]
 
 
 class HeldWalk(NamedTuple):
@@ -93,7 +96,7 @@ class Recent:
     """Serves one thread. Past `minutes`, `MAX_BYTES` or `MAX_EVENTS`, the oldest go."""
 
     def __init__(self, minutes: float) -> None:
-        self._hold_s = 60 * minutes
+        self.hold_s = 60 * minutes
         self._events: deque[HeldEvent] = deque()
         self._walks: deque[HeldWalk] = deque()
         self._answers: dict[str, Answers] = {}  # by visit
@@ -101,7 +104,7 @@ class Recent:
         self.bytes = 0
 
     def add(self, item: Report | Seen) -> None:
-        if not self._hold_s:
+        if not self.hold_s:
             return
         if isinstance(item, Seen):
             self._add_walk(item)
@@ -112,14 +115,13 @@ class Recent:
                 else next(iter(item.candidates), None)
             )
             uptime_s, named = item.moment.uptime_s, bool(item.person)
-            self._events.append(
-                HeldEvent(item.id, item.visit, item.node, uptime_s, named, best, item.last_frame)
-            )
+            rest = item.last_frame, item.candidates, item.direction, item.zones
+            self._events.append(HeldEvent(item.id, item.visit, item.node, uptime_s, named, best, *rest))
         self.expire(item.moment)
 
     def expire(self, now: Moment) -> None:
         """Call regularly, or walks outstay their time while nobody passes."""
-        self._drop_before(now.uptime_s - self._hold_s)
+        self._drop_before(now.uptime_s - self.hold_s)
 
     def clear(self) -> None:
         self._drop_before(math.inf)
@@ -135,11 +137,21 @@ class Recent:
             raise EnrolmentError("the ids of several events start so: give the whole id")
         return self._visit_of(found[-1])
 
+    def visits(self, now: Moment) -> Iterator[HeldVisit]:
+        """All, newest first, each by its latest event."""
+        self.expire(now)
+        events: dict[str, list[HeldEvent]] = {}
+        for event in reversed(self._events):
+            events.setdefault(event.visit, []).insert(0, event)
+        for id_, own in events.items():
+            walks = [each for each in self._walks if each.visit == id_]
+            yield HeldVisit(own[-1], own, walks, self._answers.get(id_, Answers()))
+
     def only_visit(self, within_s: float, now: Moment) -> HeldVisit:
         """The one visit with an event in that time. Someone who gave no usable walk counts too."""
         self._check_holding(now)
         since_s = now.uptime_s - within_s
-        if within_s > self._hold_s or since_s <= self._dropped_s:
+        if within_s > self.hold_s or since_s <= self._dropped_s:
             raise EnrolmentError(f"not all events of the last {within_s:g} s are held")
         found = {each.visit: each for each in self._events if each.uptime_s >= since_s}
         if len(found) != 1:
@@ -147,7 +159,7 @@ class Recent:
         return self._visit_of(*found.values())
 
     def _check_holding(self, now: Moment) -> None:
-        if not self._hold_s:
+        if not self.hold_s:
             raise EnrolmentError("no walks are held, as privacy.recent_minutes is 0")
         self.expire(now)
 
