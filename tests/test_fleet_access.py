@@ -34,7 +34,8 @@ NODES = "gate", "hall", "dör.1"
 GATE, HALL = Topics("edgegait", "gate"), Topics("edgegait", "hall")
 LEAVES = (
     "availability status occupancy config event alert sync response/enroll response/snapshot "
-    "request/enroll request/confirm request/forget request/undo"
+    "request/enroll request/confirm request/forget request/undo "
+    "request/aim response/aim request/recent response/recent"
 )
 TOPICS = {
     *(topics[leaf] for topics in (GATE, HALL) for leaf in LEAVES.split()),
