@@ -3,7 +3,9 @@
 import importlib.util
 import math
 import os
-from contextlib import ExitStack, closing
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import cast
 
@@ -83,28 +85,26 @@ class NetworkCamera(_OpenCvCamera):
 
     def __init__(self, settings: CameraSettings) -> None:
         stream = checked_stream(settings)
-        timeout_ms = round(1000 * settings.timeout_s)
-        timeouts = (cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, timeout_ms, cv2.CAP_PROP_READ_TIMEOUT_MSEC, timeout_ms)
         with ExitStack() as opened:
             tunnel = None
             if stream.has_tls:
                 tunnel = opened.enter_context(
                     closing(Tunnel(stream, settings.fingerprint, settings.timeout_s))
                 )
-            capture = cv2.VideoCapture((tunnel or stream).url, cv2.CAP_FFMPEG, (*ONE_THREAD, *timeouts))
-            opened.callback(capture.release)
-            if not capture.isOpened():
-                reach(stream, settings.timeout_s).close()  # OpenCV gives no cause
-                raise SourceError("it answers, but gives no video (check the login, the port and the path)")
+            url, began_s = (tunnel or stream).url, time.monotonic()
+            capture = opened.enter_context(_opened(url, stream, settings.timeout_s))
             over_http = stream.scheme.startswith("http")
             # Two pictures are dropped, so that a snapshot address never counts as streaming.
             if over_http and capture.grab() and not capture.grab():
                 raise SourceError(
                     "it gives one picture, not a stream (use the camera's RTSP or MJPEG address)"
                 )
-            waits = range(math.ceil(KEY_FRAME_S / settings.timeout_s))
-            if not (over_http or any(capture.grab() for _ in waits)):
-                raise SourceError("no key frame came (set the camera to send one every few seconds)")
+            # FFmpeg cannot go on once a time-out has broken into a read, as it may have before the key frame.
+            if not (over_http or (capture.grab() and time.monotonic() - began_s < settings.timeout_s)):
+                capture.release()
+                capture = opened.enter_context(_opened(url, stream, max(settings.timeout_s, KEY_FRAME_S)))
+                if not capture.grab():
+                    raise SourceError("no key frame came (set the camera to send one every few seconds)")
             # MJPEG over HTTP carries no times, and FFmpeg invents 25 frames a second for it.
             invented = over_http and has_codec(capture, "MJPG")
             super().__init__(capture, stamped=not invented, pixel_aspect=stated_pixel_aspect(capture))
@@ -112,6 +112,20 @@ class NetworkCamera(_OpenCvCamera):
 
     def close(self) -> None:
         self._opened.close()
+
+
+@contextmanager
+def _opened(url: str, stream: Stream, timeout_s: float) -> Iterator[cv2.VideoCapture]:
+    timeout_ms = round(1000 * timeout_s)
+    timeouts = (cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, timeout_ms, cv2.CAP_PROP_READ_TIMEOUT_MSEC, timeout_ms)
+    capture = cv2.VideoCapture(url, cv2.CAP_FFMPEG, (*ONE_THREAD, *timeouts))
+    try:
+        if not capture.isOpened():
+            reach(stream, timeout_s).close()  # OpenCV gives no cause
+            raise SourceError("it answers, but gives no video (check the login, the port and the path)")
+        yield capture
+    finally:
+        capture.release()
 
 
 def checked_stream(settings: CameraSettings) -> Stream:
