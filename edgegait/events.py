@@ -178,6 +178,7 @@ class Event(msgspec.Struct, frozen=True):
     visit: str | None = None  # the same while one person stays in view; null for what is no person
     worth_asking: bool = False  # an unknown who may well be enrolled, and whose walk can be confirmed
     height_px: int | None = None  # in the camera's picture
+    person_id: str | None = None  # of a match; it stays the same when the person is renamed
 
 
 class Occupancy(msgspec.Struct, frozen=True):

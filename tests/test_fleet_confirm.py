@@ -66,7 +66,8 @@ def test_requests_are_checked_run_once_and_undone_by_their_sender(sites):
         request = {"event": event, "person": NAME, "by": "hub", "transaction": 1}
         reply = operator.ask("confirm", **request)
         assert operator.ask("confirm", **request) == reply | {"repeat": True} and site.people() == {NAME: 3}
-        assert operator.ask("confirm", event=event, undo=True, by="hub")["data"] == {"walks": 1}
+        undone = operator.ask("confirm", event=event, undo=True, by="hub")["data"]
+        assert undone == {"walks": 1, "confirmations": [reply["data"]["enrolment"]]}
         operator.ask("forget", person="a passer", missing_ok=True)
         assert "no such event" in operator.ask("confirm", event=event, person=NAME)["error"]
         assert site.people() == {NAME: 2}

@@ -63,6 +63,7 @@ class Snapshot:
         fields = {name: value for name, value in asdict(kept).items() if name in kind.__struct_fields__}
         fields |= {
             "person": kept.person and self.names[kept.person],
+            "person_id": kept.person,
             "namesake": kept.person if kept.person in self.namesakes else None,
             "candidates": tuple(NamedCandidate(self.names[c.person], c.score) for c in kept.candidates),
             "fallback": kept.candidates[0].fallback if kept.candidates else None,

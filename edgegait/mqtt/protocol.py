@@ -292,12 +292,15 @@ class Confirmed(msgspec.Struct, frozen=True):
     walks: int
     total_walks: int
     erased: int  # walks of an earlier confirmation that this answer contradicts
+    person_id: str
+    wrong: bool  # whether it took a match back
 
 
-class Erased(msgspec.Struct, frozen=True):
+class Erased(msgspec.Struct, frozen=True, omit_defaults=True):
     """The data of the `ok` to `forget` and `undo`. It has no name, because replies are remembered."""
 
     walks: int
+    confirmations: tuple[str, ...] = ()  # the `enrolment` of each that an `undo` has taken back
 
 
 class Kept(msgspec.Struct, frozen=True):

@@ -317,7 +317,8 @@ class Commands:
                 missing_ok, everyone = request.missing_ok or held, request.all is True
                 return Erased(self._gallery.forget(name, missing_ok=missing_ok, everyone=everyone).walks)
             case Undo(person=name, enrolment=enrolment):
-                return Erased(self._gallery.undo(name, enrolment).walks)
+                undone = self._gallery.undo(name, enrolment)
+                return Erased(undone.walks, (undone.id,) if undone.confirmed else ())
             case Rename(person=name, to=to, enrolment=str(enrolment)):
                 self._gallery.split(name, enrolment, to)
             case Rename(person=name, to=to):
@@ -335,7 +336,8 @@ class Commands:
         confirmations = self._confirmations
         event, person, by = request.event or "", request.person, request.by
         if request.undo and by:
-            return Erased(confirmations.undo(event, by))
+            undone = tuple(confirmations.made_by(event, by))
+            return Erased(confirmations.undo(event, by), undone)
         snapshot, now = self._index.refresh(), Moment.now()
         recogniser = default_of(snapshot.recogniser, self._rollout.config.match)
         if person is None:
@@ -347,8 +349,18 @@ class Commands:
             done = confirmations.confirm(
                 event, person, snapshot, recogniser, now, anyway=request.anyway, by=by
             )
-        name, total = done.person.name, done.person.walks
-        return Confirmed(done.event, done.visit, name, done.enrolment, done.walks, total, done.erased)
+        who, wrong = done.person, person is None
+        return Confirmed(
+            done.event,
+            done.visit,
+            who.name,
+            done.enrolment,
+            done.walks,
+            who.walks,
+            done.erased,
+            who.id,
+            wrong,
+        )
 
     def _begin(self, job: Job, request: Enroll) -> None:
         config, anyway = self._rollout.config, request.anyway is True

@@ -149,9 +149,13 @@ class Confirmations:
         _, suspect = _compare(new, self._gallery.templates_of(person, recogniser), recogniser)
         return self._gallery.erase_confirmed([suspect], "confirm") if suspect else 0
 
+    def made_by(self, event: str, by: str) -> list[str]:
+        """The stored confirmations of this event with this `by`."""
+        return self._gallery.confirmed_with(receipt(trimmed(event).lower(), by))
+
     def undo(self, event: str, by: str) -> int:
         """Erase what was confirmed of this event with this `by`, however long ago. Returns the walks."""
-        if not (found := self._gallery.confirmed_with(receipt(trimmed(event).lower(), by))):
+        if not (found := self.made_by(event, by)):
             raise EnrolmentError(
                 "no confirmation of that event with that `by` is stored: give the `event` of its reply, "
                 "or have the operator use the request `undo`"
