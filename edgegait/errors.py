@@ -1,5 +1,12 @@
 """The errors that edgegait raises on purpose. Each message is one line that names the cause."""
 
+# Words of a refusal that the operator's side looks for.
+ANYWAY = 'ask again with --anyway ("anyway": true)'
+NOT_HELD = (
+    "no such event is held: it is another node's, of nobody, older than privacy.recent_minutes, "
+    "or from before a restart or a `forget`"
+)
+
 
 class EdgegaitError(Exception):
     """Base of every error that a user can cause and mend."""

@@ -13,6 +13,7 @@ from edgegait.clock import Moment
 CANDIDATES = 5  # the likeliest people that a walk is given
 LEAST_PEOPLE = 3  # a smaller gallery asks as much of a match, or it would name strangers more often
 ASKING_RATIO = 1.0  # the least likelihood ratio at which an unknown walker may well be someone enrolled
+WAYS = ("to the right", "towards the camera", "to the left", "away from the camera")
 _SCORE_DIGITS = 4
 
 
@@ -36,6 +37,11 @@ class Reason(str, Enum):
         """What was wrong, and what to change."""
         return _ADVICE[self]
 
+    @property
+    def placing_advice(self) -> str:
+        """The same for whoever hung the camera."""
+        return _FOR_THE_INSTALLER.get(self, self.advice)
+
 
 _ADVICE = {
     Reason.NOT_A_WALKER: "what moved does not look like a person: keep the whole walker in view",
@@ -49,6 +55,14 @@ _ADVICE = {
     Reason.TOO_STEEP: "the camera looks down too steeply: hang it lower, or aim it at a path further off",
     Reason.TOO_FEW_FRAMES: "frames are too few to follow a step: the camera must give 5 a second or more",
     Reason.NOT_UPRIGHT: "the walker is upside down or sideways: turn the picture with camera.rotation",
+}
+# Where an event's own advice is for the walker.
+_FOR_THE_INSTALLER = {
+    Reason.NO_STEADY_WALK: "visitors stand or turn here: aim the camera across the path by which they come",
+    Reason.TOO_SHORT: "visitors take too few steps in view: move the camera back, to see 3 metres of path",
+    Reason.TOO_SMALL: "visitors are too small in the picture: move the camera closer, or zoom in",
+    Reason.CUT_OFF: "the picture's edge cuts visitors off: tilt the camera, or move it back",
+    Reason.SEVERAL_PEOPLE: "visitors overlap in the picture: aim the camera where they walk one by one",
 }
 
 

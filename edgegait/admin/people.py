@@ -10,12 +10,11 @@ from edgegait.admin import rule_people, shared_gallery
 from edgegait.admin.fleet import Fleet, data_of, one_for_each_gallery, out_of_reach
 from edgegait.admin.push import listed, with_causes
 from edgegait.config.load import Config
-from edgegait.errors import FleetError
+from edgegait.errors import NOT_HELD, FleetError
 from edgegait.gallery.people import Person, enrolment_of, named, nobody_named
 from edgegait.mqtt import requests
 from edgegait.mqtt.protocol import Confirmed, Erased, Kept, Layer, Roll
 from edgegait.mqtt.sync_format import FleetKey, SyncFormat
-from edgegait.pipeline.recent import NOT_HELD
 
 
 class Forgotten(NamedTuple):

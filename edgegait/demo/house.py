@@ -62,7 +62,8 @@ class House:
 
     def __init__(self) -> None:
         self.cameras = {
-            node: RenderedCamera(Scene([], *view, fps=FPS, duration_s=EMPTY_S)) for node, view in VIEWS.items()
+            node: RenderedCamera(Scene([], *view, fps=FPS, duration_s=EMPTY_S))
+            for node, view in VIEWS.items()
         }
         self.lively = True  # whether people come by themselves
         self._passes: list[Pass] = []

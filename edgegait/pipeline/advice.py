@@ -17,14 +17,6 @@ CAMERA_FAULTS = (
 WALKS, MIN_FAILED = 10, 3
 FRAMES = 10  # in a row, each late, which shows a slow camera before anyone has walked
 VISITS, MIN_USABLE = 50, 0.75
-# Where an event's own advice is for the walker.
-_FOR_THE_INSTALLER = {
-    Reason.NO_STEADY_WALK: "visitors stand or turn here: aim the camera across the path by which they come",
-    Reason.TOO_SHORT: "visitors take too few steps in view: move the camera back, to see 3 metres of path",
-    Reason.TOO_SMALL: "visitors are too small in the picture: move the camera closer, or zoom in",
-    Reason.CUT_OFF: "the picture's edge cuts visitors off: tilt the camera, or move it back",
-    Reason.SEVERAL_PEOPLE: "visitors overlap in the picture: aim the camera where they walk one by one",
-}
 
 
 class CameraAdvice:
@@ -66,7 +58,7 @@ class CameraAdvice:
         if not (placed and placed.reason) or placed.usable >= MIN_USABLE:
             return None
         enough = round(placed.visits * (1 - placed.usable)) >= MIN_FAILED
-        return _FOR_THE_INSTALLER.get(placed.reason, placed.reason.advice) if enough else None
+        return placed.reason.placing_advice if enough else None
 
     @property
     def fault(self) -> Reason | None:

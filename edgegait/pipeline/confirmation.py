@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgegait.clock import Moment
-from edgegait.errors import EnrolmentError, GalleryError
+from edgegait.errors import ANYWAY, EnrolmentError, GalleryError
 from edgegait.events import Report, score_at
 from edgegait.gait.normalise import to_walk
 from edgegait.gallery import bars, codec
@@ -26,7 +26,7 @@ from edgegait.match.agreement import RECORDED, Pairs, Resemblance
 from edgegait.match.decision import named
 from edgegait.match.default import DefaultRecogniser
 from edgegait.names import folded, is_confirmation, receipt, trimmed
-from edgegait.pipeline.enrolment import ANYWAY, heading_of, likeliest
+from edgegait.pipeline.enrolment import heading_of, likeliest
 from edgegait.pipeline.recent import HeldVisit, HeldWalk, Recent, Seen, news
 from edgegait.pipeline.reporter import Output
 

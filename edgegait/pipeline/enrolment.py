@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from msgspec import UNSET
 
-from edgegait.errors import EnrolmentError
-from edgegait.events import Reason
+from edgegait.errors import ANYWAY, EnrolmentError
+from edgegait.events import WAYS, Reason
 from edgegait.gait.normalise import to_walk
 from edgegait.gait.quality import MIN_SPEED
 from edgegait.gait.walk import Sighting, Walk
@@ -37,8 +37,6 @@ UNLIKE_THE_REST = (
     "it is unlike the rest of the recording, and may be someone else's: if not, enrol it as a clip of its own"
 )
 NO_MAJORITY = "different people seem to walk in it, equally often: cut the recording so that it shows one"
-ANYWAY = 'ask again with --anyway ("anyway": true)'
-WAYS = ("to the right", "towards the camera", "to the left", "away from the camera")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from edgegait.clock import Moment
-from edgegait.errors import EnrolmentError
+from edgegait.errors import NOT_HELD, EnrolmentError
 from edgegait.events import Candidate, Direction, Report
 from edgegait.gait.walk import Recording
 from edgegait.gallery import codec
@@ -20,10 +20,6 @@ from edgegait.pipeline.reporter import Output
 MAX_BYTES = 4 * 2**20  # of walks, packed as the gallery stores them
 MAX_EVENTS = 2048
 MAX_VISIT_WALKS = 4
-NOT_HELD = (
-    "no such event is held: it is another node's, of nobody, older than privacy.recent_minutes, "
-    "or from before a restart or a `forget`"
-)
 
 
 class Seen(NamedTuple):
