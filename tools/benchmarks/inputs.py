@@ -14,7 +14,7 @@ from edgegait.config.stages import MatchSettings
 from edgegait.evaluate.rendered import walks_in
 from edgegait.gait.normalise import to_walk
 from edgegait.gallery import codec
-from edgegait.gallery.index import sample_of
+from edgegait.gallery.records import Sample
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
 from edgegait.vision.silhouette import Silhouette
@@ -58,18 +58,26 @@ class Inputs:
     @cached_property
     def samples(self):
         """Each person's walks, as enrolled. A tenth are rendered, and the rest are those in other builds."""
+        recogniser = load_recogniser(MatchSettings())
 
-        def make(path):
-            recogniser, rendered = load_recogniser(MatchSettings()), self.people[1] // BUILDS
-            people = [[] for _ in range(self.people[1])]
+        def render(path):
+            rendered, people = self.people[1] // BUILDS, [[] for _ in range(self.people[1])]
             for person, take in np.ndindex(rendered, WALKS_EACH):
-                walk = walks_in(_crossing(person, take).masks())[0]
+                recording = walks_in(_crossing(person, take).masks())[0].recording
                 for number in range(person, len(people), rendered):
-                    other = walk if number == person else to_walk(_rebuilt(walk.recording, number))
-                    people[number].append(sample_of(other, recogniser, "bench"))
+                    people[number].append(
+                        codec.encode(recording if number == person else _rebuilt(recording, number))
+                    )
             path.write_bytes(pickle.dumps(people))
 
-        return pickle.loads(self._kept("people.pickle", make).read_bytes())
+        def enrolled(walk):
+            return Sample("bench", walk, recogniser.key, recogniser.template(to_walk(codec.decode(walk))))
+
+        def derive(path):
+            people = pickle.loads(self._kept("walks.pickle", render).read_bytes())
+            path.write_bytes(pickle.dumps([list(map(enrolled, walks)) for walks in people]))
+
+        return pickle.loads(self._kept(f"people-{recogniser.key}.pickle", derive).read_bytes())
 
     def walks(self, people):
         """All the walks of the first few."""
