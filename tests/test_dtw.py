@@ -29,7 +29,7 @@ def plain_dtw(probe, reference, band):
 def test_distance_and_path_obey_the_thesis(seed, frames, length, values, band):
     rng = np.random.default_rng(seed)
     probe = rng.integers(0, 256, (frames, values), np.uint8)
-    references = rng.integers(0, 256, (3, length, values), np.uint8)
+    references = rng.integers(0, 256, (1 + seed % 18, length, values), np.uint8)
     expected = [plain_dtw(probe, reference, band) for reference in references]
     assert dtw.distances(probe, references, band).tolist() == expected
 

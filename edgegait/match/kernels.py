@@ -1,21 +1,26 @@
 """Fixed-point projection and dynamic time warping. See `native.dialect`.
 
-A warping path takes each probe frame once, so it costs at most 255 * lanes * frames. `match.dtw`
-admits 1024 lanes and 4096 frames, which stays under `UNREACHABLE`, and twice that fits int32.
+Eight references are warped at once, each in a lane of its own. All have the same band, so no lane idles.
+
+A warping path takes each probe frame once, so it costs at most 255 * values * frames. `match.dtw`
+admits 1024 values and 4096 frames, which stays under `UNREACHABLE`, and twice that fits int32.
 """
 
-from numpy import int32, uint64
+from numpy import int32
 
-from edgegait.native.dialect import (
-    I8x2,
-    I16x2,
-    I32x1,
-    I32x2,
-    U8x2,
-    U8x3,
-    inlined,
-    kernel,
-    sad,
+from edgegait.native.dialect import I8x2, I16x2, I32x1, I32x2, I32x3, U8x3, U64x2, U64x3, inlined, kernel
+from edgegait.native.lanes import (
+    BLOCK,
+    LANES,
+    Lanes,
+    filled,
+    interleave,
+    least,
+    load,
+    plus,
+    prefetch,
+    sads,
+    store,
 )
 
 UNREACHABLE = 1 << 30
@@ -34,54 +39,82 @@ def project(matrix: I8x2, vectors: I16x2, out: I32x2) -> int:
 
 
 @inlined
-def _local(probe: U8x2, x: int, reference: U8x2, y: int) -> int:
-    """The sum of absolute differences between two frames, whose length is a multiple of 16."""
-    lanes = probe.shape[1]
-    i, j = x * lanes, y * lanes
-    if lanes == 32:
-        return sad(32, probe, i, reference, j)
-    if lanes == 48:
-        return sad(48, probe, i, reference, j)
-    total = 0
-    for k in range(0, lanes, 16):
-        total += sad(16, probe, i + k, reference, j + k)
-    return total
+def _local(probe: U64x2, x: int, batch: U64x3, y: int, words: int) -> Lanes:
+    """The sums of absolute differences between a frame of the probe and one of each reference."""
+    return sads(words >> 1, probe, x * words, batch, y * words * LANES)
 
 
 @inlined
-def _warp(probe: U8x2, reference: U8x2, band: int, costs: I32x2) -> int:
-    """Kale's equation 2.5, or `UNREACHABLE` where no path meets its constraints.
+def _warp(probe: U64x2, batch: U64x3, length: int, words: int, band: int, costs: I32x3) -> int:
+    """Kale's equation 2.5 for `LANES` references. Returns the last row, or -1 if no path is allowed.
 
     Row x % len(costs) of `costs` gets the cumulative distances of probe frame x, from column 2 on:
     two rows suffice for the distance, and one for each frame keeps the path.
     """
-    frames, length = len(probe), len(reference)
+    frames, stride, far = len(probe), costs.shape[1], filled(UNREACHABLE)
     slope = (((length - 1) << 32) + frames - 2) // max(frames - 1, 1) + 1
-    before = costs[0]
-    before[0] = before[1] = UNREACHABLE
-    before[2] = _local(probe, 0, reference, 0)
+    store(costs, 0, far)
+    store(costs, LANES, far)
+    store(costs, 2 * LANES, _local(probe, 0, batch, 0, words))
     low = high = row = 0
     for x in range(1, frames):
-        row = row + 1 if row + 1 < len(costs) else 0
-        now, centre = costs[row], x * slope >> 32
-        before[uint64(high + 3)] = before[uint64(high + 4)] = UNREACHABLE
+        before, row = row * stride, row + 1 if row + 1 < len(costs) else 0
+        now, centre = row * stride, x * slope >> 32
+        store(costs, (before + high + 3) * LANES, far)
+        store(costs, (before + high + 4) * LANES, far)
         low, high = max(centre - band, low), min(centre + band, high + 2, length - 1)
         if low > high:
-            return UNREACHABLE
-        skipped, diagonal = before[uint64(low)], before[uint64(low + 1)]
+            return -1
+        skipped, diagonal = load(costs, (before + low) * LANES), load(costs, (before + low + 1) * LANES)
         for y in range(low, high + 1):
-            repeated = before[uint64(y + 2)]
-            cost = min(skipped, diagonal, repeated) + _local(probe, x, reference, y)
-            now[uint64(y + 2)] = cost
+            repeated = load(costs, (before + y + 2) * LANES)
+            cost = plus(least(least(skipped, diagonal), repeated), _local(probe, x, batch, y, words))
+            store(costs, (now + y + 2) * LANES, cost)
             skipped, diagonal = diagonal, repeated
-        now[uint64(low)] = now[uint64(low + 1)] = UNREACHABLE
-        before = now
-    return min(int(before[length + 1]), UNREACHABLE) if high == length - 1 else UNREACHABLE
+        store(costs, (now + low) * LANES, far)
+        store(costs, (now + low + 1) * LANES, far)
+    return row if high == length - 1 else -1
+
+
+@inlined
+def _collect(costs: I32x3, row: int, length: int, out: I32x1, first: int) -> None:
+    """The distances that `_warp` has left."""
+    for lane in range(min(LANES, len(out) - first)):
+        out[first + lane] = UNREACHABLE if row < 0 else min(costs[row, length + 1, lane], UNREACHABLE)
+
+
+@inlined
+def _interleave(references: U8x3, first: int, batch: U64x3) -> None:
+    """`LANES` references from `first` on. The last one stands in for any that are missing."""
+    count, length, values = references.shape
+    words, size = batch.shape[1], length * values
+    ahead = (first + LANES) * size  # a processor does not foresee reads that leap between references
+    for at in range(0, values, BLOCK):
+        start = min(at, values - BLOCK)  # a frame's last block ends with the frame
+        for y in range(length):
+            source, target = first * size + y * values + start, (y * words + at // 8) * LANES
+            interleave(references, source, size, count - 1 - first, at - start, batch, target)
+            prefetch(references, ahead)
+            prefetch(references, ahead + LANES * BLOCK // 2)
+            ahead += LANES * BLOCK
 
 
 @kernel
-def warp(probe: U8x2, references: U8x3, band: int, costs: I32x2, out: I32x1) -> int:
-    """The distance from a probe to each reference. `costs` has four more columns than one has frames."""
-    for n in range(len(references)):
-        out[n] = _warp(probe, references[n], band, costs)
+def warp(probe: U64x2, references: U8x3, band: int, batch: U64x3, costs: I32x3, out: I32x1) -> int:
+    """The distance from a probe to each reference, whose frames have at least a block of values.
+
+    The probe's frames are whole blocks, with any zeros at the start of the last. `batch` is scratch for (a
+    reference's frames, words, `LANES`), and `costs` for (rows, four more than those frames, `LANES`).
+    """
+    length, words = len(batch), probe.shape[1]
+    for first in range(0, len(references), LANES):
+        _interleave(references, first, batch)
+        # A short frame of a known length stays in registers, and its loop is unrolled.
+        if words == 4:
+            row = _warp(probe, batch, length, 4, band, costs)
+        elif words == 6:
+            row = _warp(probe, batch, length, 6, band, costs)
+        else:
+            row = _warp(probe, batch, length, words, band, costs)
+        _collect(costs, row, length, out, first)
     return 0

@@ -11,7 +11,7 @@ KERNEL_MODULES = (
     "edgegait.match.kernels",
     "edgegait.match.methods.kernels",
 )
-_BUILD_MODULES = ("edgegait.native.dialect", "edgegait.native.compiler")
+_BUILD_MODULES = ("edgegait.native.dialect", "edgegait.native.lanes", "edgegait.native.compiler")
 _CPU_FIELDS = ("flags", "model name", "Features", "CPU implementer", "CPU part")
 _DIGEST_BYTES = 32
 

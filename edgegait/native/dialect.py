@@ -21,12 +21,15 @@ U8x1 = Annotated[U8, "uint8", 1]
 U8x2 = Annotated[U8, "uint8", 2]
 U8x3 = Annotated[U8, "uint8", 3]
 U16x2 = Annotated[NDArray[np.uint16], "uint16", 2]
+U64x2 = Annotated[NDArray[np.uint64], "uint64", 2]
+U64x3 = Annotated[NDArray[np.uint64], "uint64", 3]
 I8x2 = Annotated[I8, "int8", 2]
 I16x1 = Annotated[I16, "int16", 1]
 I16x2 = Annotated[I16, "int16", 2]
 I16x3 = Annotated[I16, "int16", 3]
 I32x1 = Annotated[I32, "int32", 1]
 I32x2 = Annotated[I32, "int32", 2]
+I32x3 = Annotated[I32, "int32", 3]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

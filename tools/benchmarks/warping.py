@@ -1,6 +1,7 @@
 """The DTW kernel and the gallery search, beside dtaidistance's C code."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from benchmarks.inputs import FIRST_SEED
@@ -13,10 +14,11 @@ from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.normalise import to_walk
 from edgegait.match import dtw, load_recogniser, score
 from edgegait.match.features import describe
-from edgegait.match.template import make_templates
+from edgegait.match.template import TEMPLATE, make_templates
 
 HEADINGS = "", "Measured", "Target"
-FRAMES, VALUES, BAND = 50, 42, 5
+PAIRS = 2000
+SHAPES = (*TEMPLATE["cycle"].shape, score.BAND), (50, 42, 5)  # frames, values and band
 WALKS_EACH, STRANGERS = 4, 10
 
 
@@ -30,14 +32,15 @@ def peer(series, probes, band, **options):
 
 def run(inputs):
     rng = np.random.default_rng(0)
-    series = rng.integers(0, 256, (2001, FRAMES, VALUES), np.uint8)
-    padded, doubles = np.pad(series, [(0, 0), (0, 0), (0, -VALUES % dtw.LANES)]), series.astype(float)
-    ours, theirs = least_seconds(
-        lambda: dtw.distances(padded[0], padded[1:], BAND), lambda: peer(doubles, 1, BAND)
-    )
-    measured = f"{theirs / ours:.1f}x ({2000 / ours:,.0f} against {2000 / theirs:,.0f} pairs a second)"
-    yield f"DTW, {FRAMES} frames of {VALUES} values, band {BAND}, no pruning", measured, "16x"
-    dtw_ratio = theirs / ours
+    dtw_ratios = []
+    for frames, values, band in SHAPES:
+        series = rng.integers(0, 256, (1 + PAIRS, frames, values), np.uint8)
+        ours, theirs = least_seconds(
+            partial(dtw.distances, series[0], series[1:], band), partial(peer, series.astype(float), 1, band)
+        )
+        measured = f"{theirs / ours:.1f}x ({PAIRS / ours:,.0f} against {PAIRS / theirs:,.0f} pairs a second)"
+        yield f"DTW, {frames} frames of {values} values, band {band}, no pruning", measured, "16x"
+        dtw_ratios.append(theirs / ours)
 
     count = 1000 if inputs.quick else 10_000
     recogniser, camera = load_recogniser(MatchSettings()), CameraModel("bench")
@@ -71,7 +74,7 @@ def run(inputs):
     yield f"A template, from a walk of {frames:.0f} frames", f"{1e3 * made / len(people[0]):.1f} ms", ""
     yield Headline(
         "DTW",
-        f"{dtw_ratio:.0f} times the speed of dtaidistance's C code; "
+        f"{min(dtw_ratios):.0f} times the speed of dtaidistance's C code; "
         f"{count:,} templates are searched in {1e3 * ours:.1f} ms",
     )
 

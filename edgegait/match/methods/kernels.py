@@ -11,14 +11,12 @@ from typing import Annotated, Any
 import numpy as np
 from numba.extending import intrinsic
 from numpy import float32, int32, uint64
-from numpy.typing import NDArray
 
 from edgegait.match import kernels as dtw
-from edgegait.native.dialect import I32x1, I32x2, U8x2, helper, inlined, kernel
+from edgegait.native.dialect import I32x1, I32x2, I32x3, U8x2, U64x2, U64x3, helper, inlined, kernel
+from edgegait.native.lanes import LANES, Lanes, filled, with_lane
 from edgegait.types import F64
 
-U64x2 = Annotated[NDArray[np.uint64], "uint64", 2]
-U64x3 = Annotated[NDArray[np.uint64], "uint64", 3]
 F64x1 = Annotated[F64, "float64", 1]
 F64x2 = Annotated[F64, "float64", 2]
 F64x3 = Annotated[F64, "float64", 3]
@@ -35,13 +33,17 @@ ones: Callable[[np.uint64], np.uint64] = intrinsic(_ones)
 
 
 @inlined
-def _uncorrelated(probe: U64x2, x: int, reference: U64x2, y: int) -> int:
+def _uncorrelated(probe: U64x2, x: int, batch: U64x3, y: int, words: int) -> Lanes:
     """One minus the binary correlation, which is the pixels in both over the pixels in either."""
-    differing = either = uint64(0)
-    for k in range(probe.shape[1]):
-        first, second = probe[uint64(x), k], reference[uint64(y), k]
-        differing, either = differing + ones(first ^ second), either + ones(first | second)
-    return int(float32(DISJOINT) * float32(int32(differing)) / float32(int32(either) + 1))
+    found = filled(0)
+    for lane in range(len(batch)):
+        differing = either = uint64(0)
+        for k in range(words):
+            first, second = probe[uint64(x), k], batch[uint64(lane), uint64(y), k]
+            differing, either = differing + ones(first ^ second), either + ones(first | second)
+        distance = int(float32(DISJOINT) * float32(int32(differing)) / float32(int32(either) + 1))
+        found = with_lane(found, lane, distance)
+    return found
 
 
 # The default recogniser's warping, compiled once more around another distance between frames.
@@ -49,10 +51,12 @@ _warp = helper(FunctionType(dtw._warp.__code__, vars(dtw) | {"_local": _uncorrel
 
 
 @kernel
-def warp_silhouettes(probe: U64x2, references: U64x3, band: int, costs: I32x2, out: I32x1) -> int:
+def warp_silhouettes(probe: U64x2, references: U64x3, band: int, costs: I32x3, out: I32x1) -> int:
     """As `match.kernels.warp`, for frames of bits."""
-    for n in range(len(references)):
-        out[n] = _warp(probe, references[n], band, costs)
+    length = references.shape[1]
+    for first in range(0, len(references), LANES):
+        row = _warp(probe, references[first : first + LANES], length, probe.shape[1], band, costs)
+        dtw._collect(costs, row, length, out, first)
     return 0
 
 

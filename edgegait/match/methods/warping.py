@@ -45,8 +45,8 @@ class Warping:
 
 
 def lanes(values: int) -> int:
-    """Room for that many values in whole blocks, so that a search need not copy the gallery to pad it."""
-    return values + -values % dtw.LANES
+    """Room for that many values in whole blocks, as warping reads them."""
+    return values + -values % dtw.BLOCK
 
 
 def as_bytes(values: F32 | F64) -> U8:
