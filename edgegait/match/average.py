@@ -13,6 +13,7 @@ import numpy as np
 
 from edgegait.gait.rectify import rectify, slant_of, slope
 from edgegait.gait.walk import COLUMNS, ROWS, Walk
+from edgegait.native import kernels
 from edgegait.types import F32, F64, I8
 
 USUAL = Path(__file__).with_name("usual_walk.npy")  # the mean series of rendered side views, as int8
@@ -20,7 +21,7 @@ UNIT = 2  # of that file
 
 # In cycles a step, each with a cosine and a sine after the mean. Halves tell the two feet's steps apart.
 FREQUENCIES = np.array([1, 2, 0.5, 3, 1.5, 4, 5, 6])
-KEPT = 7  # terms that are described; the rest are fitted so that they do not alias
+KEPT = 7  # terms that are described, as `add_misfit` has them; the rest are fitted so that they do not alias
 FIRST, STRIDE = slice(1, 3), slice(5, 7)  # the terms at 1 and at 0.5
 HALVES = np.append(False, np.repeat(FREQUENCIES % 1 != 0, 2))
 # The ridge is the inverse of each term's prior variance, in units of one frame's noise.
@@ -32,7 +33,7 @@ FEET = slice(54, ROWS)
 
 _CELLS = ROWS * COLUMNS
 VALUES = _CELLS + 3 * ROWS  # of a term: its cells, and then its widths
-_FRAMES_AT_ONCE = 16  # bounds the memory that a long walk takes as floats
+_FRAMES_AT_ONCE = 24  # bounds the memory that a long walk takes as floats
 _SKEW = np.outer(np.linspace(-1, 1, ROWS - FEET.start), np.linspace(-1, 1, COLUMNS))
 
 
@@ -54,40 +55,35 @@ class Average:
 def waves(phases: F64) -> F64:
     """(phases, terms)"""
     angles = 2 * np.pi * phases[:, None] * FREQUENCIES
-    return np.column_stack(
-        [np.ones(len(phases)), *np.stack([np.cos(angles.T), np.sin(angles.T)], 1).reshape(-1, len(phases))]
-    )
+    found = np.ones((len(phases), len(HALVES)))
+    found[:, 1::2], found[:, 2::2] = np.cos(angles), np.sin(angles)
+    return found
 
 
-def series(walk: Walk, usual: F32) -> F32:
-    """(terms, VALUES) of a rectified walk."""
+def series(walk: Walk, usual: F32 | I8, unit: float = 1.0) -> F32:
+    """(terms, VALUES) of a rectified walk. The `usual` series is in that `unit`."""
     basis, weights = waves(walk.rhythm.phases), walk.trajectory.height**NEARNESS
     weighted = basis.T * (weights / weights.mean())
     solver = np.linalg.solve(weighted @ basis + np.diag(RIDGE), weighted).astype(np.float32)
-    found = np.zeros(usual.shape, np.float32)
-    for some in _batches(walk):
-        found += solver[:, some] @ _flat(walk, some)
+    found = solver[:, :_FRAMES_AT_ONCE] @ _flat(walk, 0)
+    for first in range(_FRAMES_AT_ONCE, len(basis), _FRAMES_AT_ONCE):
+        found += solver[:, first : first + _FRAMES_AT_ONCE] @ _flat(walk, first)
     # An oblique walk shows less of the usual motion, and a frontal one none.
-    shown = (solver @ basis).astype(np.float32) @ usual
-    share = np.vdot(found[FIRST, :_CELLS], shown[FIRST, :_CELLS]) / (
-        np.square(shown[FIRST, :_CELLS]).sum() + 1
-    )
-    return np.asarray(found + np.clip(share, 0, 1) * (usual - shown))
+    passed, floats = (unit * solver @ basis).astype(np.float32), usual.astype(np.float32)
+    shown = passed[FIRST] @ floats[:, :_CELLS]
+    share = np.vdot(found[FIRST, :_CELLS], shown) / (np.vdot(shown, shown) + 1)
+    found += (min(max(share, 0), 1) * (unit * np.eye(len(passed), dtype=np.float32) - passed)) @ floats
+    return np.asarray(found)
 
 
 def average(walk: Walk) -> Average:
     slant = slant_of(walk)
     walk, phases, heights = rectify(walk, slant), walk.rhythm.phases, walk.trajectory.height
-    found = series(walk, _usual() * np.float32(UNIT))
+    found = series(walk, _usual(), UNIT)
     cells, edges = found[:KEPT, :_CELLS].reshape(KEPT, ROWS, COLUMNS), found[:, _CELLS:].reshape(-1, 3, ROWS)
 
-    basis = waves(phases)[:, :KEPT].astype(np.float32)
-    misfit = sum(
-        float(
-            np.abs(_flat(walk, some)[:, :_CELLS] - (basis[some] @ found[:KEPT, :_CELLS]).clip(0, 255)).sum()
-        )
-        for some in _batches(walk)
-    )
+    frames, misfit = walk.silhouettes.reshape(-1, _CELLS), np.zeros(_CELLS, np.float32)
+    kernels.add_misfit(frames, waves(phases).astype(np.float32), found[:KEPT], misfit)
     if np.vdot(cells[STRIDE][1, FEET], _SKEW) < 0:
         cells[STRIDE] *= -1
         edges[HALVES] *= -1
@@ -102,17 +98,14 @@ def average(walk: Walk) -> Average:
         keystone=slant.keystone,
         height_px=float(heights.mean()),
         frames=len(phases),
-        roughness=misfit / max(int(walk.silhouettes.sum()), 1),
+        roughness=float(misfit.sum()) / max(int(frames.sum(0, np.uint32).sum()), 1),
     )
 
 
-def _batches(walk: Walk) -> list[slice]:
-    return [slice(first, first + _FRAMES_AT_ONCE) for first in range(0, len(walk.widths), _FRAMES_AT_ONCE)]
-
-
-def _flat(walk: Walk, frames: slice) -> F32:
+def _flat(walk: Walk, first: int) -> F32:
+    frames = slice(first, first + _FRAMES_AT_ONCE)
     cells, widths = walk.silhouettes[frames].reshape(-1, _CELLS), walk.widths[frames].reshape(-1, 3 * ROWS)
-    return np.hstack([cells, widths], dtype=np.float32)
+    return np.concatenate([cells, widths], 1, dtype=np.float32)
 
 
 @functools.cache

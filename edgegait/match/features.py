@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-import cv2
 import numpy as np
 
 from edgegait.gait.camera.floor import Statures, stature_of
@@ -56,6 +55,7 @@ BLOCKS = (*(part.values for part in PARTS), *network.EMBEDDINGS)  # the lengths 
 # What each term of the series counts for. A few steps show little of how the two feet differ.
 _GAINS = np.array([1, 0.45, 0.45, 0.24, 0.24], np.float32)[:, None, None]
 _CYCLE = (waves(np.arange(2 * PHASES) / PHASES) * np.where(HALVES, 0.5, 1))[:, :9].astype(np.float32)
+_OFFSETS = np.subtract.outer(*[np.arange(COLUMNS, dtype=np.float32)] * 2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,14 +101,15 @@ def _read(walk: Walk) -> tuple[Average, list[F32], network.Conditions]:
 
 def _outlines(found: Average) -> tuple[I16, list[F32]]:
     """The cycle, and each of `PARTS` about its own anchor."""
-    cells = np.ascontiguousarray((found.cells[:3] * _GAINS[:3]).transpose(1, 2, 0))
+    cells = np.asarray(found.cells[:3] * (_GAINS[:3] / 4), np.float32)
+    cells = cells[:, ::2] + cells[:, 1::2]
     edges, cycle = found.edges[:5] * _GAINS, np.tensordot(_CYCLE, found.edges[: _CYCLE.shape[1]], 1)
     mean = edges[0]
-    middles = (mean[FRONT] - mean[BACK]) / (2 * CELL)
+    middles, masses = (mean[FRONT] - mean[BACK]) / (2 * CELL), mean[MASS] + 1e-3
     anchors = {
-        "head": np.average(middles[HEAD], weights=mean[MASS, HEAD] + 1e-3),
+        "head": middles[HEAD] @ masses[HEAD] / masses[HEAD].sum(),
         "chest": mean[FRONT, CHEST].mean() / CELL - USUAL_CHEST,
-        "legs": np.average(middles[LEGS], weights=mean[MASS, LEGS] + 1e-3),
+        "legs": middles[LEGS] @ masses[LEGS] / masses[LEGS].sum(),
     }
     # How each row's profile changes when the middle moves a cell forwards; an empty row has no edges.
     moving = np.outer([CELL, -CELL, 0], np.minimum(mean[MASS] / (3 * CELL), 1)).astype(np.float32)
@@ -118,12 +119,14 @@ def _outlines(found: Average) -> tuple[I16, list[F32]]:
 
 
 def _part(part: Part, middle: float, cells: F32, edges: F32, moving: F32) -> F32:
-    moved = cv2.warpAffine(cells, np.array([[1, 0, -middle], [0, 1, 0]]), (COLUMNS, ROWS))
-    shape = cv2.resize(moved, (COLUMNS // 2, BANDS), interpolation=cv2.INTER_AREA)[part.bands]
+    """The `cells` are in bands already. One product moves their columns by `middle`, and halves them."""
+    shares = np.maximum(1 - np.abs(_OFFSETS - np.float32(middle)), 0)
+    shape = (cells[:, part.bands] @ (shares[:, ::2] + shares[:, 1::2])).transpose(1, 2, 0)
     profiles = _in_bands(np.concatenate([edges[:1] + moving * middle, edges[1:]]))[..., part.bands]
     if part.side is not None:
-        shape, profiles = np.hsplit(shape, 2)[part.side], profiles[:, part.side]
-    return np.append(shape, EDGE_WEIGHT * profiles).astype(np.float32)
+        half = COLUMNS // 4
+        shape, profiles = shape[:, part.side * half : (part.side + 1) * half], profiles[:, part.side]
+    return np.concatenate([shape, EDGE_WEIGHT * profiles], None, dtype=np.float32)
 
 
 def _in_bands(rows: F32) -> F32:

@@ -6,9 +6,25 @@ A warping path takes each probe frame once, so it costs at most 255 * values * f
 admits 1024 values and 4096 frames, which stays under `UNREACHABLE`, and twice that fits int32.
 """
 
-from numpy import int32
+from numpy import float32, int16, int32, rint
 
-from edgegait.native.dialect import I8x2, I16x2, I32x1, I32x2, I32x3, U8x3, U64x2, U64x3, inlined, kernel
+from edgegait.native.dialect import (
+    F32x1,
+    F32x2,
+    I8x2,
+    I16x1,
+    I16x2,
+    I32x1,
+    I32x2,
+    I32x3,
+    U8x2,
+    U8x3,
+    U64x2,
+    U64x3,
+    helper,
+    inlined,
+    kernel,
+)
 from edgegait.native.lanes import (
     BLOCK,
     LANES,
@@ -24,17 +40,59 @@ from edgegait.native.lanes import (
 )
 
 UNREACHABLE = 1 << 30
+FULL_SCALE = 4095  # as in `native.linear`
+
+
+@helper
+def _products(matrix: I8x2, vector: I16x1, out: I32x1) -> None:
+    """With values within 4096 and at most 4096 of them, a sum fits int32. Four rows share each load."""
+    last = len(matrix) - 1
+    for k in range(0, len(matrix), 4):
+        rows = k, min(k + 1, last), min(k + 2, last), min(k + 3, last)
+        first, second, third, fourth = matrix[rows[0]], matrix[rows[1]], matrix[rows[2]], matrix[rows[3]]
+        a = b = c = d = int32(0)
+        for n in range(len(vector)):
+            value = int32(vector[n])
+            a, b = int32(a + value * int32(first[n])), int32(b + value * int32(second[n]))
+            c, d = int32(c + value * int32(third[n])), int32(d + value * int32(fourth[n]))
+        out[rows[0]], out[rows[1]], out[rows[2]], out[rows[3]] = a, b, c, d
 
 
 @kernel
 def project(matrix: I8x2, vectors: I16x2, out: I32x2) -> int:
-    """`vectors @ matrix.T`. With values within 4096 and at most 4096 of them, a sum fits int32."""
+    """`vectors @ matrix.T`."""
     for n in range(len(vectors)):
+        _products(matrix, vectors[n], out[n])
+    return 0
+
+
+@kernel
+def linear(matrix: I8x2, scales: F32x1, vectors: F32x2, whole: I16x1, sums: I32x1, out: F32x2) -> int:
+    """`vectors @ matrix.T * scales`, with each vector rounded to `FULL_SCALE` steps. Two are scratch."""
+    for n in range(len(vectors)):
+        vector, most = vectors[n], int32(0)
+        for d in range(len(vector)):  # a float's size is in the order of its bits, which LLVM can vectorise
+            most = max(most, int32(float32(vector[d]).view(int32) & 0x7FFFFFFF))
+        step = int32(most).view(float32) / float32(FULL_SCALE) + float32(1e-20)
+        for d in range(len(vector)):
+            whole[d] = int16(int32(rint(vector[d] / step)))
+        _products(matrix, whole, sums)
         for k in range(len(matrix)):
-            vector, row, total = vectors[n], matrix[k], int32(0)
-            for d in range(len(row)):
-                total = int32(total + int32(vector[d]) * int32(row[d]))
-            out[n, k] = total
+            out[n, k] = float32(sums[k]) * step * scales[k]
+    return 0
+
+
+@kernel
+def add_misfit(frames: U8x2, basis: F32x2, terms: F32x2, out: F32x1) -> int:
+    """Adds how far each cell of the frames is from a series of seven terms, clipped to a cell's range."""
+    t0, t1, t2, t3, t4, t5, t6 = terms[0], terms[1], terms[2], terms[3], terms[4], terms[5], terms[6]
+    for n in range(len(frames)):
+        frame, w = frames[n], basis[n]
+        w0, w1, w2, w3, w4, w5, w6 = w[0], w[1], w[2], w[3], w[4], w[5], w[6]
+        for k in range(len(frame)):
+            drawn = w0 * t0[k] + w1 * t1[k] + w2 * t2[k] + w3 * t3[k] + w4 * t4[k] + w5 * t5[k] + w6 * t6[k]
+            drawn = drawn if drawn > float32(0) else float32(0)
+            out[k] += abs(float32(frame[k]) - (drawn if drawn < float32(255) else float32(255)))
     return 0
 
 

@@ -1,4 +1,4 @@
-"""A small convolutional network that reads a walk's phase-averaged silhouette. It runs in int8.
+"""A small convolutional network that reads a walk's phase-averaged silhouette. Its weights are int8.
 
 `tools/train-network` has the same layers in PyTorch, and trains them on rendered people alone.
 """
@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from edgegait.match.average import USUAL, Average
 from edgegait.native.linear import Linear
@@ -20,6 +19,7 @@ WEIGHTS = Path(__file__).with_name("network.npz")
 COLUMNS = slice(4, 44)  # of a silhouette; only a foot at full stride reaches further
 # Of the last layer's rows: head, shoulders, trunk, hips, knees and feet. Each must know a person by itself.
 BANDS = (slice(0, 1), slice(1, 2), slice(2, 4), slice(4, 5), slice(5, 7), slice(7, 8))
+WINDOWS = {"first": (4, 2), "second": (3, 2), "third": (3, 1), "fourth": (3, 2)}  # size and stride
 EMBEDDING = 64
 EMBEDDINGS = (*(EMBEDDING for _ in BANDS), 2 * EMBEDDING)  # values for each band, and for the whole walker
 
@@ -55,24 +55,34 @@ def run(walk: Average) -> tuple[list[F32], Conditions]:
     layers, path = _layers(), standard(path_of(walk))
     image = walk.cells[..., COLUMNS].transpose(1, 2, 0) * IMAGE_GAINS
 
-    def convolve(name: str, maps: F32, size: int, stride: int) -> F32:
-        windows = sliding_window_view(np.pad(maps, ((1, 1), (1, 1), (0, 0))), (size, size), (0, 1))
-        windows = windows[::stride, ::stride]
-        return np.maximum(layers[name](windows.reshape(*windows.shape[:2], -1)), 0)
-
     def dense(name: str, *inputs: F32) -> F32:
         return layers[name](np.concatenate(inputs))
 
-    maps = convolve("second", convolve("first", image, 4, 2), 3, 2)
+    maps = _convolve("second", _convolve("first", image))
     gain, shift = dense("modulation", np.maximum(dense("path", path), 0)).reshape(2, -1)
     maps = maps * (1 + gain) + shift
-    maps = convolve("fourth", maps + convolve("third", maps, 3, 1), 3, 2)
+    maps = _convolve("fourth", maps + _convolve("third", maps))
     bands = [maps[band].ravel() for band in BANDS]
     hidden = [np.maximum(dense(f"hidden.{n}", band, path), 0) for n, band in enumerate(bands)]
     embeddings = [dense(f"embedding.{n}", band, hidden[n]) for n, band in enumerate(bands)]
     embeddings.append(dense("whole", *hidden, *embeddings))
     conditions = dense("conditions", np.maximum(dense("context", maps.mean(1).ravel(), *hidden, path), 0))
     return embeddings, Conditions(*conditions.tolist())
+
+
+def _convolve(name: str, maps: F32) -> F32:
+    """Of (rows, columns, channels), with a border of zeros and a ReLU. BLAS has a kernel for each CPU."""
+    layer, (size, stride), (rows, columns, channels) = _layers()[name], WINDOWS[name], maps.shape
+    padded = np.zeros((rows + 2, columns + 2, channels), np.float32)
+    padded[1:-1, 1:-1] = maps
+    down, across, channel = padded.strides
+    places = (rows + 2 - size) // stride + 1, (columns + 2 - size) // stride + 1
+    steps = stride * down, stride * across, down, channel
+    windows = np.ndarray((*places, size, size * channels), np.float32, padded, 0, steps)
+    out = windows.reshape(-1, layer.matrix.shape[1]) @ layer.matrix.astype(np.float32).T
+    out *= layer.scales
+    out += layer.bias
+    return np.asarray(np.maximum(out, 0, out=out).reshape(*places, -1))
 
 
 @functools.cache
@@ -83,4 +93,8 @@ def digest() -> bytes:
 @functools.cache
 def _layers() -> dict[str, Linear]:
     with np.load(WEIGHTS) as file:
-        return {name: Linear.read(file, name) for name in {key.rpartition(".")[0] for key in file}}
+        layers = {name: Linear.read(file, name) for name in {key.rpartition(".")[0] for key in file}}
+    for name, (size, _) in WINDOWS.items():  # channels last, so that each row of a window is one run
+        matrix = layers[name].matrix
+        matrix[:] = matrix.reshape(len(matrix), -1, size * size).transpose(0, 2, 1).reshape(matrix.shape)
+    return layers

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from edgegait.gait.camera.floor import STATURE
 from edgegait.match.features import BLOCKS, PHASES, Features
 from edgegait.match.parameters import BLOCK_LANES, CYCLE_LANES, Parameters
-from edgegait.types import F32
+from edgegait.types import F32, F64
 
 SPREAD = 28  # the root mean square of a cycle's values; a byte then holds over four times that
 LENGTH = 560  # of a signature, which gives its heaviest block about that spread
@@ -39,11 +39,14 @@ def make_templates(walks: Sequence[Features], parameters: Parameters) -> Templat
     """A signature keeps only each projection's direction, since its length goes with the masks' sharpness."""
     templates = np.zeros(len(walks), TEMPLATE)
     cycles = parameters.cycle(np.array([walk.cycle for walk in walks]))
-    templates["cycle"] = _at_length(cycles, SPREAD * cycles[0].size ** 0.5) + 128
-    blocks = [each(np.array([walk.blocks[n] for walk in walks])) for n, each in enumerate(parameters.blocks)]
-    scaled = (_at_length(block, LENGTH * share**0.5) for block, share in zip(blocks, SHARES, strict=True))
-    templates["signature"] = np.hstack(list(scaled))
-    oddness = np.log([np.linalg.norm(blocks[n], axis=1) + 1e-6 for n in LEGS]).mean(0)
+    whole = _at_length(cycles.reshape(len(walks), -1), SPREAD * cycles[0].size ** 0.5)
+    templates["cycle"] = whole.reshape(cycles.shape) + 128
+    projected = [
+        each(np.array([walk.blocks[n] for walk in walks])) for n, each in enumerate(parameters.blocks)
+    ]
+    blocks = np.stack(projected, 1)
+    templates["signature"] = _at_length(blocks, LENGTH * SHARES[:, None] ** 0.5).reshape(len(walks), -1)
+    oddness = np.log(np.linalg.norm(blocks[:, LEGS], axis=2) + 1e-6).mean(1)
     templates["traits"] = list(map(_traits, walks, oddness))
     templates["stature"] = [walk.stature for walk in walks]
     return templates
@@ -62,6 +65,7 @@ def _traits(walk: Features, oddness: float) -> tuple[float, ...]:
     )
 
 
-def _at_length(values: F32, length: float) -> F32:
-    lengths = np.sqrt(np.sum(values**2, axis=tuple(range(1, values.ndim)), keepdims=True)) + np.float32(1e-6)
+def _at_length(values: F32, length: float | F64) -> F32:
+    """Along the last axis."""
+    lengths = np.sqrt(np.square(values).sum(-1, keepdims=True)) + np.float32(1e-6)
     return np.asarray(np.clip(values * (length / lengths), -127, 127).round())

@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from edgegait.native.cache import KERNEL_MODULES
-from edgegait.types import I8, I16, I32, U8
+from edgegait.types import F32, I8, I16, I32, U8
 
 # C-contiguous arrays, by element type and number of dimensions. Every other argument is an int.
 U8x1 = Annotated[U8, "uint8", 1]
@@ -30,6 +30,9 @@ I16x3 = Annotated[I16, "int16", 3]
 I32x1 = Annotated[I32, "int32", 1]
 I32x2 = Annotated[I32, "int32", 2]
 I32x3 = Annotated[I32, "int32", 3]
+F32x1 = Annotated[F32, "float32", 1]
+F32x2 = Annotated[F32, "float32", 2]
+F32x3 = Annotated[F32, "float32", 3]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from edgegait.native import kernels
 from edgegait.types import F32, F64, I8
 
-FULL_SCALE = 4095  # of an input, as `kernels.project` takes it
+FULL_SCALE = 4095  # of an input, as `kernels.linear` rounds it
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,12 +48,13 @@ class Linear:
 
     def __call__(self, values: NDArray[Any]) -> F32:
         """Of one input, or of many along leading axes. No input's result depends on the others."""
-        rows = values.reshape(-1, self.matrix.shape[1])
-        steps = np.abs(rows).max(1, keepdims=True).astype(np.float32) / FULL_SCALE + np.float32(1e-20)
-        out = np.empty((len(rows), len(self.matrix)), np.int32)
-        kernels.project(self.matrix, np.ascontiguousarray(np.rint(rows / steps), np.int16), out)
-        products = out.astype(np.float32) * steps * self.scales
-        return np.asarray(products.reshape(*values.shape[:-1], -1) + self.bias)
+        outputs, inputs = self.matrix.shape
+        rows = np.ascontiguousarray(values, np.float32).reshape(-1, inputs)
+        out = np.empty((len(rows), outputs), np.float32)
+        kernels.linear(
+            self.matrix, self.scales, rows, np.empty(inputs, np.int16), np.empty(outputs, np.int32), out
+        )
+        return np.asarray(out.reshape(*values.shape[:-1], outputs) + self.bias)
 
 
 _FIELDS = {"matrix": np.int8, "scales": np.float32, "bias": np.float32}
