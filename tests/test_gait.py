@@ -42,6 +42,25 @@ def test_any_direction_gives_one_walk_at_one_scale_and_the_true_cadence(azimuth,
     assert walk.trajectory.azimuth_deg == pytest.approx(azimuth, abs=15)
 
 
+@pytest.mark.parametrize("azimuth", [55, 65, 75, 90])
+@pytest.mark.parametrize("direction", [1, -1])
+def test_the_phase_is_the_same_moment_of_a_step_from_every_side(azimuth, direction):
+    def lag(**way):
+        scene = crossing(4, fps=12.5, **way)
+        (walk,) = walks(scene.masks(), masks=True)
+        truth = [2 * scene.shot(each.frame).truths[0].phase for each in walk.recording.silhouettes]
+        return np.exp(2j * np.pi * (walk.rhythm.phases - truth)).mean()
+
+    assert abs(lag(azimuth_deg=azimuth, direction=direction) - lag()) < 0.6  # a tenth of a step
+
+
+def test_a_lone_walker_whom_a_high_wide_camera_leans_is_not_two():
+    high = sim.Camera(distance_m=3, elevation_deg=32, fov_deg=80, roll_deg=12)
+    for direction in (1, -1):
+        scene = sim.Scene([sim.walk_across(sim.Person.from_seed(1), high, direction=direction)], high, fps=10)
+        assert reasons(scene.masks()) == [None]
+
+
 @pytest.mark.parametrize("speed", [0.65, 1, 1.3])
 def test_half_cycles_are_cut_at_the_troughs_of_the_width_sum(speed):
     walk = walk_of(3, speed=speed)

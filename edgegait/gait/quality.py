@@ -96,7 +96,7 @@ def assess(
     fault = fault or _fault(outlines, trajectory, rhythm, settings)
     if not fault and rhythm.steps < settings.min_steps - STEP_SLACK:
         fault = Reason.TOO_SHORT
-    if not fault and shows_two(walk.silhouettes):
+    if not fault and shows_two(walk):
         fault = Reason.SEVERAL_PEOPLE
     # From above, a lone walker's legs look short, and their trunk broad and askew.
     if fault in (Reason.LEGS_HIDDEN, Reason.SEVERAL_PEOPLE) and seen_from_above(
@@ -123,7 +123,7 @@ def _too_few(measures: Sequence[tuple[float, ...]]) -> bool:
 def _standing_start(outlines: Outlines, trajectory: Trajectory) -> int:
     """How many frames the walker takes to get up to pace; 0 for one who came into view walking."""
     # At an angle, perspective alone changes the speed across the picture.
-    if abs(trajectory.sideways) < MIN_CROSSING or trajectory.azimuth_deg > OBLIQUE_DEG[0]:
+    if abs(trajectory.sideways) < MIN_CROSSING or trajectory.azimuth_deg > OBLIQUE_DEG:
         return 0
     times_s, centre = outlines.time_s, outlines.centre * np.sign(trajectory.sideways)
     speeds = (np.interp(times_s + PACE_S, times_s, centre) - centre) / trajectory.height
@@ -169,6 +169,8 @@ def _fault(
 CHEST, THIGHS, SHINS = slice(2, 22), slice(30, 50), slice(46, 60)
 THIRD_LEG_ROWS = 3
 MAX_LEAN = 9  # from the middle of the chest to that of the thighs
+STACKED_STEP = 0.36  # in their joint height. A lone walker whom the camera leans takes longer steps
+SIDE_DEG = 10  # at more of an angle, a lone walker's far foot shows above the near one too
 MAX_ODD_FRAMES = 0.13  # as a share; a bad mask now and then shows either sign
 FEET, BODY, SOLES, CALVES = slice(52, 61), slice(8, 44), slice(56, 64), slice(46, 54)
 SLIT_DEPTH = 20  # of 255
@@ -179,15 +181,17 @@ PAIR_CALVES = (11, 15)  # cells in a row
 PAIR_SOLES = (0.85, 1.2)  # the fullest row of the feet, over that
 
 
-def shows_two(silhouettes: U8) -> bool:
+def shows_two(walk: Walk) -> bool:
     """Side by side they show a third leg. Seen from above, the far one stands askew on the near one."""
-    body = silhouettes > 127
+    body = walk.silhouettes > 127
     shins = body[:, SHINS]
     solid = shins[..., :-2] & shins[..., 1:-1] & shins[..., 2:]  # a stick or a lead is thinner
     legs = (solid[..., 1:] & ~solid[..., :-1]).sum(2)
     third_leg = (legs > 2).sum(1) >= THIRD_LEG_ROWS
     askew = np.abs(_middle(body[:, CHEST].sum(1)) - _middle(body[:, THIGHS].sum(1))) > MAX_LEAN
-    return bool((third_leg | askew).mean() > MAX_ODD_FRAMES) or _stacked_feet(silhouettes)
+    askew &= abs(walk.trajectory.sideways) < STACKED_STEP * walk.rhythm.cadence_hz
+    level = walk.trajectory.azimuth_deg < SIDE_DEG
+    return bool((third_leg | askew).mean() > MAX_ODD_FRAMES) or (level and _stacked_feet(walk.silhouettes))
 
 
 def _stacked_feet(silhouettes: U8) -> bool:

@@ -29,7 +29,8 @@ RIDGE = np.append(
     1e-3, np.repeat(np.where(FREQUENCIES % 1, 8 * (2 * FREQUENCIES) ** 1.5, FREQUENCIES**1.5), 2)
 )
 NEARNESS = 3  # a frame counts as this power of the walker's height in it, as a nearer mask is finer
-FEET = slice(54, ROWS)
+SHINS, FEET = slice(46, 60), slice(54, ROWS)
+PLAIN_APPROACH = 0.1  # heights a second
 
 _CELLS = ROWS * COLUMNS
 VALUES = _CELLS + 3 * ROWS  # of a term: its cells, and then its widths
@@ -84,7 +85,10 @@ def average(walk: Walk) -> Average:
 
     frames, misfit = walk.silhouettes.reshape(-1, _CELLS), np.zeros(_CELLS, np.float32)
     kernels.add_misfit(frames, waves(phases).astype(np.float32), found[:KEPT], misfit)
-    if np.vdot(cells[STRIDE][1, FEET], _SKEW) < 0:
+    # At an angle the nearer foot's step also looks narrower on the way here, and wider on the way off.
+    lower = np.vdot(cells[STRIDE][1, FEET], _SKEW) / 255
+    wider = edges[STRIDE][1, :2, SHINS].sum(0).mean() / 16
+    if lower - wider * np.tanh(walk.trajectory.approach / PLAIN_APPROACH) < 0:
         cells[STRIDE] *= -1
         edges[HALVES] *= -1
 

@@ -13,7 +13,7 @@ from edgegait.match import network
 from edgegait.match.average import HALVES, Average, average, waves
 from edgegait.types import F32, I16
 
-VERSION = 2  # rises with any change that makes a walk give other features
+VERSION = 3  # rises with any change that makes a walk give other features
 PHASES = 8  # of a half-cycle
 BANDS = ROWS // 2
 CYCLE_VALUES = 3 * BANDS
