@@ -40,5 +40,9 @@ class BrokerError(EdgegaitError):
     """The broker cannot be reached, or may not be used as configured."""
 
 
+class ConsoleError(EdgegaitError):
+    """The console cannot start, or cannot do what a page asked."""
+
+
 class FleetError(EdgegaitError):
     """Nodes did not do as they were asked, or a fleet's folder cannot be used."""

@@ -25,6 +25,10 @@ _OUTER = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\ufeff\u200b\u
 _SHAPES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000\ufb00-\uffef]{1,64}")
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
 def new_id() -> str:
     """An id that says nothing about its owner, and that no other node will pick."""
     return os.urandom(16).hex()

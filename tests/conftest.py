@@ -11,6 +11,8 @@ from hypothesis import settings
 
 from edgegait import native
 
+pytest_plugins = ["console_rig"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -28,11 +28,12 @@ ALLOWED = {
     **{stage: FLOW[:place] for place, stage in enumerate(FLOW)},
     "sim": ["capture"],
     "evaluate": [*FLOW, "sim"],
-    "demo": [*FLOW, "admin", "sim"],
+    "console": [*FLOW, "admin", "device"],
+    "demo": [*FLOW, "admin", "console", "sim"],
     "admin": FLOW,
     "device": [*FLOW, "admin", "sim"],
     "api": FLOW,
-    "cli": [*FLOW, "admin", "api", "evaluate", "demo", "device"],
+    "cli": [*FLOW, "admin", "api", "console", "evaluate", "demo", "device"],
     "__main__": ["cli"],
 }
 # These give the same answer for a file, a camera and an evaluation because they have no clock or thread.
@@ -50,7 +51,7 @@ IMPURE = {
 }
 CLOCK = {"Moment.now", "clock_is_set"}  # our own ways to read it
 # Too heavy for a node's memory, so each stays with the one part that needs it.
-CONFINED = {"amqtt": "demo", "click": "cli", "rich": "cli"}
+CONFINED = {"amqtt": "demo", "click": "cli", "rich": "cli", "starlette": "console", "uvicorn": "console"}
 MODULES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
 
 

@@ -1,6 +1,7 @@
-"""A certificate authority for one broker."""
+"""A certificate authority for one broker, and a certificate for a console that is given none."""
 
 import ipaddress
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
@@ -38,15 +39,31 @@ def new_server(authority: KeyPair, host: str) -> KeyPair:
     signer = serialization.load_pem_private_key(authority.key.encode(), None)
     assert isinstance(signer, ec.EllipticCurvePrivateKey)
     key = ec.generate_private_key(ec.SECP256R1())
-    names = map(_alternative_name, dict.fromkeys([host, "localhost", "127.0.0.1", "::1"]))
-    builder = (
-        _builder(_name("edgegait broker"), key)
-        .issuer_name(x509.load_pem_x509_certificate(authority.certificate.encode()).subject)
+    issuer = x509.load_pem_x509_certificate(authority.certificate.encode()).subject
+    return _signed(_server(_name("edgegait broker"), key, [host]).issuer_name(issuer), key, signer)
+
+
+def self_signed(hosts: Iterable[str]) -> KeyPair:
+    """It is no authority, so a browser that is told to trust it trusts nothing else by it."""
+    key, name = ec.generate_private_key(ec.SECP256R1()), _name("edgegait console")
+    return _signed(_server(name, key, hosts).issuer_name(name), key, key)
+
+
+def fingerprint(pem: bytes) -> str:
+    """Of the first certificate, as browsers show it."""
+    return x509.load_pem_x509_certificate(pem).fingerprint(hashes.SHA256()).hex(":").upper()
+
+
+def _server(
+    name: x509.Name, key: ec.EllipticCurvePrivateKey, hosts: Iterable[str]
+) -> x509.CertificateBuilder:
+    names = map(_alternative_name, dict.fromkeys([*hosts, "localhost", "127.0.0.1", "::1"]))
+    return (
+        _builder(name, key)
         .add_extension(x509.BasicConstraints(False, None), True)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), False)
         .add_extension(x509.SubjectAlternativeName(list(names)), False)
     )
-    return _signed(builder, key, signer)
 
 
 def _name(text: str) -> x509.Name:

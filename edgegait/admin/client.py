@@ -1,11 +1,12 @@
 """A blocking MQTT client for commands, with the same settings and TLS rules as a node."""
 
+import copy
 import logging
 import queue
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 
 from edgegait.config.node import MqttSettings
@@ -29,6 +30,7 @@ class Client:
 
     def __init__(self, settings: MqttSettings, topics: Sequence[str]) -> None:
         self._unread: queue.Queue[Message] = queue.Queue(MAX_UNREAD)
+        self._readers = {self._unread}  # with those of its branches
         self._probes = f"{settings.prefix}/sync/"
         self._probe_topic = f"{self._probes}{new_id()}"
         self._tried = threading.Event()
@@ -54,6 +56,17 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self._link.close()
+
+    @contextmanager
+    def branch(self) -> Iterator["Client"]:
+        """A client for another thread, on this connection. It reads the messages from now on."""
+        branch = copy.copy(self)
+        branch._unread, branch._probe_topic = queue.Queue(MAX_UNREAD), f"{self._probes}{new_id()}"
+        self._readers.add(branch._unread)
+        try:
+            yield branch
+        finally:
+            self._readers.remove(branch._unread)
 
     def publish(self, topic: str, payload: bytes, *, retained: bool = False) -> None:
         """Waits only while many messages are unacknowledged."""
@@ -168,10 +181,11 @@ class Client:
         return self._unfit("is not taking messages")
 
     def _on_message(self, message: Message) -> None:
-        try:
-            self._unread.put_nowait(message)
-        except queue.Full:
-            log.warning("a message on %s was dropped: the reader is too slow", message.topic)
+        for unread in self._readers.copy():
+            try:
+                unread.put_nowait(message)
+            except queue.Full:
+                log.warning("a message on %s was dropped: the reader is too slow", message.topic)
 
     def _on_problem(self, problem: str) -> None:
         if self._tried.is_set():

@@ -1,9 +1,10 @@
 """The operator's view of a fleet: what each node last reported, and requests to many nodes at once."""
 
+import copy
 import re
 import time
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
 import msgspec
@@ -23,6 +24,7 @@ from edgegait.payload import MessageError, decode
 
 POLL_S = 0.1
 REPLY_TIMEOUT_S = 30.0  # an erasure rewrites the gallery, which takes a while on a card
+REPORTS = "availability", "status", "config"  # the topics of a node that make its `NodeView`
 _COMMAND_OF = {kind: command for command, kind in COMMANDS.items()}
 
 T = TypeVar("T")
@@ -39,15 +41,24 @@ class NodeView(msgspec.Struct):
 
 
 class Fleet:
-    """A context manager. Once entered it holds the nodes' retained messages, and `poll` keeps that fresh."""
+    """A context manager. Once entered it holds the nodes' retained messages, and `poll` keeps that fresh.
+
+    `on_message` gets each message once this has taken it in, on the thread that entered or polls.
+    """
 
     def __init__(
-        self, settings: MqttSettings, extra_topics: Sequence[str] = (), *, read_only: bool = False
+        self,
+        settings: MqttSettings,
+        extra_topics: Sequence[str] = (),
+        *,
+        read_only: bool = False,
+        on_message: Callable[[Message], None] | None = None,
     ) -> None:
         self._read_only = read_only
+        self._on_message = on_message
         self.prefix = settings.prefix
         everyone = Topics(self.prefix, "+")
-        leaves = "availability", "status", "config", "response/+"
+        leaves = *REPORTS, "response/+"
         self.client = Client(settings, [*(everyone[leaf] for leaf in leaves), *extra_topics])
         self.signer = _signer(settings)
         self.nodes: dict[str, NodeView] = {}
@@ -62,6 +73,15 @@ class Fleet:
 
     def __exit__(self, *_: object) -> None:
         self.client.__exit__()
+
+    @contextmanager
+    def branch(self) -> Iterator["Fleet"]:
+        """A fleet for another thread, on this connection. It starts from what this one knows."""
+        branch = copy.copy(self)
+        with self.client.branch() as branch.client:
+            branch.nodes = {node: replace(view) for node, view in self.nodes.copy().items()}
+            branch.extra_messages, branch._on_message = self.extra_messages.copy(), None
+            yield branch
 
     def online(self) -> list[str]:
         return sorted(node for node, view in self.nodes.items() if view.online)
@@ -122,12 +142,20 @@ class Fleet:
         return data_of(node, response, kind)
 
     def _receive(self, message: Message) -> tuple[str, Response] | None:
+        reply = self._take_in(message)
+        if self._on_message is not None:
+            self._on_message(message)
+        return reply
+
+    def _take_in(self, message: Message) -> tuple[str, Response] | None:
         if not message.topic.startswith(root := f"{self.prefix}/node/"):
             self.extra_messages[message.topic] = message
             return None
         node, _, leaf = message.topic.removeprefix(root).partition("/")
         if leaf.startswith("response/"):
             return (node, response) if (response := decoded(message, Response)) else None
+        if leaf not in REPORTS:
+            return None
         view = self.nodes.setdefault(node, NodeView(node))
         if leaf == "availability":
             view.online = message.payload == ONLINE
@@ -135,6 +163,8 @@ class Fleet:
             view.status = decoded(message, Status)
         elif leaf == "config":
             view.config = decoded(message, Reported)
+        if not message.payload and view == NodeView(node):  # as after `fleet revoke`
+            del self.nodes[node]
         return None
 
 

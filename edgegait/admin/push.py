@@ -15,7 +15,6 @@ from edgegait.config.alerts import digest_of
 from edgegait.config.load import Config, as_tables, check_tables, flatten
 from edgegait.config.pushed import overlay, people_in, pushed_values, with_people
 from edgegait.errors import ConfigError, FleetError
-from edgegait.gait.camera.lens import homography_of
 from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Desired, Layer
 from edgegait.mqtt.requests import Check
 from edgegait.mqtt.signing import SIGNATURE_BYTES
@@ -132,6 +131,8 @@ class Push:
         if failed := {node: str(reply.error) for node, reply in replies.items() if reply.status != "ok"}:
             raise FleetError(f"it would not be taken by {with_causes(failed)}")
         if not asked:
+            from edgegait.gait.camera.lens import homography_of  # OpenCV would cost a console 25 MiB
+
             weaker = LayerState(self._fleet, Layer("all")).config if self._layer.path != "all" else {}
             try:
                 homography_of(overlay(Config(), [weaker, plan.config]).gait.homography)

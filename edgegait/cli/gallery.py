@@ -7,11 +7,12 @@ from pathlib import Path
 import click
 
 from edgegait.cli import options
-from edgegait.cli.output import as_json, counted, note_unsettled, person_line, undone_line
+from edgegait.cli.output import as_json, note_unsettled, person_line, undone_line
 from edgegait.cli.process import note, printable
 from edgegait.errors import GalleryError
 from edgegait.gallery import backup, recovery
 from edgegait.gallery.store import Expiry, Gallery, Tags
+from edgegait.names import counted
 
 
 @click.command()

@@ -14,7 +14,7 @@ from edgegait.cli.process import note, printable
 from edgegait.errors import EdgegaitError
 from edgegait.events import CameraAlert, Event
 from edgegait.gallery.people import Person
-from edgegait.names import SHORT_ID, with_id
+from edgegait.names import SHORT_ID, counted, with_id
 
 REFRESHES_PER_S = 5
 NAME_COLUMNS = 32
@@ -22,10 +22,6 @@ NAME_COLUMNS = 32
 
 def as_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def person_line(person: Person) -> str:

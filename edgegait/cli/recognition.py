@@ -4,9 +4,10 @@ import click
 
 from edgegait.api import Engine, Event
 from edgegait.cli import options, output
-from edgegait.cli.output import as_json, counted, verdict
+from edgegait.cli.output import as_json, verdict
 from edgegait.cli.process import note, printable
 from edgegait.gallery.store import Expiry, Tags
+from edgegait.names import counted
 
 _camera = click.option("--camera", metavar="NAME", help="The PATHs come from this fixed camera, in order.")
 

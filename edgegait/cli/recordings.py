@@ -12,7 +12,6 @@ import numpy as np
 from edgegait.capture.frame import Clip, Frame
 from edgegait.capture.source import open_clip
 from edgegait.cli import options, output
-from edgegait.cli.output import counted
 from edgegait.cli.process import printable
 from edgegait.config.load import Config
 from edgegait.errors import EdgegaitError
@@ -31,6 +30,7 @@ from edgegait.gait.view.optics import Optics
 from edgegait.gait.walk import Walk
 from edgegait.gallery.index import GalleryIndex
 from edgegait.match import default_of, load_recogniser
+from edgegait.names import counted
 from edgegait.pipeline.pipeline import Pipeline
 from edgegait.vision.watcher import Watcher
 

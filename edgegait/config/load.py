@@ -14,6 +14,7 @@ from msgspec import field, inspect
 from edgegait.config.address import pipeline
 from edgegait.config.alerts import AlertSettings
 from edgegait.config.node import (
+    ConsoleSettings,
     EnrollSettings,
     FleetSettings,
     FusionSettings,
@@ -35,8 +36,8 @@ from edgegait.payload import MAX_DEPTH, TOO_DEEP, is_too_deep
 from edgegait.types import Section
 
 VERBATIM = {"mqtt.password"}  # any other value is trimmed of outer spaces
-PATHS = {"camera.source", "gallery.path", "vision.refiner", "match.parameters"} | {
-    f"mqtt.{name}_file" for name in ("ca", "cert", "key")
+PATHS = {"camera.source", "gallery.path", "vision.refiner", "match.parameters", "console.data"} | {
+    f"{name}_file" for name in ("mqtt.ca", "mqtt.cert", "mqtt.key", "console.cert", "console.key")
 }
 EXAMPLES = {  # of every setting that is a list
     "node.groups": '["doors"]',
@@ -74,6 +75,7 @@ class Config(Section, frozen=True):
     privacy: PrivacySettings = field(default_factory=PrivacySettings)
     fleet: FleetSettings = field(default_factory=FleetSettings)
     homeassistant: HomeAssistantSettings = field(default_factory=HomeAssistantSettings)
+    console: ConsoleSettings = field(default_factory=ConsoleSettings)
 
     def __post_init__(self) -> None:
         if self.match.fixed_camera and self.fleet.key is not None:

@@ -94,6 +94,31 @@ class HomeAssistantSettings(Section, frozen=True):
     ] = "homeassistant"
 
 
+class ConsoleSettings(Section, frozen=True):
+    """The pages in the browser, which `edgegait console` serves. See [Console](console.md)."""
+
+    listen: Annotated[
+        str, Meta(min_length=1, description="HOST:PORT. Off the loopback interface it uses TLS, or `proxy`.")
+    ] = "127.0.0.1:8642"
+    data: Annotated[str, Meta(min_length=1, description="The folder of its history and its login.")] = (
+        "~/.local/share/edgegait/console"
+    )
+    url: Annotated[
+        str | None,
+        Meta(description="https://NAME[:PORT] by which browsers reach it, if that is not this host's name."),
+    ] = None
+    proxy: Annotated[
+        str | None,
+        Meta(description="The IP address or network of a proxy that serves `url` with TLS of its own."),
+    ] = None
+    cert_file: Annotated[
+        str | None, Meta(description="PEM file of its certificate. Unset: it makes one where it needs TLS.")
+    ] = None
+    key_file: Annotated[
+        str | None, Meta(description="PEM file of that certificate's key, unless cert_file holds it.")
+    ] = None
+
+
 class NodeSettings(Section, frozen=True):
     """Who this node is."""
 

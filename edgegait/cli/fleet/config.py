@@ -14,12 +14,13 @@ from edgegait.admin import layers
 from edgegait.admin.fleet import Fleet
 from edgegait.admin.push import Plan, Push, listed, quoted, with_causes
 from edgegait.cli import options
-from edgegait.cli.output import as_json, counted
+from edgegait.cli.output import as_json
 from edgegait.cli.process import note, printable
 from edgegait.config.edit import edited
 from edgegait.config.load import as_tables, find_setting, override, read_values
 from edgegait.config.pushed import pushed_values
 from edgegait.mqtt.protocol import Layer
+from edgegait.names import counted
 
 Command = Callable[..., None]
 

@@ -12,14 +12,14 @@ from edgegait.admin.fleet import Fleet, data_of, out_of_reach, sees_config
 from edgegait.admin.push import listed, with_causes
 from edgegait.cli import options
 from edgegait.cli.fleet.config import note_stale, restore
-from edgegait.cli.output import as_json, counted, note_unsettled, person_line, undone_line
+from edgegait.cli.output import as_json, note_unsettled, person_line, undone_line
 from edgegait.cli.process import Stopped, note, printable
 from edgegait.config.node import MAX_TIMEOUT_S, MAX_WALKS
 from edgegait.errors import FleetError
 from edgegait.gallery.store import Expiry, Tags
 from edgegait.mqtt import requests
 from edgegait.mqtt.protocol import Enrolled, Progress
-from edgegait.names import clean_name
+from edgegait.names import clean_name, counted
 
 
 @click.command()

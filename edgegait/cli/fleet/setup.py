@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from edgegait.admin.credentials import SECRETS, Credentials
 from edgegait.cli import options
-from edgegait.cli.output import counted
 from edgegait.cli.process import printable
 from edgegait.errors import BrokerError, FleetError
+from edgegait.names import counted
 
 ADDON_BROKER = "mqtt://homeassistant.local:1883"
 NEXT_STEPS = {

@@ -14,14 +14,14 @@ from edgegait.admin.client import Client
 from edgegait.admin.fleet import Fleet, NodeView, decoded, sees_config
 from edgegait.cli import options, output
 from edgegait.cli.fleet.config import restore
-from edgegait.cli.output import as_json, counted, verdict
+from edgegait.cli.output import as_json, verdict
 from edgegait.cli.process import Stopped, note, printable
 from edgegait.config.alerts import STALE_RULE
 from edgegait.events import CameraAlert, Event
 from edgegait.mqtt.broker import broker_from
 from edgegait.mqtt.protocol import Still, Topics
 from edgegait.mqtt.requests import Snapshot
-from edgegait.names import SHORT_ID
+from edgegait.names import SHORT_ID, counted
 from edgegait.payload import MessageError, decode
 
 COLUMNS = "NODE", "STATE", "VERSION", "CAMERA", "FPS", "MIB", "PEOPLE", "OUTBOX", "SHARING", "CONFIG"
