@@ -225,7 +225,7 @@ def test_a_decoder_that_is_too_slow_still_delivers(video, clock):
     class SlowClip:
         name, interval_s = "slow", 0.1
 
-        def frames(self):
+        def frames(self, wanted):
             for frame in open_clip(video).frames():
                 clock.sleep(0.3)
                 yield frame

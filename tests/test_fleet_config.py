@@ -253,7 +253,7 @@ def test_a_crash_on_trial_rolls_back_and_an_orderly_stop_does_not(site, tmp_path
 def test_a_camera_is_opened_anew_and_its_frame_numbers_go_on():
     opened = []
     settings = Config().camera
-    feed = Feed(settings, lambda each: opened.append(each.fps) or FakeCamera(BLANK))
+    feed = Feed(settings, lambda each, _: opened.append(each.fps) or FakeCamera(BLANK))
     frames = feed.frames()
     numbers = [frame.index for frame in islice(frames, 2)]
     feed.change(overlay(Config(), [{"camera": {"fps": 10}}]).camera)

@@ -18,6 +18,7 @@ BASE = {
     "files",
     "names",
     "payload",
+    "robust",
     "tls",
     "types",
 }

@@ -30,13 +30,23 @@ class _OpenCvCamera:
         self._capture = capture
         self._stamped = stamped
         self._pixel_aspect = pixel_aspect
+        self._stamp_s: float | None = None
 
     def read(self, buffer: U8 | None) -> Shot:
-        delivered, image = self._capture.read(buffer)
-        if not delivered:
+        self.grab()
+        return self.retrieve(buffer)
+
+    def grab(self) -> float | None:
+        if not self._capture.grab():
             raise SourceError("it stopped sending pictures")
-        stamp_s = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 if self._stamped else None
-        return Shot(cast(U8, image), stamp_s, pixel_aspect=self._pixel_aspect)
+        self._stamp_s = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 if self._stamped else None
+        return self._stamp_s
+
+    def retrieve(self, buffer: U8 | None) -> Shot:
+        converted, image = self._capture.retrieve(buffer)
+        if not converted:
+            raise SourceError("it stopped sending pictures")
+        return Shot(cast(U8, image), self._stamp_s, pixel_aspect=self._pixel_aspect)
 
     def close(self) -> None:
         self._capture.release()
@@ -61,8 +71,8 @@ class UsbCamera(_OpenCvCamera):
         super().__init__(capture, stamped=True)
         self._height = int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
 
-    def read(self, buffer: U8 | None) -> Shot:
-        shot = super().read(buffer)
+    def retrieve(self, buffer: U8 | None) -> Shot:
+        shot = super().retrieve(buffer)
         if len(shot.image) == 1:  # OpenCV 4.11 hands over a camera's own BGR as one row of bytes
             return Shot(shot.image.reshape(self._height, -1, 3), shot.stamp_s)
         return shot

@@ -1,12 +1,18 @@
 """What every source yields."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from edgegait.types import U8
 
 State = Literal["opening", "streaming", "lost", "ended"]
+# Whether the reader has a use for a frame of this time. If not, a source may spare itself making the picture.
+Wanted = Callable[[float], bool]
+
+
+def always(time_s: float) -> bool:
+    return True
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +28,7 @@ class Frame:
     chroma: U8 | None = None  # (2, height / 2, width / 2) U and V, where `image` is a camera's Y plane
     fov_deg: float | None = None  # along the longer side, where the camera's model tells it
     pixel_aspect: float = 1.0  # a pixel's width over its height; 1 once the frame has left `capture`
+    passed: int = 0  # from a `Source`: how many frames just before it were left out as not `Wanted`
 
 
 class Clip(Protocol):
@@ -39,5 +46,5 @@ class Clip(Protocol):
     def interval_s(self) -> float:
         """The usual time between two frames."""
 
-    def frames(self) -> Iterator[Frame]:
-        """Every frame, from the start on each call."""
+    def frames(self, wanted: Wanted = always) -> Iterator[Frame]:
+        """Every frame that is wanted, from the start on each call."""

@@ -19,7 +19,7 @@ import cv2
 import numpy as np
 
 from edgegait import files
-from edgegait.capture.frame import Frame
+from edgegait.capture.frame import Frame, Wanted, always
 from edgegait.errors import SourceError
 from edgegait.types import U8
 
@@ -49,7 +49,7 @@ class Images:
         self.interval_s = 1 / fps
         self._images = images
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self, wanted: Wanted = always) -> Iterator[Frame]:
         index = -1
         for index, image in enumerate(map(np.asarray, self._images)):
             if (
@@ -83,8 +83,10 @@ class Folder:
         if all(_read(path) is None for path in self._paths):
             raise SourceError(f"{name} holds no readable images; name each video or image folder itself")
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self, wanted: Wanted = always) -> Iterator[Frame]:
         for index, path in enumerate(self._paths):
+            if not wanted(index * self.interval_s):
+                continue
             image = _read(path)
             if image is None:
                 log.warning("skipped %s, which is not a readable image", path)

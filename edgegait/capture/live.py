@@ -7,11 +7,11 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from edgegait.capture.frame import Frame, State
+from edgegait.capture.frame import Frame, State, Wanted, always
 from edgegait.capture.upright import upright
 from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
@@ -56,6 +56,17 @@ class Camera(Protocol):
         """Let go of the camera."""
 
 
+@runtime_checkable
+class Decoder(Protocol):
+    """A camera whose `read` is these two. The second is needless for a picture that is not wanted."""
+
+    def grab(self) -> float | None:
+        """Wait for the next picture, and give its `Shot.stamp_s`."""
+
+    def retrieve(self, buffer: U8 | None) -> Shot:
+        """That picture, converted."""
+
+
 class _Freeze:
     """Notices a camera that has hung, and goes on sending its last picture."""
 
@@ -86,6 +97,7 @@ class LiveSource:
         settings: CameraSettings | None = None,
         *,
         on_waiting: Callable[[], None] = lambda: None,
+        wanted: Wanted = always,
         retry_s: tuple[float, float] = RETRY_S,
     ) -> None:
         self.name = name
@@ -93,6 +105,7 @@ class LiveSource:
         self._connect = connect
         self._settings = settings or CameraSettings()
         self._on_waiting = on_waiting
+        self._wanted = wanted  # asked on the camera's thread
         self._first_retry_s, self._last_retry_s = retry_s
         self._stuck_s = 2 * self._settings.timeout_s + STUCK_S  # opening and reading may each time out
         self._changed = threading.Condition()  # guards the next three; re-entrant, for signal handlers
@@ -100,7 +113,8 @@ class LiveSource:
         self._spare: list[U8] = []
         self._closed = False
         self._freeze = _Freeze()  # the rest belong to the camera's thread
-        self._index = 0
+        self._index = -1
+        self._stamp_s: float | None = None  # of this connection's latest picture
         self._time_s = 0.0
         self._arrival_s = self._attempt_s = time.monotonic()
 
@@ -158,23 +172,35 @@ class LiveSource:
 
     def _read(self, camera: Camera) -> None:
         """Queue frames until the camera fails, spaced by its own clock while that is believable."""
-        last_stamp_s = None
+        self._stamp_s, passed = None, 0
+        decoder = camera if isinstance(camera, Decoder) else None
         while not self._closed:
+            if decoder is not None:
+                self._advance(decoder.grab())
+                if not self._wanted(self._time_s):
+                    passed += 1
+                    continue
             with self._changed:
                 buffer = self._spare.pop() if self._spare else None
-            image, stamp_s, chroma, fov_deg, pixel_aspect = camera.read(buffer)
-            arrival_s = time.monotonic()
-            step_s = max(arrival_s - self._arrival_s, MIN_INTERVAL_S)
-            if stamp_s is not None and last_stamp_s is not None:
-                stamped_s = stamp_s - last_stamp_s
-                step_s = stamped_s if MIN_INTERVAL_S <= stamped_s < step_s + MAX_STAMP_ERROR_S else step_s
-            last_stamp_s, self._arrival_s = stamp_s, arrival_s
-            self._time_s += step_s
+            image, stamp_s, chroma, fov_deg, aspect = (decoder.retrieve if decoder else camera.read)(buffer)
+            if decoder is None:
+                self._advance(stamp_s)
             if self._freeze.holds(image, self._time_s):
                 raise SourceError(f"its picture has not changed for {FROZEN_S:g} s")
-            frame = Frame(self._index, self._time_s, image, chroma, fov_deg, pixel_aspect)
+            frame = Frame(self._index, self._time_s, image, chroma, fov_deg, aspect, passed)
             self._offer(upright(frame, self._settings))
-            self._index += 1
+            passed = 0
+
+    def _advance(self, stamp_s: float | None) -> None:
+        """Give the picture that has just come its index and time."""
+        arrival_s = time.monotonic()
+        step_s = max(arrival_s - self._arrival_s, MIN_INTERVAL_S)
+        if stamp_s is not None and self._stamp_s is not None:
+            stamped_s = stamp_s - self._stamp_s
+            step_s = stamped_s if MIN_INTERVAL_S <= stamped_s < step_s + MAX_STAMP_ERROR_S else step_s
+        self._stamp_s, self._arrival_s = stamp_s, arrival_s
+        self._time_s += step_s
+        self._index += 1
 
     def _offer(self, frame: Frame) -> None:
         with self._changed:

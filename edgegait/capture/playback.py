@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from edgegait.capture.frame import Clip, Frame, State
+from edgegait.capture.frame import Clip, Frame, State, Wanted, always
 from edgegait.errors import SourceError
 
 MAX_LAG_S = 0.25  # a later frame is dropped; about what a camera's own buffers hold
@@ -14,12 +14,15 @@ MAX_SLEEP_S = 0.1  # how soon `close` takes effect during a pause in the recordi
 class Playback:
     """Needs no thread: the reader's own thread decodes, then sleeps until the frame is due."""
 
-    def __init__(self, clip: Clip, *, loop: bool = False) -> None:
+    def __init__(self, clip: Clip, *, loop: bool = False, wanted: Wanted = always) -> None:
         self.name = clip.name
         self.state: State = "opening"
         self._clip = clip
         self._loop = loop
+        self._wanted = wanted
         self._closed = False
+        self._start_s = self._reached_s = 0.0  # when this lap began, and the time of the clip's latest frame
+        self._passed = 0  # since the last frame that was wanted
 
     def frames(self) -> Iterator[Frame]:
         origin_s = None  # the monotonic time at which the recording's clock read zero
@@ -46,14 +49,20 @@ class Playback:
 
     def _laps(self) -> Iterator[Frame]:
         """The clip once, or for ever with its index and time still rising."""
-        first_index, start_s = 0, 0.0
+        first_index, index = 0, -1
         while True:
-            last = None
-            for frame in self._clip.frames():
-                last = Frame(first_index + frame.index, start_s + frame.time_s, frame.image)
-                yield last
-            if last is None:
+            before = index + self._passed
+            for frame in self._clip.frames(self._is_wanted):
+                index, passed, self._passed = first_index + frame.index, self._passed, 0
+                yield Frame(index, self._start_s + frame.time_s, frame.image, passed=passed)
+            if index + self._passed == before:
                 raise SourceError(f"{self.name} has no readable frames any more")
             if not self._loop:
                 return
-            first_index, start_s = last.index + 1, last.time_s + self._clip.interval_s
+            first_index = index + self._passed + 1
+            self._start_s += self._reached_s + self._clip.interval_s
+
+    def _is_wanted(self, time_s: float) -> bool:
+        self._reached_s, wanted = time_s, self._wanted(self._start_s + time_s)
+        self._passed += not wanted
+        return wanted

@@ -8,7 +8,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from edgegait.capture.cameras import NetworkCamera, UsbCamera, checked_stream, find_camera
-from edgegait.capture.frame import Clip, Frame, State
+from edgegait.capture.frame import Clip, Frame, State, Wanted, always
 from edgegait.capture.gstreamer import GStreamerCamera, argus_pipeline, own_pipeline
 from edgegait.capture.images import Folder
 from edgegait.capture.live import Camera, LiveSource
@@ -39,15 +39,19 @@ class Source(Protocol):
         """End `frames`. Safe from any thread and from a signal handler."""
 
 
-def open_source(settings: CameraSettings, on_waiting: Callable[[], None] = lambda: None) -> Source:
+def open_source(
+    settings: CameraSettings, on_waiting: Callable[[], None] = lambda: None, wanted: Wanted = always
+) -> Source:
     """A camera, or a recording played as one.
 
     A recording that cannot be read is refused at once. A camera that is away may come back, so it is not.
     `on_waiting` is as in `LiveSource`.
     """
     if not is_camera(settings.source):
-        return Playback(open_clip(settings.source, settings), loop=settings.loop)
-    return LiveSource(without_password(settings.source), connector(settings), settings, on_waiting=on_waiting)
+        return Playback(open_clip(settings.source, settings), loop=settings.loop, wanted=wanted)
+    return LiveSource(
+        without_password(settings.source), connector(settings), settings, on_waiting=on_waiting, wanted=wanted
+    )
 
 
 def connector(settings: CameraSettings) -> Callable[[], Camera]:

@@ -7,7 +7,7 @@ from typing import cast
 import cv2
 import numpy as np
 
-from edgegait.capture.frame import Clip, Frame
+from edgegait.capture.frame import Clip, Frame, Wanted, always
 from edgegait.config.stages import CameraSettings
 from edgegait.types import U8
 
@@ -40,5 +40,5 @@ class UprightClip:
         self.name, self.length_hint, self.interval_s = clip.name, clip.length_hint, clip.interval_s
         self._clip, self._settings = clip, settings
 
-    def frames(self) -> Iterator[Frame]:
-        return (upright(frame, self._settings) for frame in self._clip.frames())
+    def frames(self, wanted: Wanted = always) -> Iterator[Frame]:
+        return (upright(frame, self._settings) for frame in self._clip.frames(wanted))

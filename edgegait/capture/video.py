@@ -9,7 +9,7 @@ from typing import Any, cast
 import cv2
 
 from edgegait import files
-from edgegait.capture.frame import Frame
+from edgegait.capture.frame import Frame, Wanted, always
 from edgegait.config.stages import MAX_PIXEL_ASPECT
 from edgegait.errors import SourceError
 from edgegait.types import U8
@@ -71,12 +71,12 @@ class Video:
         self.length_hint = int(count) if count > 0 else None
         self._stated_s = max(count, 0) * self.interval_s
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self, wanted: Wanted = always) -> Iterator[Frame]:
         capture = self._open()
         try:
             time_s, offset_s, reached_s = -self.interval_s, 0.0, 0.0
-            pixel_aspect = stated_pixel_aspect(capture)
-            for index, image in enumerate(_decode(capture)):
+            pixel_aspect, buffer = stated_pixel_aspect(capture), None
+            for index in _decoded(capture):
                 stamp_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 if self._stamped else 0
                 step_s = stamp_s + offset_s - time_s
                 # Raw streams have no times, and some containers have none for their last frames.
@@ -84,7 +84,10 @@ class Video:
                 if stamp_s and not -MAX_JITTER_S < step_s < MAX_PAUSE_S:
                     offset_s = time_s - stamp_s
                 reached_s = max(reached_s, stamp_s, time_s)
-                yield Frame(index, time_s, image, pixel_aspect=pixel_aspect)
+                if wanted(time_s):
+                    converted, image = capture.retrieve(buffer)
+                    if converted:
+                        yield Frame(index, time_s, cast(U8, buffer := image), pixel_aspect=pixel_aspect)
         finally:
             capture.release()
         if reached_s + 2 * self.interval_s < WHOLE_SHARE * self._stated_s:
@@ -111,12 +114,11 @@ def _not_a_video(name: str) -> SourceError:
     return SourceError(f"{name} is not a video, or is damaged or unfinished")
 
 
-def _decode(capture: cv2.VideoCapture) -> Iterator[U8]:
-    """Every picture that can be decoded, all in one buffer."""
-    buffer, failures = None, 0
+def _decoded(capture: cv2.VideoCapture) -> Iterator[int]:
+    """Decodes each picture that can be, and gives its number. It is converted only if it is retrieved."""
+    index = failures = 0
     while failures < MAX_FAILED_READS:
-        decoded, image = capture.read(buffer)
-        failures = 0 if decoded else failures + 1
-        if decoded:
-            buffer = image
-            yield cast(U8, image)
+        failures = 0 if capture.grab() else failures + 1
+        if not failures:
+            yield index
+            index += 1

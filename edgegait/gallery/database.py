@@ -75,6 +75,14 @@ class Database:
         """Where `path` leads. The journal, the lock and any copies lie beside that."""
         return Path(os.path.realpath(self.path))
 
+    def stamp(self) -> object:
+        """Differs once any process has changed the file, unless twice in one tick of its clock."""
+        try:
+            found = self.path.stat()
+        except OSError:
+            return None
+        return found.st_ino, found.st_size, found.st_ctime_ns
+
     def close(self) -> None:
         if self._db is not None:
             self._db.close()

@@ -6,6 +6,7 @@ import platform
 from pathlib import Path
 
 KERNEL_MODULES = (
+    "edgegait.capture.kernels",
     "edgegait.vision.kernels",
     "edgegait.gait.kernels",
     "edgegait.match.kernels",

@@ -36,6 +36,7 @@ from edgegait.pipeline.pipeline import Pipeline
 log = logging.getLogger(__name__)
 
 TICK_S = 0.2  # how soon a change by another process, or a lost camera, is noticed
+CALM_AFTER_S, CALM_ROUND_S = 5.0, 1.0  # with no news for the first, a round is due only after the second
 LAST_DELIVERIES_S = 3.0  # at a stop; what is left waits in the outbox
 EXPIRY_INTERVAL_S = 600.0  # between looks for someone to erase; a suspension does not wait for this
 REPEAT_ERROR_S = 3600.0
@@ -47,6 +48,7 @@ Task = Callable[[], object]
 @dataclass(frozen=True, slots=True)
 class _Parts:
     frames: FrameLoop
+    index: GalleryIndex
     tasks: list[Task]  # the storage thread's round, in parts so that a card that fails one stops no other
     last_tasks: Sequence[Task] = ()
     publisher: Publisher | None = None
@@ -63,8 +65,9 @@ class Node:
     ) -> None:
         self._local = config  # `Rollout.config` is the one in force
         self._systemd = Systemd()
-        opener = partial(open_source, on_waiting=self._systemd.alive)
-        self._feed = Feed(config.camera, opener if source is None else lambda _: source)
+        self._feed = Feed(
+            config.camera, lambda camera, wanted: source or open_source(camera, self._systemd.alive, wanted)
+        )
         self._on_event = on_event
         self._inbox = Inbox()
         self._frames_ended = threading.Event()
@@ -72,6 +75,7 @@ class Node:
         self._failure: BaseException | None = None
         self._logged = Cooldowns()
         self._expiry_due_s = 0.0
+        self._news: tuple[object, float] = None, 0.0  # the latest that no queue brings, and the time of any
 
     def stop(self) -> None:
         """Make `run` return. Safe from any thread, from a signal handler, and before `run`."""
@@ -109,7 +113,7 @@ class Node:
             keep = partial(_keep, camera, frames)
             review = PeopleReview(gallery, index, rollout, None).work
             local: list[Task] = [index.poll, hand_over, review, keep, expire, gallery.maintain]
-            return _Parts(frames, local, [partial(keep, at_once=True)])
+            return _Parts(frames, index, local, [partial(keep, at_once=True)])
 
         topics = Topics(config.mqtt.prefix, config.node.id)
         sync = GallerySync(gallery, config.fleet, topics) if config.fleet.key else None
@@ -144,7 +148,7 @@ class Node:
             *(partial(publisher.store, kind) for kind in KINDS),
             partial(_keep, camera, frames, at_once=True),
         ]
-        return _Parts(frames, tasks, last, publisher)
+        return _Parts(frames, index, tasks, last, publisher)
 
     # The storage thread, from here on.
 
@@ -155,7 +159,7 @@ class Node:
                 self._do([gallery.scrub])
                 while not self._frames_ended.is_set():
                     self._do(parts.tasks)
-                    self._inbox.sleep(TICK_S)
+                    self._await_round(gallery, parts.index)
                 self._do(parts.tasks)
                 deadline_s = time.monotonic() + LAST_DELIVERIES_S
                 while parts.publisher and parts.publisher.delivering and time.monotonic() < deadline_s:
@@ -164,6 +168,17 @@ class Node:
         except BaseException as error:  # a node that cannot report must not seem to run
             self._failure = error
             self.stop()
+
+    def _await_round(self, gallery: Gallery, index: GalleryIndex) -> None:
+        """A round costs as much as several empty frames, so a node where nothing happens has few."""
+        began_s = time.monotonic()
+        while True:
+            woken = self._inbox.sleep(TICK_S)
+            seen, now_s = (gallery.database.stamp(), self._feed.state), time.monotonic()
+            if woken or index.changing or seen != self._news[0]:
+                self._news = seen, now_s
+            if now_s - self._news[1] < CALM_AFTER_S or now_s - began_s >= CALM_ROUND_S:
+                return
 
     def _do(self, tasks: Sequence[Task]) -> None:
         """A card that fails is logged now and then, and recognition goes on from memory."""

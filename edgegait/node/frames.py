@@ -1,18 +1,18 @@
-"""The capture thread, which waits for frames, and the frame thread, which runs the pipeline on them.
+"""The frame thread, which waits for frames and runs the pipeline on them, and its stand-in.
 
-They are two so that the pipeline needs no lock, yet takes orders and raises alerts while no frame comes.
+A camera can stay silent for long, and meanwhile orders and alerts are due. The stand-in sees to those.
 """
 
 import math
-import queue
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, suppress
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
-from edgegait.capture.frame import Frame, State
+from edgegait.capture.frame import Frame, State, Wanted
 from edgegait.capture.source import Source
 from edgegait.clock import Moment
 from edgegait.config.load import Config
@@ -36,13 +36,14 @@ from edgegait.vision.tamper import View
 class Feed:
     """A `Source` that can be opened anew with other settings, while its frame numbers go on rising."""
 
-    def __init__(self, settings: CameraSettings, opener: Callable[[CameraSettings], Source]) -> None:
+    def __init__(self, settings: CameraSettings, opener: Callable[[CameraSettings, Wanted], Source]) -> None:
         self.settings = settings
+        self.wanted_s = -math.inf  # the reader would pass over any frame before this time
         self._open = opener
-        self._source = opener(settings)
+        self._source = opener(settings, self._is_wanted)
         self._closed = False
         self.name = self._source.name
-        # The capture thread writes these, and any thread reads them.
+        # The frame thread writes these, and any thread reads them.
         self.size: tuple[int, int] | None = None  # width and height, once this source has given two frames
         self.interval_s = math.inf  # the least between its frames, so that dropped ones do not count
         self.count = 0
@@ -52,25 +53,26 @@ class Feed:
     def state(self) -> State:
         return self._source.state
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self) -> Generator[Frame, None, None]:
         source, index = None, -1
         while source is not self._source:
             source, first = self._source, index + 1
             self.size, self.interval_s, time_s = None, math.inf, -math.inf
+            self.wanted_s = -math.inf
             with closing(source):
                 for frame in source.frames():
                     if 0 < frame.time_s - time_s < math.inf:
-                        self.interval_s = min(self.interval_s, frame.time_s - time_s)
+                        self.interval_s = min(self.interval_s, (frame.time_s - time_s) / (1 + frame.passed))
                         self.size = frame.image.shape[1], frame.image.shape[0]
                     time_s = frame.time_s
-                    self.count += 1
+                    self.count += 1 + frame.passed
                     index, self.latest_s = first + frame.index, time.monotonic()
                     yield replace(frame, index=index) if first else frame
 
     def change(self, settings: CameraSettings) -> None:
         """For one thread. A camera is only opened once `frames` has let go of the one before."""
         if settings != self.settings:
-            old, self._source = self._source, self._open(settings)
+            old, self._source = self._source, self._open(settings, self._is_wanted)
             self.settings = settings
             if old is not self._source:
                 old.close()
@@ -80,6 +82,9 @@ class Feed:
     def close(self) -> None:
         self._closed = True
         self._source.close()
+
+    def _is_wanted(self, time_s: float) -> bool:
+        return time_s >= self.wanted_s
 
 
 class Configure(NamedTuple):
@@ -123,10 +128,6 @@ class WantStill:
     """The next frame is to go to `Inbox.stills`."""
 
 
-class _End(NamedTuple):
-    error: BaseException | None  # what the source raised
-
-
 Order = Configure | Enrolling | PasserBy | TakeBack | GiveName | CameraChanged | WantStill | Aiming | Fused
 
 
@@ -145,9 +146,9 @@ class PipelineState(NamedTuple):
 
 
 class FrameLoop:
-    """The only user of the node's pipeline. It waits for its queue, and never for the card or the network.
+    """The only user of the node's pipeline. It never waits for the card or the network.
 
-    Other threads `send` it orders, which it takes in turn with the frames, and read its `state`.
+    Other threads `send` it orders, which it takes before any later frame, and read its `state`.
     """
 
     def __init__(
@@ -163,7 +164,12 @@ class FrameLoop:
         self._inbox = inbox
         self._publisher = publisher
         self._fusion = fusion
-        self._queue: queue.SimpleQueue[Frame | Order | _End] = queue.SimpleQueue()
+        self._orders: deque[Order] = deque()
+        self._ordered = threading.Event()
+        self._ended = False
+        self._failure: BaseException | None = None  # of the stand-in
+        self._turn = threading.Lock()  # guards the pipeline, and all below
+        self._handled_s = -math.inf  # when the pipeline last had a frame or an order
         self._enrolling_until_s = -math.inf
         self._still_wanted = False
         self._viewfinder: Viewfinder | None = None  # only while someone aims the camera
@@ -171,48 +177,54 @@ class FrameLoop:
         self.state = self._state()
 
     def send(self, order: Order) -> None:
-        self._queue.put(order)
+        self._orders.append(order)
+        self._ordered.set()
 
     def run(self, feed: Feed, systemd: Systemd, tick_s: float) -> None:
         """Until the feed ends. While it gives no frames, its state is looked at each `tick_s`."""
-        proceed: queue.SimpleQueue[bool] = queue.SimpleQueue()
-        capture = threading.Thread(target=self._capture, args=(feed, systemd, proceed), name="capture")
-        capture.start()
+        stand_in = threading.Thread(target=self._stand_in, args=(feed, tick_s), name="stand-in")
+        stand_in.start()
         try:
-            while not isinstance(message := self._next(tick_s), _End):
-                self._handle(message, lost=feed.state == "lost")
-                if isinstance(message, Frame):
-                    proceed.put(True)
+            with closing(feed.frames()) as frames:
+                for frame in frames:
+                    systemd.alive()  # so a stuck pipeline starves the watchdog
+                    with self._turn:
+                        self._take_orders(lost=False)
+                        self._handle(frame, lost=False)
         finally:
             feed.close()
-            proceed.put(False)
-            capture.join()
-        # After a source's error too, or a waiting alert would be lost and the last count stay retained.
-        self._deliver(self._pipeline.finish(self._index.latest, Moment.now()))
-        self.state = self._state()
-        if message.error is not None:
-            raise message.error
+            self._ended = True
+            self._ordered.set()
+            stand_in.join()
+            # After a source's error too, or a waiting alert would be lost and the last count stay retained.
+            self._take_orders(lost=False)
+            self._deliver(self._pipeline.finish(self._index.latest, Moment.now()))
+            self.state = self._state()
+        if self._failure is not None:
+            raise self._failure
 
-    def _capture(self, feed: Feed, systemd: Systemd, proceed: "queue.SimpleQueue[bool]") -> None:
-        """One frame at a time, since a source reuses the memory. So a stuck pipeline starves the watchdog."""
+    def _stand_in(self, feed: Feed, tick_s: float) -> None:
         try:
-            for frame in feed.frames():
-                systemd.alive()
-                self._queue.put(frame)
-                if not proceed.get():
-                    return
-        except BaseException as error:
-            self._queue.put(_End(error))
-        else:
-            self._queue.put(_End(None))
+            while not self._ended:
+                self._ordered.wait(tick_s)
+                self._ordered.clear()
+                if self._orders or time.monotonic() - self._handled_s >= tick_s:
+                    with self._turn:
+                        self._take_orders(lost=feed.state == "lost")
+                        if time.monotonic() - self._handled_s >= tick_s:
+                            self._handle(None, lost=feed.state == "lost")
+        except BaseException as error:  # a node that cannot raise an alert must not seem to run
+            self._failure = error
+            feed.close()
 
-    def _next(self, timeout_s: float) -> Frame | Order | _End | None:
-        with suppress(queue.Empty):
-            return self._queue.get(timeout=timeout_s)
-        return None
+    def _take_orders(self, *, lost: bool) -> None:
+        while self._orders:
+            self._handle(self._orders.popleft(), lost=lost)
 
     def _handle(self, message: Frame | Order | None, *, lost: bool) -> None:
         pipeline, snapshot, now = self._pipeline, self._index.latest, Moment.now()
+        if message is not None:
+            self._handled_s = time.monotonic()
         if isinstance(message, Enrolling):
             self._enrolling_until_s = message.until_s
         pipeline.enrolling = time.monotonic() < self._enrolling_until_s

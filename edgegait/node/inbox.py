@@ -85,10 +85,12 @@ class Inbox:
     def wake(self) -> None:
         self._woken.set()
 
-    def sleep(self, timeout_s: float) -> None:
+    def sleep(self, timeout_s: float) -> bool:
+        """Whether it was woken."""
         self._late_s = time.monotonic() + 2 * timeout_s
-        self._woken.wait(timeout_s)
-        self._woken.clear()
+        if woken := self._woken.wait(timeout_s):
+            self._woken.clear()
+        return woken
 
     @property
     def overslept(self) -> bool:

@@ -11,7 +11,7 @@ MORE_TIME_S = 300  # that a start asks for, from the latest sign of progress
 
 
 class Systemd:
-    """`alive` is for the capture thread, which it never holds up."""
+    """`alive` is for the frame thread, which it never holds up."""
 
     def __init__(self) -> None:
         address = os.environ.get("NOTIFY_SOCKET", "")

@@ -2,10 +2,10 @@
 
 import math
 
-import cv2
 import msgspec
 import numpy as np
 
+from edgegait.capture.shrink import shrunk
 from edgegait.native import kernels
 from edgegait.types import U8
 
@@ -26,22 +26,13 @@ def working_size(width: int, height: int, max_pixels: int) -> tuple[int, int, in
 def to_planes(image: U8, max_pixels: int, chroma: U8 | None = None) -> Planes:
     """Shrink a frame's image and chroma, or split a BGR image. The luma shares no memory with them."""
     factor, width, height = working_size(image.shape[1], image.shape[0], max_pixels)
-    image = _shrink(image, factor, width, height)
+    image = shrunk(image, factor, width, height)
     if image.ndim == 2:
         if chroma is not None:
-            chroma = np.stack([_shrink(plane, factor, width // 2, height // 2) for plane in chroma])
+            chroma = np.stack([shrunk(plane, factor, width // 2, height // 2) for plane in chroma])
         return Planes(image.copy(), chroma)
     planes = Planes(np.empty((height, width), np.uint8), np.empty((2, height // 2, width // 2), np.uint8))
     bgr = np.ascontiguousarray(image).reshape(height, 3 * width)
     pairs = np.empty((2, width // 2), np.uint16)
     kernels.split_colour(bgr, planes.luma, planes.chroma, pairs.view(np.uint8), pairs)
     return planes
-
-
-def _shrink(image: U8, factor: int, width: int, height: int) -> U8:
-    image = image[: height * factor, : width * factor]
-    # Halving has a fast path in OpenCV, and what is left of the factor then has less to do.
-    while factor > 1 and image.size:
-        factor = factor // 2 if factor % 2 == 0 else 1
-        image = np.asarray(cv2.resize(image, (width * factor, height * factor), interpolation=cv2.INTER_AREA))
-    return image
