@@ -73,6 +73,9 @@ class Fields(QueryParams):
             raise ConsoleError(f"the request lacks {key!r}")
         return super().__getitem__(key)
 
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401 (the inherited one expects a KeyError)
+
     def number(self, key: str, default: int) -> int:
         """A whole number of 0 or more."""
         text = self.get(key, "").strip()
