@@ -168,7 +168,7 @@ def test_a_killed_node_is_reported_offline(site, command):
 def test_a_node_ends_with_its_file_and_imports_nothing_heavy(site, command):
     imported = subprocess.run(command, capture_output=True, check=True, text=True).stdout.split()
     assert "paho" in imported
-    assert not {"numba", "llvmlite", "rich", "asyncio", "amqtt", "pandas", "cryptography"} & set(imported)
+    assert not {"numba", "llvmlite", "rich", "asyncio", "amqtt", "pandas", "nacl"} & set(imported)
     assert not site.path.exists()
 
 

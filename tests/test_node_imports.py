@@ -11,7 +11,7 @@ for package in edgegait.mqtt, edgegait.node:
         importlib.import_module(module.name)
 print(*sys.modules)
 """
-HEAVY = {"amqtt", "cryptography.x509", "jinja2", "llvmlite", "matplotlib", "numba", "rich", "scipy"}
+HEAVY = {"amqtt", "cryptography", "jinja2", "llvmlite", "matplotlib", "numba", "rich", "scipy"}
 
 
 def test_a_node_loads_no_library_that_only_other_commands_need():

@@ -9,10 +9,8 @@ from msgspec.structs import replace
 
 from edgegait.capture.cameras import NetworkCamera, UsbCamera, checked_stream, find_camera
 from edgegait.capture.frame import Clip, Frame, State, Wanted, always
-from edgegait.capture.gstreamer import GStreamerCamera, argus_pipeline, own_pipeline
 from edgegait.capture.images import Folder
 from edgegait.capture.live import Camera, LiveSource
-from edgegait.capture.pi import PiCamera
 from edgegait.capture.playback import Playback
 from edgegait.capture.upright import UprightClip
 from edgegait.capture.video import Video
@@ -55,16 +53,22 @@ def open_source(
 
 
 def connector(settings: CameraSettings) -> Callable[[], Camera]:
-    """What makes one connection to the camera that the settings name."""
+    """What makes one connection to the camera that the settings name. A node loads only that kind's code."""
     name = settings.source
     if name.lower() == AUTO:
         return lambda: connector(replace(settings, source=find_camera()))()
     if (description := pipeline(name)) is not None:
+        from edgegait.capture.gstreamer import GStreamerCamera, own_pipeline
+
         return partial(GStreamerCamera, settings, own_pipeline(settings, description))
     match csi_camera(name):
         case "picamera2", number:
+            from edgegait.capture.pi import PiCamera
+
             return partial(PiCamera, settings, number)
         case "jetson", number:
+            from edgegait.capture.gstreamer import GStreamerCamera, argus_pipeline
+
             return partial(GStreamerCamera, settings, argus_pipeline(settings, number))
     if is_usb(name):
         return partial(UsbCamera, settings)

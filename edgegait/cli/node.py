@@ -24,6 +24,7 @@ def run() -> None:
 
     Events go to the broker. With no broker they are printed, each as a line of JSON.
     """
+    process.keep_heap_small()
     config = options.config()
     node = Node(config, on_event=lambda event: print(as_json(event)))
     options.gallery_to_read(config).close()

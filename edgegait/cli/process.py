@@ -11,6 +11,7 @@ from contextlib import contextmanager
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # Pools of workers cost memory and gain nothing on pictures this small. Libraries read these as they load.
 THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
+_M_ARENA_MAX = -8
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0))}
 
 
@@ -40,6 +41,14 @@ def prepared() -> Iterator[None]:
         # Dying of the signal, not of an exit code, is what makes a shell leave its loop.
         signal.signal(stopped.number, signal.SIG_DFL)
         signal.raise_signal(stopped.number)
+
+
+def keep_heap_small() -> None:
+    """For a node, before it starts a thread. glibc would give each a heap, and keep the peak of every one."""
+    import ctypes
+
+    if tune := getattr(ctypes.CDLL(None), "mallopt", None):
+        tune(_M_ARENA_MAX, 1)
 
 
 def on_stop(stop: Callable[[], None]) -> None:

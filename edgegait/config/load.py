@@ -1,6 +1,5 @@
 """The whole config: every stage's table, read from one TOML file and from `KEY=VALUE` words."""
 
-import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -136,7 +135,7 @@ class Setting:
                 raise ConfigError(f"{self.key} is not valid: {error}{self._example}") from None
             hint = self._example
             if isinstance(kind, inspect.LiteralType):
-                for nearest in difflib.get_close_matches(str(value), map(str, kind.values), n=1):
+                for nearest in _nearest(str(value), map(str, kind.values), n=1):
                     hint = f"; the nearest is {nearest}"
             elif isinstance(kind, inspect.StrType) and not isinstance(value, str):
                 hint = ", in quotes"
@@ -304,12 +303,12 @@ def _advice(key: str) -> str:
         # Names are compared without their tables, so a key is also found when it is in the wrong one.
         names = {setting.name for setting in SETTINGS.values()}
         alike = {name} & names or {
-            *difflib.get_close_matches(name, names, cutoff=MIN_SIMILARITY),
+            *_nearest(name, names, cutoff=MIN_SIMILARITY),
             *(known for known in names if len(name) > 2 and name in known),
         }
         if keys := [setting.key for setting in SETTINGS.values() if setting.name in alike]:
-            return f"the nearest is {difflib.get_close_matches(key, keys, n=1, cutoff=0)[0]}"
-    for meant in difflib.get_close_matches(table, tables, n=1):
+            return f"the nearest is {_nearest(key, keys, n=1, cutoff=0)[0]}"
+    for meant in _nearest(table, tables, n=1):
         return f"[{meant}] has " + ", ".join(each.name for each in SETTINGS.values() if each.table == meant)
     return "the tables are " + ", ".join(tables)
 
@@ -351,3 +350,9 @@ def _in_words(kind: inspect.Type) -> str:
         case inspect.StructType():
             return "a table of " + ", ".join(each.name for each in kind.fields)
     raise TypeError(f"no words for a setting of {kind}")
+
+
+def _nearest(word: str, known: Iterable[str], n: int = 3, cutoff: float = 0.6) -> list[str]:
+    from difflib import get_close_matches  # only for a mistake, so a node does not keep it
+
+    return get_close_matches(word, known, n, cutoff)

@@ -17,27 +17,23 @@ class Signer:
     """
 
     def __init__(self, password: str) -> None:
-        # It is large, and most nodes never need it.
-        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-        from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+        from nacl.signing import SigningKey  # most nodes never need it
 
-        seed = hmac.digest(password.encode(), b"edgegait signing 1", "sha256")
-        self._key = Ed25519PrivateKey.from_private_bytes(seed)
-        self.public_key = self._key.public_key().public_bytes(Encoding.Raw, PublicFormat.Raw).hex()
+        self._key = SigningKey(hmac.digest(password.encode(), b"edgegait signing 1", "sha256"))  # Ed25519
+        self.public_key = bytes(self._key.verify_key).hex()
 
     def signed(self, topic: str, desired: Desired) -> Desired:
-        return replace(desired, signature=self._key.sign(_content(topic, desired)))
+        return replace(desired, signature=self._key.sign(_content(topic, desired)).signature)
 
 
 def is_signed(topic: str, desired: Desired, public_key: str) -> bool:
     """Whether the operator sent exactly this to that layer's topic."""
-    from cryptography.exceptions import InvalidSignature
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+    from nacl.exceptions import CryptoError
+    from nacl.signing import VerifyKey
 
     try:
-        key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(public_key))
-        key.verify(desired.signature or b"", _content(topic, desired))
-    except (InvalidSignature, OverflowError, RecursionError):  # the last two are for what cannot be encoded
+        VerifyKey(bytes.fromhex(public_key)).verify(_content(topic, desired), desired.signature or b"")
+    except (CryptoError, OverflowError, RecursionError):  # the last two are for what cannot be encoded
         return False
     return True
 

@@ -1,16 +1,15 @@
 """Loads the kernels, and has them built first where the cache lacks them."""
 
 import ctypes
-import json
 import logging
 import shutil
-import subprocess
 import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from edgegait.errors import KernelError
@@ -64,6 +63,7 @@ def _find(allow_jit: bool) -> dict[str, Kernel]:
 def _build(path: Path) -> bool:
     """Build the library unless another process does so first. False where there is no linker."""
     import fcntl
+    import subprocess
 
     if not shutil.which("ld"):
         return False
@@ -88,7 +88,7 @@ def _build(path: Path) -> bool:
 
 def _open(path: Path) -> dict[str, Kernel]:
     library = ctypes.CDLL(str(path))
-    manifest = json.loads(
+    manifest = msgspec.json.decode(
         ctypes.string_at(ctypes.addressof(ctypes.c_char.in_dll(library, "edgegait_manifest")))
     )
     return {name: _bound(library[f"edgegait_{name}"], parameters) for name, parameters in manifest.items()}

@@ -2,7 +2,6 @@
 
 from collections import Counter, deque
 from itertools import pairwise
-from statistics import median_low
 
 from edgegait.events import Placement, Reason, Report
 from edgegait.gait.quality import MIN_FPS
@@ -47,7 +46,7 @@ class CameraAdvice:
         reasons, heights = zip(*self._visits.values(), strict=True)
         usable, failed = round(reasons.count(None) / len(reasons), 2), Counter(filter(None, reasons))
         commonest = failed.most_common(1)[0][0] if failed else None
-        self.placement = Placement(len(reasons), usable, commonest, median_low(heights))
+        self.placement = Placement(len(reasons), usable, commonest, sorted(heights)[(len(heights) - 1) // 2])
 
     @property
     def text(self) -> str | None:
