@@ -17,6 +17,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+from history_rig import add, answer, event, id_of
 from local_broker import Mosquitto, eventually
 from msgspec.structs import replace
 from node_rig import BLANK, Site, cli, decided, pictures, retained
@@ -28,6 +29,7 @@ from edgegait.api import Images, open_gallery
 from edgegait.clock import Moment
 from edgegait.config.node import MqttSettings
 from edgegait.config.stages import CameraSettings, MatchSettings
+from edgegait.console.history import History
 from edgegait.gait.view.optics import Optics
 from edgegait.gallery import backup, bars, replica
 from edgegait.gallery.cameras import CameraNote
@@ -146,6 +148,22 @@ def write_confirmed(folder):
         bars.move(gallery.database, gallery.person("Ada").id, 2.0, RAISED_DAY)
 
 
+def write_history(folder):
+    """Made-up events with each kind of answer, and someone who is home."""
+    at_s = 1_800_000_000
+    seen = [event(name, at_s + number, zones=["porch"]) for number, name in enumerate([*CAST, None])]
+    with History(folder / "history.db") as history:
+        add(history, *seen, event(None, at_s + 9, result="unusable", reason="too_small"))
+        add(history, answer(seen[2], "Zoë", wrong=True), answer(seen[3], "Zoë", CONFIRMED_EVENT))
+        history.opt_in(id_of("Zoë"), True)
+        history.mark("gate", {"left": "in"})
+    (folder / "history.jsonl").write_text(history_in(folder), "utf-8")
+
+
+def history_in(folder):
+    return cli("--set", f"console.data={folder}", "history", "--json")
+
+
 def shared_contents(path):
     """What a node takes from the fleet."""
     with Gallery(path) as gallery, gallery.database.reading() as db:
@@ -206,6 +224,16 @@ def test_its_people_are_recognised(release, settings):
     with open_gallery(release / "gallery.db", settings=settings) as engine:
         events = engine.identify(*(Images(pictures(seed)) for seed in [*CAST.values(), 5]))
         assert [event.person for event in decided(events)] == [*CAST, None]
+
+
+@pytest.mark.parametrize("stored", sorted(RELEASED.glob("*/history.db")), ids=lambda file: file.parent.name)
+def test_its_history_and_presence_are_as_they_were(stored, tmp_path):
+    shutil.copy(stored, tmp_path)
+    before = stored.with_suffix(".jsonl").read_text("utf-8").splitlines()
+    for old, new in zip(before, history_in(tmp_path).splitlines(), strict=True):
+        assert json.loads(old).items() <= json.loads(new).items()
+    with History(tmp_path / "history.db") as history:
+        assert [(each.person.name, each.home) for each in history.whereabouts()] == [("Zoë", True)]
 
 
 def test_its_backup_restores(release, expected):
@@ -313,5 +341,6 @@ if __name__ == "__main__":
         write(new, broker)
         write_namesakes(new)
         write_confirmed(new)
+        write_history(new)
         write_fleet(new, broker, Path(scratch))
         write_parameters(new / "site.npz", Path(scratch))

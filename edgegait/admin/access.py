@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Mapping
 
 from edgegait.config.node import FusionSettings
 from edgegait.fusion.protocol import frigate_topic, pair_topic
-from edgegait.mqtt.homeassistant import birth_topic, discovery_topic
-from edgegait.mqtt.protocol import PEOPLE, Topics, key_topic
+from edgegait.mqtt.homeassistant import birth_topic, discovery_topic, person_topic
+from edgegait.mqtt.protocol import PEOPLE, Topics, key_topic, presence_topic
 
 OPERATOR, VIEWER, HOME_ASSISTANT = "edgegait-operator", "edgegait-viewer", "edgegait-homeassistant"
 FACES = "edgegait-faces"
@@ -30,14 +30,20 @@ def rules(prefix: str, discovery_prefix: str, nodes: Collection[str], *, addon: 
     everyone = Topics(prefix, "+")
     seen = [everyone[leaf] for leaf in ("availability", "status", "occupancy", "alert")]
     trusted = ADDON_USERS[:1] if others else ADDON_USERS  # a file of rules would otherwise lock them out
+    people = person_topic(discovery_prefix, "+")
     users = {
-        OPERATOR: _grants(readwrite=[f"{prefix}/#"], write=[f"{discovery_prefix}/device/+/config"]),
+        OPERATOR: _grants(
+            readwrite=[f"{prefix}/#"],
+            write=[f"{discovery_prefix}/device/+/config", people],
+            read=[birth_topic(discovery_prefix)],
+        ),
         VIEWER: _grants(read=seen),
         HOME_ASSISTANT: _grants(
             read=[
                 *seen,
                 everyone["event"],
                 everyone["fused"],
+                presence_topic(prefix, "+"),
                 *(everyone[f"response/{each}"] for each in ("enroll", "confirm")),
             ],
             # Not `undo`, which erases any enrolment: `confirm` has an undo of its own.
@@ -50,7 +56,8 @@ def rules(prefix: str, discovery_prefix: str, nodes: Collection[str], *, addon: 
     }
     sections = [f"user {user}\n{''.join(grants)}" for user, grants in users.items()]
     if others:
-        ours = [f"{prefix}/#", *(discovery_topic(discovery_prefix, Topics(prefix, node)) for node in nodes)]
+        devices = (discovery_topic(discovery_prefix, Topics(prefix, node)) for node in nodes)
+        ours = [f"{prefix}/#", people, *devices]
         patterns = [*(f"deny {topic}" for topic in ours), "readwrite #", "readwrite $SYS/#"]
         sections.insert(0, _OTHERS + "".join(f"pattern {each}\n" for each in patterns))
     return "\n".join(sections)

@@ -252,6 +252,7 @@ persistence true
 persistence_location {home}{os.sep}
 autosave_interval 60
 max_queued_messages {MAX_QUEUED}
+persistent_client_expiration 30d
 max_packet_size {MAX_PACKET_BYTES}
 set_tcp_nodelay true
 """

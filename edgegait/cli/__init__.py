@@ -34,6 +34,7 @@ COMMANDS = {
     "doctor": ("device:doctor", "Check and measure this board, its camera and its broker."),
     "provision": ("device:provision_", "Write a node's name, login and keys to its card."),
     "prepare": ("device:prepare", "Install the card's config and build the kernels, before a node starts."),
+    "history": ("history:history", "Print the events that the console has recorded."),
     "watch": ("fleet.status:watch", "Print the walks that nodes report to the broker."),
 }
 

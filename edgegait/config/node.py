@@ -103,6 +103,9 @@ class ConsoleSettings(Section, frozen=True):
     data: Annotated[str, Meta(min_length=1, description="The folder of its history and its login.")] = (
         "~/.local/share/edgegait/console"
     )
+    history_days: Annotated[
+        float, Meta(gt=0, le=3650, description="How long the [history](history.md) keeps each event.")
+    ] = 30.0
     url: Annotated[
         str | None,
         Meta(description="https://NAME[:PORT] by which browsers reach it, if that is not this host's name."),

@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 # The modules in `pages`, in the order of their tabs.
 PAGES = [
     "nodes",
+    "history",
+    "presence",
     "settings",
 ]
 MAX_BODY_BYTES = 2**20

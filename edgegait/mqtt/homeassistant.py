@@ -55,6 +55,11 @@ def discovery_topic(discovery_prefix: str, topics: Topics) -> str:
     return f"{discovery_prefix}/device/{_device_id(topics)}/config"
 
 
+def person_topic(discovery_prefix: str, token: str) -> str:
+    """Under a level of its own, so that access rules can keep other devices from the names."""
+    return f"{discovery_prefix}/device/edgegait_people/{token}/config"
+
+
 def discovery(
     discovery_prefix: str, topics: Topics, zones: Sequence[str] = (), dropped: Sequence[str] = ()
 ) -> Message:

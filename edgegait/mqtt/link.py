@@ -12,9 +12,10 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -27,6 +28,7 @@ QOS = 1
 MAX_UNACKNOWLEDGED = 256
 FIRST_RETRY_S = 0.25
 LAST_RETRY_S = 10.0
+PERSISTENT_RETRY_S = 0.5  # a broker that has lost the session keeps nothing for it until it is back
 STEADY_S = 10.0  # only a connection this long resets the delay: two nodes with one id evict each other
 CLOSE_TIMEOUT_S = 1.0
 NAP_S = 0.1
@@ -38,6 +40,13 @@ class Message:
     topic: str
     payload: bytes
     retained: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Delivery(Message):
+    """A message of a persistent session. The broker sends it again until it is acknowledged, in its turn."""
+
+    acknowledge: Callable[[], object]
 
 
 class _Client(Client):
@@ -66,6 +75,7 @@ class Connection:
         self.largest_taken = 0  # of the acknowledged payloads, in bytes
         self.acknowledged = 0  # MQTT acknowledges in order, so a count says which
         self.ready = False
+        self.resumed = False  # the broker had kept a session
         self.problem: str | None = None
         self.ended = threading.Event()
 
@@ -143,9 +153,13 @@ class Connection:
             self._changed.notify_all()
 
     def _new_client(self, broker: Broker) -> Client:
-        # A clean session: a command that was sent while the node was away must not run hours later.
+        # A node's session is clean: a command that was sent while it was away must not run hours later.
         client = _Client(
-            CallbackAPIVersion.VERSION2, self._link.client_id, clean_session=True, reconnect_on_failure=False
+            CallbackAPIVersion.VERSION2,
+            self._link.client_id,
+            clean_session=not self._link.persistent,
+            reconnect_on_failure=False,
+            manual_ack=self._link.persistent,
         )
         client.user_data_set(self)
         client.max_queued_messages_set(MAX_UNACKNOWLEDGED)
@@ -164,8 +178,9 @@ class Connection:
         return client
 
     def _on_connect(
-        self, client: Client, _data: object, _flags: object, code: ReasonCode, *_: object
+        self, client: Client, _data: object, flags: ConnectFlags, code: ReasonCode, *_: object
     ) -> None:
+        self.resumed = flags.session_present
         if code.is_failure:
             self.problem = f"it refused the login ({code})"
         else:
@@ -183,9 +198,15 @@ class Connection:
         log.log(logging.DEBUG if self._link.quiet else logging.INFO, "connected to %s", self._link.broker)
         self._link.on_change()
 
-    def _on_message(self, _client: Client, _data: object, message: MQTTMessage) -> None:
+    def _on_message(self, client: Client, _data: object, message: MQTTMessage) -> None:
         try:
-            self._link.on_message(Message(message.topic, bytes(message.payload), message.retain))
+            fields = message.topic, bytes(message.payload), message.retain
+            if self._link.persistent:
+                self._link.on_message(
+                    Delivery(*fields, acknowledge=partial(client.ack, message.mid, message.qos))
+                )
+            else:
+                self._link.on_message(Message(*fields))
         except Exception:  # it would end paho's thread, and leave the link dead with no sign
             log.exception("a message could not be handled")
 
@@ -215,6 +236,7 @@ class Link:
 
     The callbacks run on the link's threads and must not block. `on_change` follows each connection,
     failure and acknowledgement. `on_problem` hears of a failure once, however often it repeats.
+    If it is `persistent`, the broker keeps what comes while it is away, and each message is a `Delivery`.
     """
 
     def __init__(
@@ -227,6 +249,7 @@ class Link:
         on_change: Callable[[], None],
         on_problem: Callable[[str], None],
         will: Message | None = None,
+        persistent: bool = False,
     ) -> None:
         self.broker = broker_from(settings)
         self.keepalive_s = settings.keepalive_s
@@ -236,6 +259,7 @@ class Link:
         self.on_change = on_change
         self.on_problem = on_problem
         self.will = will
+        self.persistent = persistent
         self.quiet = False  # if set, a connection is logged only for debugging
         self.closing = threading.Event()
         self._latest = Connection(self)
@@ -279,7 +303,7 @@ class Link:
             self.on_change()
             # Jitter keeps a fleet from returning to a restarted broker all at once.
             self._pause(retry_s * random.uniform(0.5, 1.0))
-            retry_s = min(2 * retry_s, LAST_RETRY_S)
+            retry_s = min(2 * retry_s, PERSISTENT_RETRY_S if self.persistent else LAST_RETRY_S)
 
     def _pause(self, duration_s: float) -> None:
         """Not `closing.wait`, which Python 3.10 prolongs by as much as the wall clock jumps back."""

@@ -36,6 +36,10 @@ def key_topic(prefix: str, node: str) -> str:
     return f"{prefix}/key/{node}"
 
 
+def presence_topic(prefix: str, token: str) -> str:
+    return f"{prefix}/presence/{token}"
+
+
 @dataclass(frozen=True, slots=True)
 class Layer:
     """One layer of pushed config: `all`, `group/G` or `node/ID`."""

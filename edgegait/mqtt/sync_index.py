@@ -32,6 +32,11 @@ class Index:
     def has_root(self) -> bool:
         return self._root is not None
 
+    @property
+    def agrees(self) -> bool:
+        """Whether what was heard is exactly what the root stands for."""
+        return self._root == tuple(self._sums)
+
     def wanted(self) -> Iterator[str]:
         """The topics that are yet to be heard."""
         if self._root is None:
