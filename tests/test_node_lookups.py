@@ -109,3 +109,12 @@ def test_views_counts_walks_by_camera_and_direction(site):
             {"camera": "gate", "way": "to the right", "walks": 2},
         ]
         assert "nobody named" in operator.ask("views", person="Eve")["error"]
+
+
+def test_recent_leaves_out_someone_who_walks_to_be_enrolled(site):
+    with site.online() as (camera, operator):
+        operator.ask("enroll", person="Bob", walks=2)
+        for take, status in enumerate(["progress", "ok"]):
+            camera.show(pictures(BOB, take))
+            assert operator.next("response/enroll")["status"] == status
+            assert operator.ask("recent")["data"]["visits"] == []

@@ -32,6 +32,9 @@ log = logging.getLogger(__name__)
 # The modules in `pages`, in the order of their tabs.
 PAGES = [
     "nodes",
+    "aim",
+    "people",
+    "review",
     "history",
     "presence",
     "settings",

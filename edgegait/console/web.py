@@ -1,6 +1,7 @@
 """What a page is made with: its routes, and the request that each of them gets."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -117,6 +118,12 @@ class Request:
     def render(self, template: str, /, *, status_code: int = 200, **values: Any) -> Response:
         frame = {"request": self, "live": self.console.live, "query": self._with_query}
         return HTMLResponse(self.templates.get_template(template).render(frame | values), status_code)
+
+    def paged(self, items: Sequence[object], size: int) -> dict[str, Any]:
+        """For a template: the part of a list that is `shown`, and the `page` and `pages` of `ui.pager`."""
+        pages = max(math.ceil(len(items) / size), 1)
+        page = min(max(self.query.number("page", 1), 1), pages)
+        return {"shown": items[(page - 1) * size : page * size], "page": page, "pages": pages}
 
     def done(self, message: str | None = None, *, to: str | None = None) -> Response:
         """To a form: the page shows the message, and is rendered again or goes on `to` another."""

@@ -37,13 +37,13 @@ class Actor(NamedTuple):
 ACTORS = (
     *(Actor(name, seed, "resident") for name, seed in PEOPLE.items()),
     Actor("Katherine Johnson", 4, "newcomer"),
-    Actor("A stranger", STRANGER, "stranger"),
-    Actor("Another stranger", 9, "stranger"),
+    Actor("A stranger", 9, "stranger"),
+    Actor("Another stranger", STRANGER, "stranger"),
 )
 VIEWS = {
     "porch": (
         Camera((480, 270), distance_m=6.5, elevation_deg=9.0, fov_deg=52.0),
-        Backdrop(seed=3, wall_m=3.0, floor_luma=175.0, saturation=12.0, contrast=30.0, fittings=14),
+        Backdrop(seed=3, wall_m=3.0, floor_luma=175.0, saturation=3.0, contrast=22.0, fittings=12),
     ),
     "hall": (Camera((320, 240)), Backdrop()),
 }

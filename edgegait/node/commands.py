@@ -71,6 +71,11 @@ class _Running:
     advice: Advice | None = None  # after the latest walk
     # By serial: the unknown walkers whom the alert rules have not seen, as each may be this person.
     unalerted: dict[int, Report] = field(default_factory=dict)
+    visits: dict[int, str | None] = field(default_factory=dict)  # by the serials of their walks
+
+    @property
+    def counted_visits(self) -> set[str]:
+        return {visit for serial in self.enrolment.serials if (visit := self.visits.get(serial))}
 
     def is_orphaned(self, names: Mapping[str, str]) -> bool:
         return self.adds_to is not None and names.get(self.adds_to) != self.enrolment.name
@@ -158,6 +163,7 @@ class Commands:
             else:
                 if update.report is not None and update.report.result == "unknown" and sighting.alone:
                     running.unalerted[sighting.serial] = update.report
+                running.visits[sighting.serial] = update.visit
                 running.advice = enrolment.add_pass(sighting, camera, self._gallery, self._index.latest)
             if len(enrolment.serials) > 1:  # of two walks that disagree, either may be the passer-by's
                 self._alert_passers_by(running)
@@ -226,9 +232,9 @@ class Commands:
         elif isinstance(job.request, Recent):
             self.hold_recent()
             recent, snapshot = self._confirmations.recent, self._index.latest
-            self._reply(
-                job, Response("ok", lookups.recent_visits(recent, self._gallery, snapshot, Moment.now()))
-            )
+            enrolling = self._running.counted_visits if self._running else ()
+            visits = lookups.recent_visits(recent, self._gallery, snapshot, Moment.now(), enrolling)
+            self._reply(job, Response("ok", visits))
         elif isinstance(job.request, Aim):
             self._end_aiming()
             self._aiming = job, time.monotonic() + job.request.seconds
@@ -379,6 +385,7 @@ class Commands:
         adds_to = next((person for person, name in names.items() if name == enrolment.name), None)
         deadline_s = time.monotonic() + (request.timeout_s or config.enroll.timeout_s)
         self._set_running(running := _Running(job, request, enrolment, adds_to, deadline_s))
+        running.visits |= held.visits if held else {}
         self._reply(job, Response("progress", running.progress(self._frames.state.fault)))
 
     def _store(self, running: _Running, latest: Sighting) -> None:
@@ -395,6 +402,8 @@ class Commands:
             )
             data = Enrolled(done.person.name, done.enrolment, done.walks, done.person.walks, done.remarks)
             self._record(running.job, Outcome(True, msgspec.json.encode(data)))
+        self.hold_recent()
+        self._confirmations.recent.note_enrolled(running.counted_visits)
         self._refresh()  # the pipeline keeps no name that its snapshot lacks
         if latest.stay is not None and latest.serial in running.enrolment.serials:
             self._frames.send(GiveName(latest.stay, done.person.id))

@@ -1,7 +1,7 @@
 """The answers to `recent` and `views`, which only the operator may ask for."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from edgegait.clock import Moment
 from edgegait.gait.normalise import to_walk
@@ -16,10 +16,14 @@ from edgegait.pipeline.recent import HeldVisit, Recent
 MAX_VISITS = 100  # in one reply
 
 
-def recent_visits(recent: Recent, gallery: Gallery, snapshot: Snapshot, now: Moment) -> RecentVisits:
-    """Those that can be answered, newest first."""
+def recent_visits(
+    recent: Recent, gallery: Gallery, snapshot: Snapshot, now: Moment, enrolling: Container[str]
+) -> RecentVisits:
+    """Those that can be answered, newest first. Of someone who walks to be enrolled, nobody need be asked."""
     found = []
     for visit in recent.visits(now):
+        if visit.answers.enrolled or visit.event.visit in enrolling:
+            continue
         if listed := _listed(visit, recent.hold_s, gallery, snapshot, now):
             found.append(listed)
             if len(found) == MAX_VISITS:

@@ -5,7 +5,7 @@ It has no thread or clock, and writes nothing anywhere.
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -71,6 +71,7 @@ class Answers:
 
     enrolments: list[str] = field(default_factory=list)  # that hold its walks, unless they were undone
     wrong: dict[str, float] = field(default_factory=dict)  # who it was not, and how far their bar rose
+    enrolled: bool = False  # an enrolment has taken its walks
 
 
 class HeldVisit(NamedTuple):
@@ -142,6 +143,11 @@ class Recent:
         for id_, own in events.items():
             walks = [each for each in self._walks if each.visit == id_]
             yield HeldVisit(own[-1], own, walks, self._answers.get(id_, Answers()))
+
+    def note_enrolled(self, visits: Container[str]) -> None:
+        for event in self._events:
+            if event.visit in visits:
+                self._answers.setdefault(event.visit, Answers()).enrolled = True
 
     def only_visit(self, within_s: float, now: Moment) -> HeldVisit:
         """The one visit with an event in that time. Someone who gave no usable walk counts too."""

@@ -172,7 +172,8 @@ async function submit(form, button) {
     if (message) toast(message);
     form.closest("dialog")?.close();
     await refresh();
-    HTMLFormElement.prototype.reset.call(form); // a field that is named `reset` would hide the method
+    // A field that is named `reset` would hide the method.
+    if (!form.matches("[data-keep]")) HTMLFormElement.prototype.reset.call(form);
   } catch (error) {
     showError(form, error.message);
   } finally {
