@@ -1,6 +1,7 @@
 """`edgegait run` and `demo`."""
 
 import logging
+import threading
 
 import click
 
@@ -34,13 +35,23 @@ def run() -> None:
 
 
 @click.command()
-def demo() -> None:
+@click.option("--console", is_flag=True, help="Keep two nodes running, and serve the console, until Ctrl-C.")
+@options.setting("--listen", "console.listen", metavar="HOST:PORT", help="Where to serve its pages.")
+def demo(console: bool) -> None:
     """Start a broker and a node, enrol three rendered people over MQTT, and recognise them.
 
     It needs no camera or network, and uses a gallery of its own that it removes afterwards. Of the config,
-    it takes only the vision, gait and match tables.
+    it takes only the vision, gait, match and console tables.
     """
     from edgegait.demo.script import run_demo  # a node must not load the demo's broker
 
     logging.getLogger("edgegait").setLevel(logging.WARNING)  # the node's log would clutter the demo's output
-    run_demo(options.config(), print)
+    if not console:
+        run_demo(options.config(), print)
+        return
+    from edgegait.demo.console import running_demo
+
+    with running_demo(options.config(), process.note) as running:
+        process.on_stop((stopping := threading.Event()).set)
+        print(f"Open this link, which works once. Ctrl-C stops the demo.\n  {running.server.link()}")
+        running.keep_going(stopping)

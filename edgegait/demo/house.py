@@ -17,6 +17,7 @@ EMPTY_S = 0.4  # of frames that are repeated while nobody walks, so that they ha
 MAX_WAITING = 8  # walks at one camera
 
 Clothes = Literal["usual", "coat", "new"]
+Role = Literal["resident", "newcomer", "stranger"]
 
 
 class Actor(NamedTuple):
@@ -24,9 +25,9 @@ class Actor(NamedTuple):
 
     name: str
     seed: int
-    role: Literal["resident", "newcomer", "stranger"]
+    role: Role
 
-    def outfit(self, clothes: Clothes, take: int = 0) -> Outfit:
+    def outfit(self, clothes: Clothes, take: int) -> Outfit:
         if clothes == "new":
             return Outfit.anything(1000 * self.seed + take, dark=True)
         if clothes == "coat":
@@ -65,6 +66,7 @@ class House:
             node: RenderedCamera(Scene([], *view, fps=FPS, duration_s=EMPTY_S))
             for node, view in VIEWS.items()
         }
+        self.actors = ACTORS
         self.lively = True  # whether people come by themselves
         self._passes: list[Pass] = []
         self._takes = itertools.count()
@@ -99,17 +101,20 @@ class House:
                 self._passes.append(Pass(actor, node, self.cameras[node].play(scene, hurried=hurried)))
             return self._passes[-1].over
 
-    def send_anyone(self, nodes: Sequence[str]) -> None:
+    def playing(self, role: Role) -> list[Actor]:
+        return [each for each in self.actors if each.role == role]
+
+    def send_anyone(self) -> None:
         """Mostly a resident, and now and then in other clothes."""
         choose = self._random.choice
-        residents, strangers = ([it for it in ACTORS if it.role == role] for role in ("resident", "stranger"))
+        actors = 3 * self.playing("resident") + self.playing("stranger")
         clothes: list[Clothes] = ["usual", "usual", "usual", "coat", "new"]
-        self.send(choose(3 * residents + strangers), choose(nodes), choose(clothes), [choose((1, -1))])
+        self.send(choose(actors), choose(list(VIEWS)), choose(clothes), [choose((1, -1))])
 
 
-def portrait(actor: Actor, clothes: Clothes) -> Scene:
+def portrait(actor: Actor) -> Scene:
     """A scene whose last frame shows the actor in mid-stride."""
     camera, person = Camera((120, 200), fov_deg=12.0), Person.from_seed(actor.seed)
-    walker = walk_across(person, camera, outfit=actor.outfit(clothes), start_s=0.0)
+    walker = walk_across(person, camera, start_s=0.0)
     scene = Scene([walker], camera, Backdrop(fittings=0, tile_m=0.0), fps=FPS)
     return replace(scene, duration_s=walker.end_s / 2 + 1 / FPS)
