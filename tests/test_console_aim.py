@@ -123,7 +123,8 @@ def test_a_finger_draws_and_drags_and_a_refusal_keeps_the_edits(
             points = [dict(zip("xy", at(*point), strict=True))] if point else []
             finger.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
 
-        name = tab.get_by_label("The zone\N{RIGHT SINGLE QUOTATION MARK}s name").first
+        tab.touchscreen.tap(*at(0.25, 0.25))
+        name = tab.get_by_label("Name of the zone")
         name.fill("step")
         tab.get_by_role("button", name="Save").tap()
         expect(tab.locator("#refusal")).to_contain_text("needs a zone 'porch'")

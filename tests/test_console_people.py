@@ -56,8 +56,8 @@ def test_someone_is_enrolled_with_consent_walk_by_walk_then_renamed_and_forgotte
         tab.get_by_label("They have understood").press("Space")
         tab.keyboard.press("Enter")
         tab.keyboard.type(NAME)
-        tab.get_by_text("More").click()
-        tab.get_by_label("Walks").fill("2")
+        tab.get_by_text("More", exact=True).click()
+        tab.get_by_role("spinbutton").fill("2")
         tab.get_by_label("Tags").fill("Family, ")
         check_page(tab)
         tab.get_by_role("button", name="Start").click()
@@ -138,6 +138,9 @@ def test_namesakes_held_people_and_enrolments_are_settled(site, console, shows):
         assert console.post(f"{here}/keep").is_success
         assert stored(site)[0].active
         assert "Nobody has that name" in console.get("/people", q="bob").text
+        assert "Turn presence on" in console.get(here).text
+        console.post("/presence/people", person=ada.id, on="1")
+        assert "Turn presence off" in console.get(here).text
         assert "2 walks" in console.get("/people", q=" STAFF").text
     shows("/people", "are not listed: offline")
 

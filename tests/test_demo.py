@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 
 from edgegait.config.load import Config
@@ -16,9 +17,10 @@ PATIENCE_S = 300
 
 
 @pytest.fixture
-def demo(tmp_path):
+def demo(tmp_path, request):
     """Started with its working folder, its temporary files and the user's gallery all in `tmp_path`."""
     command = [sys.executable, "-m", "edgegait", "--set", f"gallery.path={tmp_path / 'mine.db'}", "demo"]
+    command += getattr(request, "param", [])
     env = {**os.environ, "TMPDIR": str(tmp_path), "EDGEGAIT_CONFIG": ""}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, cwd=tmp_path, env=env, encoding="utf-8", **pipes) as process:
@@ -43,6 +45,33 @@ def test_it_tidies_up_when_it_is_stopped(demo, tmp_path):
     demo.terminate()
     assert "Traceback" not in demo.communicate(timeout=PATIENCE_S)[1]
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("demo", [["--console", "--listen", "127.0.0.1:0"]], indirect=True)
+def test_every_page_of_its_console_works_and_it_leaves_nothing(demo, tmp_path, eventually):
+    assert "Open this link" in demo.stdout.readline(), demo.stderr.read()
+    link = demo.stdout.readline().strip()
+    url = link.partition("/login")[0]
+    how = {"headers": {"origin": url}, "timeout": PATIENCE_S, "trust_env": False, "verify": False}
+    with httpx.Client(base_url=url, follow_redirects=True, **how) as client:
+
+        def shows(path, words):
+            return eventually(lambda: words in client.get(path).text)
+
+        tabs = re.findall(r'<a href="(/\w+)"[^>]*><svg', client.get(link).text)
+        assert {"/nodes", "/aim", "/people", "/review", "/history", "/demo"} <= {*tabs}
+        for path in [*tabs, "/aim/porch", "/aim/hall", "/people/enrol"]:
+            assert client.get(path).status_code == 200, path
+        shows("/people", "3 enrolled")
+        shows("/review", "Who was this?")
+        assert [client.post(f"/aim/{node}/picture").is_success for node in ("porch", "hall")] == [True, False]
+        walk = {"who": script.PEOPLE["Grace Hopper"], "clothes": "usual", "node": "porch", "route": "left"}
+        assert client.post("/demo/send", data=walk | {"node": "attic"}).status_code == 400
+        assert client.post("/demo/send", data=walk).is_success
+        shows("/review?show=named", "That was not <bdi>Grace Hopper")
+    demo.terminate()
+    assert "Traceback" not in demo.communicate(timeout=PATIENCE_S)[1]
+    assert (demo.returncode, list(tmp_path.iterdir())) == (0, [])
 
 
 def test_it_fails_when_the_node_is_wrong(monkeypatch):

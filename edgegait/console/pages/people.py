@@ -17,6 +17,7 @@ from edgegait.admin.push import listed
 from edgegait.config.node import MAX_WALKS
 from edgegait.console.context import Console
 from edgegait.console.enrolments import Enrolments, Run
+from edgegait.console.history import History
 from edgegait.console.replies import CHANGE_WAIT_S, plain_cause
 from edgegait.console.rolls import Listed, Rolls
 from edgegait.console.web import NotFound, Page, Request, Response
@@ -149,6 +150,7 @@ def person(request: Request) -> Response:
         namesakes=[each.person for id_ in found.person.conflicts if (each := everyone.find(id_))],
         expires=_expiry_day(found.person),
         ways=WAYS,
+        present=found.person.id in request.service(History).opted_in(),
         known_error=error and plain_cause(error),
         **_known_at(request, found, reply.data if reply else None),
     )

@@ -98,20 +98,11 @@ const rows = new WeakMap();
 function rowOf(shape) {
   if (rows.has(shape)) return rows.get(shape);
   const row = byId("shape-row").content.firstElementChild.cloneNode(true);
-  const input = row.querySelector("input");
   row.classList.add(shape.kind);
-  if (shape.kind === "zone") {
-    Object.assign(input, { value: shape.name, ariaLabel: "The zone’s name" });
-    input.addEventListener("focus", () => editor.select(shape));
-    input.addEventListener("input", () => {
-      shape.name = input.value;
-      editor.changed();
-    });
-    input.addEventListener("keydown", ({ key }) => key === "Enter" && editor.focus());
-  } else input.remove();
   row.querySelector("[data-do=select]").addEventListener("click", () => {
     editor.select(shape);
     editor.focus();
+    stage.scrollIntoView({ block: "nearest" });
   });
   row.querySelector("[data-do=delete]").addEventListener("click", () => {
     editor.remove(shape);
@@ -134,15 +125,17 @@ function showTools() {
   for (const shape of shapes) {
     const [row, title] = [rowOf(shape), editor.titleOf(shape)];
     row.classList.toggle("selected", shape === selected);
-    row.querySelector("[data-do=select]").ariaLabel = `Reshape ${title}`;
     row.querySelector("[data-do=delete]").ariaLabel = `Delete ${title}`;
-    row.querySelector(".mask-name").textContent = shape.kind === "mask" ? title : "";
+    row.querySelector("bdi").textContent = title.trim() || "No name";
   }
   for (const kind of ["zone", "mask"]) {
     byId(`add-${kind}`).hidden = Boolean(drawing);
     byId(`add-${kind}`).disabled = shapes.filter((each) => each.kind === kind).length >= MAX_SHAPES;
   }
   byId("finish").hidden = byId("abandon").hidden = !drawing;
+  byId("zone-name").hidden = selected?.kind !== "zone";
+  if (selected?.kind === "zone" && byId("zone-name").value !== selected.name) byId("zone-name").value = selected.name;
+  byId("chosen").hidden = byId("zone-name").hidden && !editor.canRemoveCorner;
   byId("remove-corner").hidden = !editor.canRemoveCorner;
   byId("unsaved").hidden = Boolean(drawing) || !isUnsaved();
   if (byId("how").textContent !== hint()) byId("how").textContent = hint();
@@ -158,7 +151,11 @@ function add(kind, event) {
 
 async function save() {
   const nameless = editor.shapes.find((each) => each.kind === "zone" && !each.name.trim());
-  if (nameless) return rowOf(nameless).querySelector("input").reportValidity();
+  if (nameless) {
+    nameless.name = "";
+    editor.select(nameless);
+    return byId("zone-name").reportValidity();
+  }
   const [button, sent] = [byId("save"), structuredClone(edited())];
   if (button.ariaBusy) return;
   [button.ariaBusy, byId("refusal").textContent] = ["true", ""];
@@ -177,11 +174,15 @@ async function save() {
 
 editor.addEventListener("change", showTools);
 editor.addEventListener("drawn", () => {
-  const input = rowOf(editor.selected).querySelector("input");
-  if (!input) return editor.focus();
-  input.focus();
-  input.select();
+  if (editor.selected.kind === "mask") return editor.focus();
+  byId("zone-name").focus();
+  byId("zone-name").select();
 });
+byId("zone-name").addEventListener("input", ({ target }) => {
+  editor.selected.name = target.value;
+  editor.changed();
+});
+byId("zone-name").addEventListener("keydown", ({ key }) => key === "Enter" && editor.focus());
 byId("add-zone").addEventListener("click", (event) => add("zone", event));
 byId("add-mask").addEventListener("click", (event) => add("mask", event));
 byId("finish").addEventListener("click", () => editor.finish());
