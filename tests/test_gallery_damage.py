@@ -8,13 +8,13 @@ import pytest
 from node_rig import ADA, BOB, Site, cli, pictures
 
 from edgegait.errors import GalleryError
-from edgegait.gallery import recovery, replica, schema, store
+from edgegait.gallery import recovery, replica, schema, upkeep
 from edgegait.gallery.store import Gallery
 
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "EXAMINED_BYTES", 0)
+    monkeypatch.setattr(upkeep, "EXAMINED_BYTES", 0)
     site = Site(tmp_path / "data" / "gallery.db", None)
     site.enrol("Lovelace", ADA, [1])
     site.enrol("Babbage", BOB, [0])
