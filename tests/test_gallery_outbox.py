@@ -1,7 +1,8 @@
 """What waits for the broker, how old it is, and that an erasure reaches all of it."""
 
+import errno
+import os
 import random
-import sqlite3
 
 import pytest
 from msgspec.structs import replace
@@ -9,7 +10,8 @@ from msgspec.structs import replace
 from edgegait.clock import Moment
 from edgegait.errors import GalleryError
 from edgegait.events import Candidate, Report
-from edgegait.gallery import ledger
+from edgegait.gallery import ledger, recovery, wiping
+from edgegait.gallery.database import DamageError
 from edgegait.gallery.ledger import Ledger, Outcome
 from edgegait.gallery.outbox import Outbox
 from edgegait.gallery.store import Gallery, Sample
@@ -110,18 +112,57 @@ def test_undo_leaves_no_byte_of_the_walks(gallery):
     assert b"passer-by" not in on_disk(gallery) and b"MAda" in on_disk(gallery)
 
 
-def test_an_interrupted_erasure_is_completed_by_asking_again(gallery):
-    enrol(gallery, "Ada Lovelace")
+def test_an_interrupted_erasure_is_completed_by_asking_again(gallery, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.EIO, "the card failed")
+
+    enrol(gallery, "Ada Lovelace", size=1000)
     with gallery.database.reading() as db:
-        db.execute("PRAGMA secure_delete = OFF")  # so that only the rewrite can remove the name
-        # VACUUM attaches a temporary database.
-        db.set_authorizer(lambda action, *_: sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_ATTACH else 0)
+        db.execute("PRAGMA secure_delete = OFF")  # so that only the wiping can remove the name
+    monkeypatch.setattr(os, "pwrite", fail)
     with pytest.raises(GalleryError, match="the erasure holds"):
         gallery.forget("Ada Lovelace")
+    monkeypatch.undo()
     assert gallery.people() == [] and b"Lovelace" in on_disk(gallery)
     with Gallery(gallery.database.path) as again, pytest.raises(GalleryError, match="nobody"):
         again.forget("Ada Lovelace")
     assert b"Lovelace" not in on_disk(gallery)
+
+
+def test_an_erasure_changes_few_pages_of_a_large_gallery(gallery):
+    with gallery.database.writing():
+        people = [enrol(gallery, f"person {number:03}", 2, 1500) for number in range(200)]
+    before = gallery.database.path.read_bytes()
+    gallery.forget(people[0].name)
+    after = gallery.database.path.read_bytes()
+    changed = sum(before[at : at + 4096] != after[at : at + 4096] for at in range(0, len(before), 4096))
+    assert changed < len(before) // 4096 // 10
+    assert recovery.find_damage(gallery.database.path) is None and len(gallery.people()) == 199
+
+
+@pytest.mark.parametrize("by_another", [False, True])
+def test_no_connection_writes_a_wiped_page_back_from_its_cache(gallery, monkeypatch, by_another):
+    enrol(gallery, "Ada Lovelace"), enrol(gallery, "Bob")
+    with gallery.database.reading() as db:
+        db.execute("PRAGMA secure_delete = OFF")
+    with Gallery(gallery.database.path) as other:
+        monkeypatch.setattr(gallery, "scrub", lambda scrub=gallery.scrub: (other.people(), scrub()))
+        gallery.forget("Ada Lovelace")
+        (other if by_another else gallery).relabel("Bob", to="Rob")
+    assert b"Lovelace" not in on_disk(gallery)
+
+
+def test_wiping_writes_nothing_to_a_file_whose_pages_are_damaged(gallery):
+    enrol(gallery, "Ada Lovelace")
+    with gallery.database.reading() as db:
+        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'people'").fetchone()
+    content = bytearray(gallery.database.path.read_bytes())
+    content[(page - 1) * 4096 + 5 : (page - 1) * 4096 + 7] = (4095).to_bytes(2, "big")  # where its rows begin
+    gallery.database.path.write_bytes(content)
+    gallery.database.close()
+    with pytest.raises(DamageError), gallery.database.reading() as db, wiping.wiped(gallery.database, db):
+        pass
+    assert gallery.database.path.read_bytes() == content
 
 
 def test_a_nested_write_that_fails_undoes_only_itself(gallery):

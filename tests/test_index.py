@@ -91,7 +91,7 @@ def test_a_poll_rests_between_builds_but_not_from_an_erasure(gallery, index, wal
     assert sorted(ranked(index.latest, walks["Ada"])) == ["Bob", "Cy", "Di"]
 
 
-def test_an_erased_name_is_gone_before_the_slow_rewrite_of_the_file(gallery, index, monkeypatch):
+def test_an_erased_name_is_gone_before_the_wiping_of_the_file(gallery, index, monkeypatch):
     meanwhile = []
     monkeypatch.setattr(gallery, "scrub", lambda: meanwhile.append([*index.latest.names.values()]))
     gallery.forget("Ada")

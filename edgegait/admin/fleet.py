@@ -23,7 +23,7 @@ from edgegait.names import new_id
 from edgegait.payload import MessageError, decode
 
 POLL_S = 0.1
-REPLY_TIMEOUT_S = 30.0  # an erasure rewrites the gallery, which takes a while on a card
+REPLY_TIMEOUT_S = 30.0  # an erasure reads the whole gallery, which takes a while on a card
 REPORTS = "availability", "status", "config"  # the topics of a node that make its `NodeView`
 _COMMAND_OF = {kind: command for command, kind in COMMANDS.items()}
 

@@ -16,7 +16,7 @@ from sqlite3 import Connection
 from edgegait.errors import GalleryError
 from edgegait.gallery import schema
 
-LOCK_TIMEOUT_S = 30.0  # another process may be rewriting a large gallery on a slow card
+LOCK_TIMEOUT_S = 30.0  # another process may be checking a large gallery on a slow card
 FIRST_PAUSE_S, LAST_PAUSE_S = 1.0, 600.0  # between attempts at a write that keeps failing
 _SMALLEST_BYTES = 512  # SQLite would take a file of one byte for an empty database, and write over it
 # SQLite errors that blame the card or another process. Any other may mean that the file is damaged.

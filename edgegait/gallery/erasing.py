@@ -29,7 +29,7 @@ class Erasing(Queries):
         A name that several people have is refused, unless `everyone` says to erase them all.
         """
         gone = Person("", clean_name(who), 0, (), (), None, False, ())
-        self.repair()
+        self.repair(walks=False)
         # Also those that were lost to damage: without a tombstone, the fleet would bring them back.
         lost = list(recovery.labels_in_copies(self.database.file))
         if known := self._to_forget(who, lost, everyone):
@@ -97,7 +97,7 @@ class Erasing(Queries):
         The file is examined first, since a damaged index would hide rows from the erasure without an error.
         """
         if examine:
-            self.repair()
+            self.repair(walks=False)
         try:
             check()  # refuses before a write could create the file
             with self.database.writing() as db:

@@ -119,7 +119,7 @@ class GalleryIndex:
     def latest(self) -> Snapshot:
         """The newest snapshot. Once `refresh` has been called, this does no I/O and suits any thread.
 
-        It names nobody whom this process has erased, even while the gallery's thread still rewrites the file.
+        It names nobody whom this process has erased, even while the gallery's thread still wipes the file.
         """
         known, snapshot, left = self._names_left, self._latest or self.refresh(), self._gallery.names_left
         return snapshot if left is known else replace(snapshot, names=left)

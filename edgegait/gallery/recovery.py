@@ -53,8 +53,11 @@ class CheckSchedule:
         return True
 
 
-def find_damage(path: Path) -> str | None:
-    """What is wrong with the file, if anything. Reads all of it, on a connection with nothing cached."""
+def find_damage(path: Path, *, walks: bool = True) -> str | None:
+    """What is wrong with the file, if anything, by a connection with nothing cached.
+
+    Without `walks` it leaves out their checksums, which is half of the work. No row can be hidden by those.
+    """
     try:
         with closing(Database(path)) as database, database.snapshot() as db:
             if db.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
@@ -65,19 +68,19 @@ def find_damage(path: Path) -> str | None:
             rows.labels(db)
             notes.check(db)
             salvage.check_shapes(db)
-            for (enrolment,) in db.execute("SELECT id FROM enrolments"):
+            for (enrolment,) in db.execute("SELECT id FROM enrolments") if walks else ():
                 rows.bundle(db, enrolment)
     except DamageError as error:
         return str(error.__cause__ or error)
     return None
 
 
-def repair(path: Path, *, for_node: bool) -> bool:
+def repair(path: Path, *, for_node: bool, walks: bool = True) -> bool:
     """If the file is a gallery and damaged, set it aside and keep what is sound in it. False if not.
 
     The path holds the damaged file or the whole new one at every moment.
     """
-    if find_damage(path) is None:
+    if find_damage(path, walks=walks) is None:
         return False
     with explained(f"the gallery {path} is damaged, and cannot be set aside"):
         if not _was_a_gallery(path, for_node):

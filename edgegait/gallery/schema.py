@@ -7,7 +7,7 @@ MARK = bytes.fromhex("9b1fe7c4d06a835e27b9f04c61da38a5")
 
 # Indexes come last, as VACUUM orders them, so that each table starts on the same page in every gallery.
 _STEP_1 = (
-    # `revision` counts changes to who is enrolled. `scrubbed` trails `erasures` until the file is rewritten.
+    # `revision` counts changes to who is enrolled. `scrubbed` trails `erasures` until the file is wiped.
     """CREATE TABLE counters (
         revision INTEGER NOT NULL,
         erasures INTEGER NOT NULL,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from edgegait.errors import GalleryError
-from edgegait.gallery import recovery, rows
+from edgegait.gallery import recovery, rows, wiping
 from edgegait.gallery.database import DamageError, Database, explained
 from edgegait.gallery.lockfile import Lockfile, read_state
 
@@ -31,7 +31,7 @@ class Upkeep:
         self._checks = recovery.CheckSchedule()
         self._losses_logged = 0
         self._copies: tuple[int, list[Path]] = -1, []  # with `database.openings` when they were listed
-        # After this process's latest erasure. It is set before the slow rewrite of the file, for any thread.
+        # After this process's latest erasure. It is set before the wiping of the file, for any thread.
         self.names_left: dict[str, str] = {}
         self.withheld: Set[str] = frozenset()  # ids that are not to be named, as their erasure is not stored
         # Ids that were enrolled here and reached the broker just now, when other nodes may not have yet.
@@ -66,11 +66,11 @@ class Upkeep:
     def exists(self) -> bool:
         return self.database.inode is not None
 
-    def repair(self) -> bool:
-        """Examine the whole file. True if it was damaged, and what is sound in it has taken its place."""
-        self.database.suspect = False
+    def repair(self, *, walks: bool = True) -> bool:
+        """Examine the file. True if it was damaged, and what is sound in it has taken its place."""
+        walks, self.database.suspect = walks or self.database.suspect, False
         try:
-            repaired = recovery.repair(self.database.file, for_node=self._daemon)
+            repaired = recovery.repair(self.database.file, for_node=self._daemon, walks=walks)
         except GalleryError:
             self.database.suspect = self.database.failing = True
             raise
@@ -120,10 +120,7 @@ class Upkeep:
             return rows.counters(db).erasures
 
     def scrub(self) -> None:
-        """Delete the copies and rewrite the file if an erasure still needs it, as after a power cut.
-
-        `secure_delete` zeroes a deleted row, but not the copies that earlier page splits left behind.
-        """
+        """Delete the copies and wipe the file's unused space if an erasure needs it, as after a power cut."""
         self.with_repair(self._scrub)
 
     def _scrub(self) -> None:
@@ -135,5 +132,5 @@ class Upkeep:
                     f"the erasure holds, but traces may stay in {path} until it is asked for again"
                 ):
                     recovery.delete_copies(self.database.file)
-                    db.execute("VACUUM")
-                    db.execute("UPDATE counters SET scrubbed = max(scrubbed, ?)", [erasures])
+                    with wiping.wiped(self.database, db):
+                        db.execute("UPDATE counters SET scrubbed = max(scrubbed, ?)", [erasures])
