@@ -30,6 +30,7 @@ from edgegait.clock import Moment
 from edgegait.config.node import MqttSettings
 from edgegait.config.stages import CameraSettings, MatchSettings
 from edgegait.console.history import History
+from edgegait.console.logins import Logins
 from edgegait.gait.view.optics import Optics
 from edgegait.gallery import backup, bars, replica
 from edgegait.gallery.cameras import CameraNote
@@ -82,6 +83,12 @@ def write_camera(path):
             recogniser.note_passer(recogniser.template(found), camera)
             camera.learn(found)
         note.keep(camera.learned, Moment.now(), at_once=True)
+
+
+def write_login(folder):
+    with Logins(folder) as logins:
+        logins.set_password(session := logins.by_link(logins.new_link()), "", PASSPHRASE)
+        logins.close(session)
 
 
 def write_parameters(path, scratch):
@@ -334,6 +341,13 @@ def test_a_node_starts_and_recognises_with_its_calibration_and_is_no_laxer(relea
     assert [event.person for event in decided(events)] == ["Ada Lovelace", None]
 
 
+@pytest.mark.parametrize("version", sorted(each.parent.name for each in RELEASED.glob("*/login.db")))
+def test_the_consoles_password_still_logs_in(version, tmp_path):
+    shutil.copy(RELEASED / version / "login.db", tmp_path)
+    with Logins(tmp_path) as logins:
+        assert logins.is_open(logins.by_password(PASSPHRASE))
+
+
 if __name__ == "__main__":
     shutil.rmtree(new := RELEASED / "unreleased", ignore_errors=True)
     new.mkdir()
@@ -342,5 +356,6 @@ if __name__ == "__main__":
         write_namesakes(new)
         write_confirmed(new)
         write_history(new)
+        write_login(new)
         write_fleet(new, broker, Path(scratch))
         write_parameters(new / "site.npz", Path(scratch))

@@ -32,6 +32,15 @@ MAX_QUEUED = 1_000_000  # Mosquitto's 1,000 would cut short a large fleet's stat
 MAX_FILE_BYTES = 16 * 2**20
 # A node holds a whole message in memory before it can refuse it, so only the broker can spare it a huge one.
 MAX_PACKET_BYTES = 2 * MAX_ENROLMENT_BYTES
+BROKER_STEPS = {
+    "new": "Start the broker, or make it reload with SIGHUP:\n  mosquitto -c {0}/broker/mosquitto.conf",
+    "mosquitto": "Put the lines of {0}/broker/passwords and {0}/broker/acl in the broker's password_file and "
+    "acl_file,\nin place of any earlier lines from edgegait, and make it reload.",
+    "addon": "Add the logins of {0}/broker/logins.yaml to the add-on's configuration, in place of any "
+    "earlier ones from edgegait.\nCopy {0}/broker/acl and edgegait.conf to /share/mosquitto, set "
+    "customize.active, and restart it.\n"
+    "Version 7 of the add-on is reported to ignore access rules: check that the viewer cannot publish.",
+}
 
 Kind = Literal["new", "mosquitto", "addon"]
 NodeId = Annotated[str, Meta(pattern=LEVEL)]  # it names a file
@@ -123,6 +132,10 @@ class Credentials(msgspec.Struct):
 
     def login(self, user: str) -> MqttSettings:
         return replace(self.mqtt, username=user, password=self.passwords[user])
+
+    def broker_step(self, folder: str) -> str:
+        """How the broker comes to know of a change in the folder."""
+        return BROKER_STEPS[self.kind].format(folder)
 
     def send_key(self) -> None:
         """Seal the shared gallery again, hand each node the newest key, and clear what revoked nodes left."""

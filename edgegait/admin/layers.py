@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, partial
 from typing import Literal
 
 import msgspec
@@ -184,8 +185,9 @@ def _is_vouched_for(fleet: Fleet, layer: Layer, held: LayerHistory) -> bool:
 def behind(fleet: Fleet) -> dict[str, dict[str, int]]:
     """By node and layer, the version on the broker that the node neither runs nor has refused."""
     lacking: dict[str, dict[str, int]] = {}
+    desired_of = cache(partial(_desired, fleet))  # or each of hundreds of nodes would decode `all` anew
     for view, layer in _memberships(fleet):
-        desired, (pushed_ms, version) = _desired(fleet, layer), _runs(view, layer)
+        desired, (pushed_ms, version) = desired_of(layer), _runs(view, layer)
         if desired is None or (desired.targets is not None and view.node not in desired.targets):
             continue
         refusal = view.config.refused.get(layer.name) if view.config else None

@@ -1,7 +1,7 @@
 """A new version of one config layer: planned, checked, sent to canaries first, and reverted on a failure."""
 
 import time
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -120,6 +120,27 @@ class Push:
         ]
         return self._plan("rollback", log[target].config, undone)
 
+    def warnings(self, plan: Plan, *, sending: bool = True) -> Iterator[str]:
+        """What the operator should read beside the difference."""
+        if plan.removed:
+            yield f"this removes {', '.join(f'the {noun} {name!r}' for noun, name in plan.removed)}"
+        if unread := self.state.unread:
+            yield f"this replaces values that the broker has lost, and that only {listed(unread)} still hold"
+        if unsigned := self._unsigned_from(plan):
+            yield f"the layer's values are taken from {unsigned}, and are not signed: `fleet pull` shows them"
+        for name, nodes in plan.lacking.items():
+            yield f"{name!r} is not enrolled at {listed(nodes)}: if you enrol them there, push this again"
+        for rule in plan.stale:
+            yield stale_warning(self._layer, rule)
+        if plan.unenrolled and sending:
+            yield (
+                f"a rule lists {quoted(plan.unenrolled)}, whom no online node has enrolled: the broker will "
+                "hold a digest of the name until you push again after the enrolment, or run `fleet forget`"
+            )
+
+    def needs_consent(self, plan: Plan) -> bool:
+        return bool(plan.removed or plan.unenrolled or self.state.unread or self._unsigned_from(plan))
+
     def check(self, plan: Plan, canaries: int = 0) -> dict[str, str]:
         """Raises what `run` would, as far as can be told with no change. Returns the nodes left unasked.
 
@@ -181,6 +202,9 @@ class Push:
         if not self.members:
             raise FleetError(f"version {entry.version} stands, but no known node has this layer")
         yield Step("applied", entry.version, self._online)
+
+    def _unsigned_from(self, plan: Plan) -> str | None:
+        return None if plan.action == "push" else self.state.unsigned_from
 
     def _plan(self, action: Action, tables: Tables, log: list[Entry]) -> Plan:
         typed = people_in(as_tables(msgspec.to_builtins(check_tables(tables))))
@@ -276,6 +300,13 @@ class Push:
 
 
 _LISTS: tuple[tuple[Literal["rule", "zone"], str], ...] = ("rule", "rules"), ("zone", "zones")
+
+
+def stale_warning(layer: Layer, rule: str) -> str:
+    return (
+        f"the rule {rule!r} in {layer.path} lists someone who is erased, and will not match a new enrolment "
+        "of theirs: take them out, or push it with their name once they are enrolled"
+    )
 
 
 def listed(nodes: Sequence[str]) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -39,9 +40,14 @@ class Directory:
         """As far as they are known."""
         if not people_in(tables):
             return tables
-        names = self._names()
-        instead = {each: [name] for id_, name in names.items() for each in (BY_ID + id_, digest_of(name))}
-        return with_people(tables, instead)
+        return with_people(tables, self._name_of)
+
+    @cached_property
+    def _name_of(self) -> dict[str, list[str]]:
+        """By all that stands for a person in a rule."""
+        return {
+            each: [name] for id_, name in self._names().items() for each in (BY_ID + id_, digest_of(name))
+        }
 
     def lacking(self, name: str) -> list[str]:
         """A node of each gallery that has nobody of this name."""

@@ -27,7 +27,7 @@ class Zone(Section, frozen=True):
     """A part of the picture. A walker is in it when their feet are."""
 
     name: Text
-    polygon: Polygon
+    polygon: Annotated[Polygon, Meta(description="Its corners as `[x, y]`, from 0 to 1.")]
 
     def holds(self, point: Point) -> bool:
         """By the even-odd rule. The far edges of the picture belong to the zones that reach them."""
@@ -42,14 +42,18 @@ class Zone(Section, frozen=True):
 class Rule(Section, frozen=True, omit_defaults=True):
     """A walk meets it if it meets every condition that is given."""
 
-    name: Text
-    when: Annotated[tuple[Walker, ...], Meta(min_length=1)] = ("match",)
-    people: Texts = ()  # a match must be one of `people`, or have one of `tags`
-    tags: Texts = ()
-    zones: Texts = ()
-    direction: Direction | None = None
-    hours: str | None = None
-    cooldown_s: Annotated[float, Meta(ge=0, le=7 * 86_400)] = 0.0
+    name: Annotated[Text, Meta(description="An alert lists the rules that it met.")]
+    when: Annotated[
+        tuple[Walker, ...], Meta(min_length=1, description="Unidentifiable: a person with no usable walk.")
+    ] = ("match",)
+    people: Annotated[Texts, Meta(description="A match must be one of these, or have one of the tags.")] = ()
+    tags: Annotated[Texts, Meta(description="As people are labelled.")] = ()
+    zones: Annotated[Texts, Meta(description="The feet were in one of these.")] = ()
+    direction: Annotated[Direction | None, Meta(description="In the picture.")] = None
+    hours: Annotated[str | None, Meta(description="Such as 22:00-06:00, by the node's clock.")] = None
+    cooldown_s: Annotated[
+        float, Meta(ge=0, le=7 * 86_400, description="Least time between two alerts for one person.")
+    ] = 0.0
 
     def __post_init__(self) -> None:
         if (self.people or self.tags) and "match" not in self.when:

@@ -100,14 +100,12 @@ class Setting:
 
     @property
     def description(self) -> str:
-        declared = inspect.type_info(self.annotation)
-        schema = declared.extra_json_schema if isinstance(declared, inspect.Metadata) else None
-        return str((schema or {}).get("description", ""))
+        return description_of(inspect.type_info(self.annotation))
 
     @property
     def allowed(self) -> str:
         """The values that it takes, in words."""
-        return _in_words(self._kind)
+        return in_words(self._kind)
 
     @property
     def is_text(self) -> bool:
@@ -157,7 +155,7 @@ class Setting:
 
     @property
     def _kind(self) -> inspect.Type:
-        return _plain(inspect.type_info(self.annotation))
+        return bare_type(inspect.type_info(self.annotation))
 
 
 SETTINGS = {
@@ -267,7 +265,7 @@ def flatten(tables: Mapping[str, object], prefix: str = "") -> Iterator[tuple[st
 
 def _tidied(value: object, kind: inspect.Type) -> object:
     """With text trimmed, and keys and keywords in lower case, in the tables and lists inside it too."""
-    kind = _plain(kind)
+    kind = bare_type(kind)
     if isinstance(kind, inspect.CollectionType) and isinstance(value, list):
         return [_tidied(item, kind.item_type) for item in value]
     if isinstance(kind, inspect.StructType) and isinstance(value, Mapping):
@@ -313,17 +311,22 @@ def _advice(key: str) -> str:
     return "the tables are " + ", ".join(tables)
 
 
-def _plain(kind: inspect.Type) -> inspect.Type:
+def description_of(kind: inspect.Type) -> str:
+    schema = kind.extra_json_schema if isinstance(kind, inspect.Metadata) else None
+    return str((schema or {}).get("description", ""))
+
+
+def bare_type(kind: inspect.Type) -> inspect.Type:
     """A type without its description, and without the None that stands for unset."""
     if isinstance(kind, inspect.Metadata):
-        return _plain(kind.type)
+        return bare_type(kind.type)
     if isinstance(kind, inspect.UnionType):
         others = [member for member in kind.types if not isinstance(member, inspect.NoneType)]
-        return _plain(others[0]) if len(others) == 1 else kind
+        return bare_type(others[0]) if len(others) == 1 else kind
     return kind
 
 
-def _in_words(kind: inspect.Type) -> str:
+def in_words(kind: inspect.Type) -> str:
     match kind:
         case inspect.BoolType():
             return "true or false"
@@ -342,11 +345,11 @@ def _in_words(kind: inspect.Type) -> str:
             noun += f" of at most {kind.max_length} characters" if kind.max_length else ""
             return f"{noun} that matches `{kind.pattern}`" if kind.pattern else noun
         case inspect.TupleType(item_types=(first, _)):
-            pair = isinstance(_plain(first), inspect.TupleType)
-            return "a pair of [x, y] points" if pair else f"[x, y], each {_in_words(_plain(first))}"
+            pair = isinstance(bare_type(first), inspect.TupleType)
+            return "a pair of [x, y] points" if pair else f"[x, y], each {in_words(bare_type(first))}"
         case inspect.CollectionType():
             least = f" of at least {kind.min_length}" if (kind.min_length or 0) > 1 else ""
-            return f"a list{least}, each item {_in_words(_plain(kind.item_type))}"
+            return f"a list{least}, each item {in_words(bare_type(kind.item_type))}"
         case inspect.StructType():
             return "a table of " + ", ".join(each.name for each in kind.fields)
     raise TypeError(f"no words for a setting of {kind}")

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import quote, urlencode
 
 import jinja2
+from markupsafe import Markup
 from starlette import requests
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -121,7 +122,12 @@ def _templates(pages: Sequence[Page]) -> jinja2.Environment:
         auto_reload=False,
     )
     templates.globals |= {"tabs": [page for page in pages if page.title], "version": __version__}
-    templates.filters |= {"counted": counted, "sentence": sentence, "instant": _instant}
+    templates.filters |= {
+        "counted": counted,
+        "sentence": sentence,
+        "with_code": _with_code,
+        "instant": _instant,
+    }
     for name in templates.list_templates():  # now, so that no page is slow the first time
         templates.get_template(name)
     return templates
@@ -132,6 +138,12 @@ def sentence(text: str) -> str:
     first = text.partition(" ")[0]
     text = text[:1].upper() + text[1:] if first.isalpha() else text
     return text if text.endswith((".", "?")) else f"{text}."
+
+
+def _with_code(text: str) -> Markup:
+    """What stands between backticks becomes <code>, and all stays text."""
+    parts = enumerate(text.split("`"))
+    return Markup().join(Markup("<code>%s</code>") % part if at % 2 else part for at, part in parts)
 
 
 def _instant(time: str | float | datetime) -> str:

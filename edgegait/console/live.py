@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from paho.mqtt.client import topic_matches_sub
 
-from edgegait.admin import layers
+from edgegait.admin import health, layers
 from edgegait.admin.fleet import REPORTS, Fleet, NodeView
 from edgegait.config.node import MqttSettings
 from edgegait.console.updates import Updates
@@ -51,6 +51,13 @@ class LiveFleet:
     @property
     def nodes(self) -> dict[str, NodeView]:
         return self._fleet.nodes.copy() if self._fleet else {}
+
+    def views(self) -> list[NodeView]:
+        """As `health.views`. While the broker is away, as they last were."""
+        if self._fleet is None:
+            return []
+        with self._fleet.branch() as fleet:
+            return health.views(fleet)
 
     def listen(self, topic: str, callback: Callable[[Message], None]) -> None:
         """Call it before this is entered. `topic` is a filter under the prefix, such as `node/+/event`."""

@@ -9,7 +9,7 @@ from typing import Literal
 
 from edgegait.admin import layers
 from edgegait.admin.fleet import Fleet
-from edgegait.admin.push import Plan, Push, Step
+from edgegait.admin.push import Change, Plan, Push, Step
 from edgegait.config.node import MqttSettings
 from edgegait.console.updates import Updates
 from edgegait.errors import ConsoleError, EdgegaitError
@@ -30,6 +30,7 @@ class Run:
     canaries: int
     state: Literal["running", "applied", "failed", "stopped"] = "running"
     steps: list[Step] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)  # only while it runs, since they may hold names
     problem: str | None = None
     stop: threading.Event = field(default_factory=threading.Event)
 
@@ -86,6 +87,7 @@ class Pushes:
             fleet = connected.enter_context(_StoppableFleet(self._settings, run.stop))
             layers.restore(fleet)
             plan = planner(push := Push(fleet, layer))
+            run.changes = plan.changes
             thread = threading.Thread(
                 target=self._run, args=(run, push, plan, connected.pop_all()), name="push"
             )
@@ -107,4 +109,5 @@ class Pushes:
         except Exception:
             log.exception("a push to %s failed", run.layer.path)
             run.problem, run.state = "the console failed at this, and its log says where", "failed"
+        run.changes = []
         self._updates.send("pushes")

@@ -31,6 +31,7 @@ except ModuleNotFoundError as missing:
 
 CERTIFICATE = "certificate.pem"  # with its key
 LAST_ANSWERS_S = 2
+MAX_CONNECTIONS = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +75,7 @@ def running(
             loop="asyncio",
             http="h11",
             ws="none",
+            limit_concurrency=MAX_CONNECTIONS,
             lifespan="off",
             proxy_headers=False,
             server_header=False,

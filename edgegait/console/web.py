@@ -129,6 +129,10 @@ class Request:
         """To a form: the page shows the message, and is rendered again or goes on `to` another."""
         return self.json({"message": message, "to": to})
 
+    def dialog(self, template: str, /, **values: Any) -> Response:
+        """To a form: the page shows this template, which is one `ui.dialog`, and the form stays as it is."""
+        return self.json({"dialog": self.templates.get_template(template).render(values)})
+
     def json(self, value: object, status_code: int = 200) -> Response:
         return Response(msgspec.json.encode(value), status_code, media_type="application/json")
 

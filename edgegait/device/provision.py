@@ -26,15 +26,20 @@ _FLEET_LOGIN = "key", "key_epoch", "node_key", "operator_key"
 LOGIN = [*(f"mqtt.{name}" for name in _MQTT_LOGIN), *(f"fleet.{name}" for name in _FLEET_LOGIN)]
 
 
-def provision(boot: Path, fleet: Path, node: str, more: Mapping[str, object]) -> Path:
-    """Give the card this node's name, login and keys, and `more` values. Its other settings stay."""
+def card_values(fleet: Path, node: str, more: Mapping[str, object]) -> dict[str, object]:
+    """By dotted keys: this node's name, login and keys, and `more`. None is for a key that must go."""
     nodes = Credentials.load(fleet).node_keys
     known = next((each for each in nodes if each.lower() == node.lower()), None)
     if known is None:
         raise ConfigError(
             f"the fleet in {fleet} has no node {node}: add it with `edgegait fleet init --node {node}`"
         )
-    values = dict.fromkeys(LOGIN) | read_values(fleet / "nodes" / f"{known}.toml") | dict(more)
+    return dict.fromkeys(LOGIN) | read_values(fleet / "nodes" / f"{known}.toml") | dict(more)
+
+
+def provision(boot: Path, fleet: Path, node: str, more: Mapping[str, object]) -> Path:
+    """Give the card this node's name, login and keys, and `more` values. Its other settings stay."""
+    values = card_values(fleet, node, more)
     if not boot.is_dir():
         raise ConfigError(f"{boot} is not a folder: name the card's boot partition, where it is mounted")
     file = card.find(boot)

@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from itertools import pairwise
 
-from edgegait.events import Placement, Reason, Report
+from edgegait.events import MIN_USABLE, Placement, Reason, Report
 from edgegait.gait.quality import MIN_FPS
 
 CAMERA_FAULTS = (
@@ -15,7 +15,7 @@ CAMERA_FAULTS = (
 )
 WALKS, MIN_FAILED = 10, 3
 FRAMES = 10  # in a row, each late, which shows a slow camera before anyone has walked
-VISITS, MIN_USABLE = 50, 0.75
+VISITS = 50
 
 
 class CameraAdvice:

@@ -12,7 +12,7 @@ import msgspec
 
 from edgegait.admin import layers
 from edgegait.admin.fleet import Fleet
-from edgegait.admin.push import Plan, Push, listed, quoted, with_causes
+from edgegait.admin.push import Plan, Push, listed, stale_warning, with_causes
 from edgegait.cli import options
 from edgegait.cli.output import as_json
 from edgegait.cli.process import note, printable
@@ -132,10 +132,7 @@ def restore(fleet: Fleet) -> None:
 
 
 def note_stale(layer: Layer, rule: str) -> None:
-    note(
-        f"the rule {rule!r} in {layer.path} lists someone who is erased, and will not match a new enrolment "
-        "of theirs: take them out, or push it with their name once they are enrolled"
-    )
+    note(stale_warning(layer, rule))
 
 
 @contextmanager
@@ -159,26 +156,13 @@ def _send(pushing: Push, plan: Plan, *, canary: int, dry_run: bool, yes: bool, t
             if value is not msgspec.UNSET:
                 print(printable(f"{sign} {key} = {as_json(value)}"))
     print(f"{counted(len(plan.changes), 'change')}, for {counted(len(pushing.members), 'known node')}.")
-    if plan.removed:
-        note(f"this removes {', '.join(f'the {noun} {name!r}' for noun, name in plan.removed)}")
-    if unread := pushing.state.unread:
-        note(f"this replaces values that the broker has lost, and that only {listed(unread)} still hold")
-    if unsigned := plan.action != "push" and pushing.state.unsigned_from:
-        note(f"the layer's values are taken from {unsigned}, and are not signed: `fleet pull` shows them")
-    for name, nodes in plan.lacking.items():
-        note(f"{name!r} is not enrolled at {listed(nodes)}: if you enrol them there, push this again")
-    for rule in plan.stale:
-        note_stale(pushing.state.layer, rule)
+    for warning in pushing.warnings(plan, sending=not dry_run):
+        note(warning)
     if dry_run:
         if unchecked := pushing.check(plan, canary):
             note(f"not checked at {with_causes(unchecked)}")
         return
-    if plan.unenrolled:
-        note(
-            f"a rule lists {quoted(plan.unenrolled)}, whom no online node has enrolled: the broker will "
-            "hold a digest of the name until you push again after the enrolment, or run `fleet forget`"
-        )
-    if (plan.removed or plan.unenrolled or unread or unsigned) and not yes and _at_a_terminal():
+    if pushing.needs_consent(plan) and not yes and _at_a_terminal():
         click.confirm("Push it?", abort=True, err=True)
     with closing(pushing.run(plan, canary, timeout)) as steps:
         for stage, version, at in steps:

@@ -1,12 +1,15 @@
 """`edgegait fleet init`, `revoke` and `rekey`."""
 
+import shlex
 import socket
+import sys
 from pathlib import Path
 from typing import Literal
 
 import click
 from msgspec.structs import replace
 
+from edgegait.admin import console_unit
 from edgegait.admin.credentials import SECRETS, Credentials
 from edgegait.cli import options
 from edgegait.cli.process import printable
@@ -14,15 +17,6 @@ from edgegait.errors import BrokerError, FleetError
 from edgegait.names import counted
 
 ADDON_BROKER = "mqtt://homeassistant.local:1883"
-NEXT_STEPS = {
-    "new": "Start the broker, or make it reload with SIGHUP:\n  mosquitto -c {0}/broker/mosquitto.conf",
-    "mosquitto": "Put the lines of {0}/broker/passwords and {0}/broker/acl in the broker's password_file and "
-    "acl_file,\nin place of any earlier lines from edgegait, and make it reload.",
-    "addon": "Add the logins of {0}/broker/logins.yaml to the add-on's configuration, in place of any "
-    "earlier ones from edgegait.\nCopy {0}/broker/acl and edgegait.conf to /share/mosquitto, set "
-    "customize.active, and restart it.\n"
-    "Version 7 of the add-on is reported to ignore access rules: check that the viewer cannot publish.",
-}
 OTHERS = {
     True: "The rules leave your other devices every topic but the fleet's. If the broker has rules of its "
     "own,\nwhich that would undo, run this again with --other-devices unlisted.",
@@ -79,10 +73,18 @@ def init(
     print(f"{place} holds the secrets of {count} at {credentials.mqtt.broker}.")
     if credentials.mqtt.allow_unencrypted:
         print("Without TLS, logins and the names in events cross your network in clear.")
-    print(NEXT_STEPS[credentials.kind].format(place))
+    print(credentials.broker_step(place))
     if credentials.kind != "new":
         print(OTHERS[credentials.others])
     print(f"A node's config is {place}/nodes/ID.toml, and yours is {place}/operator.toml.")
+    start = shlex.join(["edgegait", "--config", f"{place}/operator.toml", "console"])
+    print(f"For pages in the browser, install the `console` extra and run:\n  {start}")
+    if sys.platform == "linux":
+        unit = shlex.quote(printable(str(console_unit.write(folder))))
+        print(
+            f"Or as a service, whose journal then has the link that logs you in:\n  sudo cp {unit} "
+            f"/etc/systemd/system && sudo systemctl enable --now {console_unit.NAME}"
+        )
 
 
 @click.command()
@@ -94,7 +96,7 @@ def revoke(node: str, folder: Path) -> None:
     credentials.revoke(node := options.node_id(node))
     credentials.save(folder)
     print(f"The login of {node} is gone from the files. It works until the broker has read them.")
-    print(NEXT_STEPS[credentials.kind].format(printable(str(folder))))
+    print(credentials.broker_step(printable(str(folder))))
     print("If the card is online now, run `fleet rekey` after that, to clear what it has left meanwhile.")
     _send_key(credentials)
 

@@ -1,14 +1,12 @@
 """`edgegait fleet status` and `snapshot`, and `edgegait watch`."""
 
 from collections import deque
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import click
-import msgspec
 
-from edgegait.admin import layers
+from edgegait.admin import health, layers
 from edgegait.admin.access import VIEWER
 from edgegait.admin.client import Client
 from edgegait.admin.fleet import Fleet, NodeView, decoded, sees_config
@@ -16,12 +14,11 @@ from edgegait.cli import options, output
 from edgegait.cli.fleet.config import restore
 from edgegait.cli.output import as_json, verdict
 from edgegait.cli.process import Stopped, note, printable
-from edgegait.config.alerts import STALE_RULE
 from edgegait.events import CameraAlert, Event
 from edgegait.mqtt.broker import broker_from
 from edgegait.mqtt.protocol import Still, Topics
 from edgegait.mqtt.requests import Snapshot
-from edgegait.names import SHORT_ID, counted
+from edgegait.names import SHORT_ID
 from edgegait.payload import MessageError, decode
 
 COLUMNS = "NODE", "STATE", "VERSION", "CAMERA", "FPS", "MIB", "PEOPLE", "OUTBOX", "SHARING", "CONFIG"
@@ -38,11 +35,7 @@ def status(json: bool) -> None:
     with Fleet(settings, layers.topics(settings.prefix) if operator else (), read_only=True) as fleet:
         if operator:
             restore(fleet)
-        behind = layers.behind(fleet)
-        views = [
-            msgspec.structs.replace(view, behind=behind.get(node, {}))
-            for node, view in sorted(fleet.nodes.items())
-        ]
+        views = health.views(fleet)
     if json:
         print(as_json(views))
     elif not views:
@@ -53,49 +46,24 @@ def status(json: bool) -> None:
         for row in rows:
             print("  ".join(map(str.ljust, row, widths)).rstrip())
         for view in views:
-            for trouble in _troubles(view, key_epoch):
+            for trouble in health.troubles(view, key_epoch):
                 print(printable(f"{view.node}: {trouble}"))
 
 
-def _troubles(view: NodeView, key_epoch: int) -> Iterator[str]:
-    for layer, refused in view.config.refused.items() if view.config else ():
-        yield f"{layer} {refused.version or ''} {refused.state}: {refused.error}"
-    for layer, version in view.behind.items():
-        yield f"it does not run version {version} of {layer}, which the broker holds"
-    if view.status and view.status.advice:
-        yield view.status.advice
-    if view.status and view.status.conflicts:
-        yield f"{view.status.conflicts} people have a name in conflict: see `fleet people`"
-    if view.status and view.status.held:
-        yield f"{view.status.held} held, as the name may have been erased: see `fleet people`"
-    for number in view.status.stale_rules if view.status else ():
-        yield f"its alert rule {number} {STALE_RULE}: see `fleet pull`"
-    if view.online and view.status and (view.status.key_epoch or key_epoch) < key_epoch:
-        yield f"it lacks key {key_epoch}: if no other node brings that, run `fleet rekey`"
-    if view.online and view.status and view.status.sharing_problem:
-        yield f"sharing: {view.status.sharing_problem}"
-    if view.status and view.status.gallery == "failing":
-        yield "its gallery cannot be written: the card may be full or read-only"
-    if view.status and view.status.damaged_copies:
-        yield f"its gallery was damaged, and the card holds {counted(view.status.damaged_copies, 'old file')}"
-    elif view.status and view.status.gallery_losses:
-        yield "its gallery was damaged, emptied or replaced since it started"
-
-
 def _row(view: NodeView) -> list[str]:
-    health: list[object] = ["-"] * 7
+    cells: list[object] = ["-"] * 7
     if told := view.status:
-        camera = told.camera if told.view == "ok" else told.view
+        camera = health.camera_state(view)
         sharing = told.sharing if told.key_epoch is None else f"{told.sharing}, key {told.key_epoch}"
-        health = [told.version, camera, told.fps, told.memory_mib or "-", told.people, told.outbox, sharing]
+        cells = [told.version, camera, told.fps, told.memory_mib or "-", told.people, told.outbox, sharing]
         if not view.online:  # its last status says what it held, and nothing of what it does now
             key = "-" if told.key_epoch is None else f"key {told.key_epoch}"
-            health = [told.version, "-", "-", "-", told.people, "-", key]
+            cells = [told.version, "-", "-", "-", told.people, "-", key]
     config = "-"
     if view.config:
-        state = "behind" if view.behind and view.config.state == "applied" else view.config.state
+        state = str(health.config_state(view))
         config = " ".join([state, *(f"{name}={at}" for name, at in view.config.versions.items())])
-    return [view.node, "online" if view.online else "offline", *map(str, health), config]
+    return [view.node, "online" if view.online else "offline", *map(str, cells), config]
 
 
 @click.command()

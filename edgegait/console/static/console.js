@@ -163,7 +163,9 @@ async function submit(form, button) {
   busy.forEach((each) => (each.ariaBusy = "true"));
   try {
     const url = button?.getAttribute("formaction") ?? form.getAttribute("action") ?? location.href;
-    const { message, to } = await post(url, fields);
+    const { message, to, dialog, file } = await post(url, fields);
+    if (dialog) return showDialog(dialog);
+    if (file) return save(file);
     form.dispatchEvent(new Event("sent", { bubbles: true }));
     if (to) {
       if (message) sessionStorage.setItem("toast", message);
@@ -179,6 +181,20 @@ async function submit(form, button) {
   } finally {
     busy.forEach((each) => (each.ariaBusy = null));
   }
+}
+
+function save({ name, text }) {
+  const href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+function showDialog(html) {
+  const fresh = new DOMParser().parseFromString(html, "text/html").querySelector("dialog");
+  if (byId(fresh.id)?.open) return patch(byId(fresh.id), fresh);
+  document.body.append(fresh);
+  fresh.addEventListener("close", () => fresh.remove());
+  fresh.showModal();
 }
 
 /** In the form if it has room for it, and otherwise as a toast. */
