@@ -316,7 +316,7 @@ def test_filtering_watching_and_exporting_in_a_browser(console, client, tab, mos
     tab.get_by_label("Person").select_option(label=name)
     expect(tab.get_by_text("Nothing that is kept fits")).to_be_visible()
     with history_of(console).changing() as db:
-        changes.follow_shared(db, {}, {id_of(name): True}, (), (), time.time())
+        changes.follow_shared(db, {}, {id_of(name): True}, (), time.time())
     expect(tab.get_by_text("Nobody like that is enrolled")).to_be_visible()
     assert "onerror" not in tab.content()
     mosquitto.stop()

@@ -36,7 +36,8 @@ def listing(*names, **more):
 def follow(history, listed=(), gone=(), erased=(), for_good=True):
     with history.changing() as db:
         gone = {id_of(name): for_good for name in gone}
-        changes.follow_shared(db, dict(listed), gone, erased, {"gate"}, time.time())
+        if changes.follow_shared(db, dict(listed), gone, erased, time.time()):
+            changes.erase_unlisted(db, {"gate"})
     history.database.scrub()
 
 
@@ -170,11 +171,13 @@ def test_events_with_only_a_name_are_renamed_and_erased_too(history):
 def test_a_nodes_own_list_erases_only_its_people_and_none_who_are_newer(history):
     add(history, event("Ada", NOW_S), event("Bob", NOW_S + 1))
     add(history, event("Eve", NOW_S + 2), node="hall")
+    add(history, event("Shared", NOW_S + 4))
+    follow(history, listing("Shared"))
     asked_s = time.time()
     add(history, event("New", NOW_S + 3))
     with history.changing() as db:
         changes.follow_roll(db, "gate", {"gate"}, listing("Bob"), asked_s)
-    assert said(history) == ["Bob", "Eve", "New"]
+    assert said(history) == ["Bob", "Eve", "New", "Shared"]
 
 
 def test_what_is_too_old_goes_a_part_at_a_time(history, monkeypatch):

@@ -115,7 +115,11 @@ def run(inputs):
             yield from _pages(console.pid, http)
             yield from _changes(console.pid, client, rig.operator, history, people)
         yield "The file", f"{(data / FILE).stat().st_size / 2**20:.0f} MiB", ""
-        yield "The console's peak resident memory, over all of that", f"{peak_mib(console.pid):.0f} MiB", "150 MiB"
+        yield (
+            "The console's peak resident memory, over all of that",
+            f"{peak_mib(console.pid):.0f} MiB",
+            "150 MiB",
+        )
 
 
 def _settle(pid):
@@ -139,7 +143,9 @@ def _pages(pid, http):
         "result": [None, "match", "unusable"],
         "day": [None, str(date.today() - timedelta(9))],
     }
-    costs = [cost_ms("/history", **dict(zip(filters, each, strict=True))) for each in product(*filters.values())]
+    costs = [
+        cost_ms("/history", **dict(zip(filters, each, strict=True))) for each in product(*filters.values())
+    ]
     yield "History, with no filter", f"{costs[0]:.0f} ms", "200 ms"
     yield f"History, the slowest of {len(costs)} filters", f"{max(costs):.0f} ms", "200 ms"
     yield "Presence", f"{cost_ms('/presence'):.0f} ms", "200 ms"

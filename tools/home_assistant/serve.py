@@ -141,6 +141,9 @@ async def main(folder, mqtt, automations):
                     await session.post(webhook, json={"type": "fire_event", "data": fired})
                 case {"entity": entity, "state": state, "attributes": attributes}:
                     hass.states.async_set(entity, state, attributes)
+                case {"reload": domain}:
+                    (entry,) = hass.config_entries.async_entries(domain)
+                    await hass.config_entries.async_reload(entry.entry_id)
             say(done={each.entity_id: reading(each) for each in hass.states.async_all()})
         forwarding.cancel()
     await hass.async_stop()

@@ -107,27 +107,25 @@ def follow_shared(
     listed: Mapping[str, Listed],
     gone: Mapping[str, bool],
     erased_enrolments: Collection[str],
-    sharers: Collection[str],
     now_s: float,
-) -> None:
-    """Agree with the shared gallery. `gone` says of each id whether it is gone for good."""
+) -> bool:
+    """Agree with the shared gallery. `gone` says of each id whether for good. True if any is news."""
     known = dict(db.execute("SELECT * FROM erased").fetchall())
     news = {id_: for_good for id_, for_good in gone.items() if known.get(id_, -1) < for_good}
     db.executemany("REPLACE INTO erased VALUES (?, ?)", news.items())
-    back = [[id_] for id_ in listed if known.get(id_) == 0]
-    db.executemany("DELETE FROM erased WHERE id = ?", back)
+    db.executemany("DELETE FROM erased WHERE id = ?", [[id_] for id_ in listed if known.get(id_) == 0])
     _learn(db, SHARED, listed, now_s)
-    doomed = {seq for (seq,) in db.execute("SELECT seq FROM people JOIN erased USING (id)")}
-    if news:
-        db.execute("UPDATE presence SET person = NULL WHERE person IN (SELECT id FROM erased)")
-        # A tombstone has no name, so it may be that of anyone without an id who is not listed.
-        unlisted = db.execute(
-            "SELECT seq, gallery FROM people JOIN galleries ON person = seq WHERE id IS NULL"
-        )
-        doomed.update(seq for seq, node in unlisted if node in sharers)
-    _erase(db, doomed)
+    _erase(db, [seq for (seq,) in db.execute("SELECT seq FROM people JOIN erased USING (id)")])
+    db.execute("UPDATE presence SET person = NULL WHERE person IN (SELECT id FROM erased)")
     answers = db.execute("SELECT enrolment, id FROM answers JOIN people ON people.seq = person")
     _note_erased(db, [row for row in answers if row[0] in erased_enrolments], listed)
+    return bool(news)
+
+
+def erase_unlisted(db: Connection, nodes: Collection[str]) -> None:
+    """Whom these nodes have named without an id, and no gallery lists. Any tombstone may be theirs."""
+    unlisted = db.execute("SELECT seq, gallery FROM people JOIN galleries ON person = seq WHERE id IS NULL")
+    _erase(db, {seq for seq, node in unlisted if node in nodes})
 
 
 def follow_roll(
@@ -229,6 +227,8 @@ def _learn(db: Connection, gallery: str, listed: Mapping[str, Listed], now_s: fl
             ON CONFLICT (id) DO UPDATE SET first = excluded.first, name = excluded.name""",
             [id_, first, name, now_s],
         )
+        if gallery == SHARED and id_ not in members:  # the node that first named them has no say of its own
+            db.execute("DELETE FROM galleries WHERE person = (SELECT seq FROM people WHERE id = ?)", [id_])
         db.execute("INSERT OR IGNORE INTO galleries SELECT seq, ? FROM people WHERE id = ?", [gallery, id_])
     same = """SELECT bare.seq, min(known.seq) FROM people AS bare JOIN people AS known USING (name)
         JOIN galleries ON person = known.seq AND gallery = ? WHERE bare.id IS NULL AND known.id NOT NULL

@@ -34,7 +34,7 @@ RETRY_S = 1.0
 BATCH_S = 1.0  # for which changes are gathered while more keep coming
 RECHECK_S = 60.0
 ROLL_EVERY_S = 30.0  # a renaming on a node's own command line shows in no message
-CATCH_UP_S = 10.0  # an erasure waits no longer for the events before it; those with its id are refused anyway
+CATCH_UP_S = 3.0  # for which an erasure waits for the events before it
 STOP_S = 2.0
 CHANGING_COMMANDS = "forget", "undo", "rename", "join", "confirm"
 
@@ -128,6 +128,10 @@ class Galleries:
                 self._asked.clear()
                 self._stopping.wait(RETRY_S)
 
+    def _state(self, node: str) -> str | None:
+        view = self._console.live.nodes.get(node)
+        return view.status.sharing if view and view.status else None
+
     def _sharers(self) -> set[str]:
         nodes = self._console.live.nodes
         return {node for node, view in nodes.items() if view.status and view.status.sharing != "off"}
@@ -148,14 +152,14 @@ class Galleries:
         with Client(config.mqtt, [sync_format.root_topic]) as client:
             connection = client.connection
             client.fetch([sync_format.root_topic, sync_format.index], wanted, copy.hear)
-            changed_s, checked_s = 0.0, time.monotonic()
+            changed_s, checked_s, early = 0.0, time.monotonic(), False
             while not (self._stopping.is_set() or connection.ended.is_set()):
                 for message in (messages := client.batch(TICK_S)):
                     copy.hear(message)
                     changed_s = min(changed_s, time.monotonic())
                 if changed_s <= time.monotonic() - (BATCH_S if messages else 0):
-                    self._follow_shared(copy)
-                    changed_s = math.inf
+                    early = not self._follow_shared(copy, again=early)
+                    changed_s = 0.0 if early else math.inf
                 if self._console.config.fleet != config.fleet:
                     return
                 if time.monotonic() - checked_s > RECHECK_S:
@@ -164,14 +168,18 @@ class Galleries:
                     checked_s = time.monotonic()
                     connection.subscribe([sync_format.root_topic])
 
-    def _follow_shared(self, copy: _SharedCopy) -> None:
-        self._recorder.catch_up(
-            CATCH_UP_S
-        )  # an event of 0.1.0 has only the name, as it was before the change
+    def _follow_shared(self, copy: _SharedCopy, *, again: bool) -> bool:
+        """False if older messages were still to come, such as an event that has only a name."""
+        caught_up = self._recorder.catch_up(CATCH_UP_S)
+        listed, gone, sharers = copy.listed(), copy.gone(), self._sharers()
         with self._history.changing() as db:
-            erased = copy.erased_confirmations
-            changes.follow_shared(db, copy.listed(), copy.gone(), erased, self._sharers(), time.time())
-        copy.erased_confirmations = set()
+            if changes.follow_shared(db, listed, gone, copy.erased_confirmations, time.time()) or (
+                again and gone
+            ):
+                changes.erase_unlisted(db, sharers)
+        if caught_up:
+            copy.erased_confirmations = set()
+        return caught_up
 
     # The galleries that only their nodes can list.
 
@@ -201,7 +209,7 @@ class Galleries:
 
     def _follow_rolls(self, nodes: Sequence[str]) -> None:
         self._recorder.catch_up(CATCH_UP_S)  # only whom the history knew before it asked can be found missing
-        asked_s, sharers = time.time(), self._sharers()
+        asked_s = time.time()
         with self._console.fleet() as fleet:
             for node, response in fleet.ask(nodes, People()):
                 with suppress(FleetError):  # it is asked again in its turn
@@ -211,6 +219,10 @@ class Galleries:
                         for id_ in person.ids
                     }
                     self._recorder.catch_up(CATCH_UP_S)
-                    gallery, holders = (SHARED, sharers) if node in sharers else (node, {node})
+                    if self._state(node) not in ("off", "synced"):  # the status was that of an earlier run
+                        continue
+                    gallery, holders = (
+                        (node, {node}) if self._state(node) == "off" else (SHARED, self._sharers())
+                    )
                     with self._history.changing() as db:
                         changes.follow_roll(db, gallery, holders, listed, asked_s)

@@ -140,8 +140,9 @@ class Recorder:
         batch: list[Delivery] = []
         while not self._stopping.is_set():
             try:
-                batch = batch or self._batch()
-                self._follow_link()
+                if not batch:  # or else it is tried again, and probes would only fill the broker's queue
+                    batch = self._batch()
+                    self._follow_link()
                 seen = self._record(batch)
                 stored, batch = bool(batch), []
                 self._announcer.work(self._connection, seen)
@@ -152,6 +153,7 @@ class Recorder:
                 self._report(self._scrub())
             except HistoryError as error:
                 self._report(str(error))
+                self._expect_backlog()
                 self._stopping.wait(RETRY_S)
         with self._heard_probe:
             self._heard_probe.notify_all()
@@ -168,8 +170,6 @@ class Recorder:
         try:
             first = self._unread.get(timeout=TICK_S)
         except queue.Empty:
-            if self._backlog is None and self._connection and self._connection is self._link.connection:
-                self._listened_s = time.time()
             return []
         return [first, *(self._unread.get() for _ in range(self._unread.qsize()))]
 
@@ -178,14 +178,19 @@ class Recorder:
         if connection is not None and connection is not self._connection:
             if not connection.resumed:
                 self._note_gap("session")
-            with self._heard_probe:
-                self._asked += 1
-            self._backlog = self._backlog or 0
+            self._expect_backlog()
+        elif connection is not None and self._backlog is None:
+            self._listened_s = time.time()
         self._connection, (number, sent_s) = connection, self._probed
         unanswered = self._answered < number and time.monotonic() - sent_s > PROBE_S
         if connection is not None and (number < self._asked or unanswered):
             self._probed = self._asked, time.monotonic()
             connection.publish(Message(self._probe_topic, f"{self._run_id} {self._probed[0]}".encode()))
+
+    def _expect_backlog(self) -> None:
+        with self._heard_probe:
+            self._asked += 1
+        self._backlog = self._backlog or 0
 
     def _note_gap(self, cause: str) -> None:
         if self._listened_s is not None:
