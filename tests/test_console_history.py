@@ -193,6 +193,21 @@ def test_a_broker_that_has_lost_the_gallery_erases_nobody(start_console, mosquit
         eventually(lambda: said(history) == ["Countess"])
 
 
+def test_it_takes_the_new_key_when_a_node_is_revoked(mosquitto, tmp_path):
+    folder = tmp_path / "fleet"
+    cli("fleet", "init", folder, "--existing", "mosquitto", "--broker", mosquitto.url, "--node", "hall")
+    own = "console.listen=127.0.0.1:0", f"console.data={tmp_path}/data"
+    config = load_config(folder / "operator.toml", own)
+    (site := Site(tmp_path / "gallery.db", mosquitto, f"fleet.key={config.fleet.key}")).enrol(NAME, ADA, [1])
+    with logged_in(config, folder=folder) as console:
+        history = history_of(console)
+        with site.node():
+            eventually(lambda: history.people(NAME))
+        cli("fleet", "revoke", "hall", "--folder", folder)
+        cli("--config", folder / "operator.toml", "fleet", "forget", NAME)  # with no node to ask
+        eventually(lambda: not history.people(NAME))
+
+
 class Hub:
     """What Home Assistant's login hears of people."""
 
