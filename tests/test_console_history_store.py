@@ -20,6 +20,7 @@ from edgegait.console.history import Filter, History, HistoryError, changes, dat
 from edgegait.console.history.changes import Listed
 from edgegait.names import next_confirmation_id
 
+DAY_S = 86_400
 NOW_S = float(int(time.time()))
 
 
@@ -182,9 +183,13 @@ def test_a_nodes_own_list_erases_only_its_people_and_none_who_are_newer(history)
 
 def test_what_is_too_old_goes_a_part_at_a_time(history, monkeypatch):
     monkeypatch.setattr(changes, "EXPIRED_AT_ONCE", 2)
-    add(history, *(event("Ada", NOW_S - 9, zones=["old"]) for _ in range(3)), event("Bob", NOW_S + 99))
+    add(
+        history,
+        *(event("Ada", NOW_S - 9, zones=["old"]) for _ in range(3)),
+        event("Bob", time.time() + DAY_S),
+    )
     with history.changing() as db:
-        assert [changes.expire(db, NOW_S + 50) for _ in range(2)] == [True, False]
+        assert [changes.expire(db, time.time() + 1) for _ in range(2)] == [True, False]
     assert history.choices() == ([(id_of("Bob"), "Bob", False)], ["gate"], [])
 
 
@@ -247,7 +252,7 @@ def test_the_command(history, tmp_path):
         return [json.loads(line)["person"] for line in run("--json", *words).splitlines()]
 
     noon = datetime.fromisoformat(f"{date.today() - timedelta(1)}T12:00")
-    add(history, event("Old", NOW_S - 5 * 86_400), event("Ada, L", noon.timestamp(), zones=["\x1b[2J"]))
+    add(history, event("Old", NOW_S - 5 * DAY_S), event("Ada, L", noon.timestamp(), zones=["\x1b[2J"]))
     add(history, event(), node="hall")
     assert f"{noon}  gate  match     Ada, L, 0.97, going left, \\x1b[2J  " in run("--person", "ada, l")
     assert people() == ["Old", "Ada, L", None] and people("--since", "1h") == people("--node", "hall") == [
