@@ -11,6 +11,7 @@ from edgegait.gallery import index as module
 from edgegait.gallery.index import GalleryIndex, sample_of
 from edgegait.gallery.store import Gallery
 from edgegait.match import load_recogniser
+from edgegait.node.startup import MethodNote
 
 NAMES = "Ada", "Bob", "Cy"
 
@@ -50,6 +51,22 @@ def test_a_new_name_keeps_the_index_and_a_change_of_walks_does_not(gallery, inde
     assert index.refresh().index.rank(index.recogniser.template(walks["Cy"]))[0].score > 0.99
     gallery.undo("Bob")
     assert index.refresh().index.rank(index.recogniser.template(walks["Cy"]))[0].score < 0.9
+
+
+def test_a_node_starts_with_the_earlier_method_while_it_derives_the_next(gallery, index, walks, monkeypatch):
+    monkeypatch.setattr(module, "SLICE_S", 0.0)
+    before = MatchSettings()
+    for settings in MatchSettings("width"), MatchSettings("silhouette"), MatchSettings("silhouette"):
+        method, derived = MethodNote(gallery), []
+        started = method.open_index(settings, lambda derived=derived: derived.append(1))
+        assert len(derived) == (settings != before)  # one slice
+        assert started.latest.recogniser.key == load_recogniser(before).key
+        assert ranked(started.latest, walks["Ada"])[0] == "Ada"
+        while started.changing:
+            method.keep(started, settings)
+            started.poll()
+        method.keep(started, before := settings)
+        assert started.latest.recogniser.key == load_recogniser(settings).key
 
 
 def test_a_change_of_method_goes_in_slices_between_which_people_come_and_go(

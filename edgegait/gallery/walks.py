@@ -12,6 +12,7 @@ from edgegait.gallery.database import Database
 log = logging.getLogger(__name__)
 
 _TEMPLATE_BATCH = 16  # two batches are in memory at once, and a fused template can be 37 kB
+_UNKEPT_BYTES = 256 << 10  # of derived templates in one commit, which waits for the card several times
 _OPTICS_BYTES = 300  # by which two records of one walk may differ
 
 
@@ -19,17 +20,25 @@ def templates(
     database: Database, key: str, derive: Callable[[Recording], bytes]
 ) -> Iterator[tuple[str, bytes]]:
     """(person id, template) for each walk. Those not cached under `key` are derived, one at a time."""
-    seq = 0
+    seq, derived = 0, {}
     while batch := _cached_after(database, seq, key):
-        derived = {}
         for _, walk, person, template in batch:
             if template is None and (recording := _recording(database, walk)) is not None:
                 template = derived[walk] = derive(recording)
             if template is not None:
                 yield person, template
-        if derived:
+        if sum(map(len, derived.values())) >= _UNKEPT_BYTES:
             _keep(database, key, derived)
+            derived = {}
         seq = batch[-1][0]
+    if derived:
+        _keep(database, key, derived)
+
+
+def all_cached(database: Database, key: str) -> bool:
+    with database.reading() as db:
+        query = "SELECT (SELECT count(*) FROM templates WHERE key = ?) = (SELECT count(*) FROM walks)"
+        return bool(db.execute(query, [key]).fetchone()[0])
 
 
 def templates_in(

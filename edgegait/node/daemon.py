@@ -18,7 +18,6 @@ from edgegait.fusion.service import FusionService
 from edgegait.gallery.cameras import CameraNote
 from edgegait.gallery.index import GalleryIndex
 from edgegait.gallery.store import Gallery
-from edgegait.match import load_recogniser
 from edgegait.mqtt.protocol import Topics
 from edgegait.mqtt.sync import GallerySync
 from edgegait.node.commands import Commands
@@ -28,6 +27,7 @@ from edgegait.node.people import PeopleReview
 from edgegait.node.publisher import KINDS, Publisher
 from edgegait.node.refill import Refill
 from edgegait.node.rollout import Applier, Rollout
+from edgegait.node.startup import MethodNote
 from edgegait.node.status import Health, Retained
 from edgegait.node.systemd import Systemd
 from edgegait.pipeline.alerts import Cooldowns
@@ -103,8 +103,12 @@ class Node:
     def _assemble(self, gallery: Gallery, rollout: Rollout) -> _Parts:
         config, feed, inbox = rollout.config, self._feed, self._inbox
         feed.change(config.camera)
-        index = GalleryIndex(gallery, load_recogniser(config.match), self._systemd.starting)
-        index.refresh()
+        method = MethodNote(gallery)
+        index = method.open_index(config.match, self._systemd.starting)
+
+        def note_method() -> None:
+            method.keep(index, rollout.config.match)
+
         camera = CameraNote(gallery.database, config.node.id)
         pipeline = Pipeline(config, feed.name, camera=camera.load())
         if config.mqtt.broker is None:
@@ -112,7 +116,7 @@ class Node:
             frames = FrameLoop(pipeline, index, inbox)
             keep = partial(_keep, camera, frames)
             review = PeopleReview(gallery, index, rollout, None).work
-            local: list[Task] = [index.poll, hand_over, review, keep, expire, gallery.maintain]
+            local: list[Task] = [index.poll, hand_over, review, keep, note_method, expire, gallery.maintain]
             return _Parts(frames, index, local, [partial(keep, at_once=True)])
 
         topics = Topics(config.mqtt.prefix, config.node.id)
@@ -135,6 +139,7 @@ class Node:
             commands.work,
             commands.hold_recent,
             partial(rollout.work, inbox, applier),
+            note_method,
             lambda: refill.work(publisher.connection),
             lambda: retained.announce(publisher.connection),
             *(partial(publisher.pump, kind) for kind in KINDS),
