@@ -21,6 +21,7 @@ BASE = {
     "robust",
     "tls",
     "types",
+    "workers",
 }
 FLOW = ["native", "capture", "vision", "gait", "match", "gallery", "pipeline", "mqtt", "fusion", "node"]
 # What each part may import, besides itself and the base.

@@ -163,6 +163,16 @@ def test_a_walk_that_begins_on_the_other_foot_is_the_same_walk(recogniser, crowd
     assert gallery.rank(probe.tobytes()) == gallery.rank(crowd[0][1])
 
 
+def test_everyones_score_alone_is_that_of_an_index_of_their_own(recogniser, crowd):
+    probe, gallery = (
+        crowd[0][1],
+        [(str(n * n % 7), each) for n, (_, each) in enumerate(crowd[1:12])],
+    )
+    for person, score in recogniser.index(gallery).alone(probe).items():
+        (only,) = recogniser.index(pair for pair in gallery if pair[0] == person).rank(probe)
+        assert np.log(score) == pytest.approx(np.log(only.score), abs=0.05)
+
+
 def test_a_larger_gallery_and_nearer_runners_up_ask_more_of_a_match():
     alone = [probabilities(np.array([5.0]), people)[0] for people in (1, 4, 15, 500)]
     assert alone == sorted(set(alone), reverse=True)

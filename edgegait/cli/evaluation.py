@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.progress import track
 from tabulate import tabulate
 
+from edgegait import native
 from edgegait.cli import options, output
 from edgegait.cli.output import as_json
 from edgegait.cli.process import note, printable
@@ -27,6 +28,7 @@ from edgegait.evaluate.study import Report, caveat, study
 from edgegait.evaluate.thesis import Table, thesis_tables
 from edgegait.evaluate.views import in_views, view_tables
 from edgegait.match.parameters import load_parameters
+from edgegait.workers import spread, usable_cores
 
 RATES = ("rank-1", "EER", "named", "misnamed", "strangers named", "baseline rank-1")
 HEADINGS = ("data set", "probed", "walks", "missed", *RATES)
@@ -124,7 +126,7 @@ def eval_(
         for table in thesis_tables(passages, splits, dealt, config.match):
             print(as_json(table) if json else _markdown(table))
         return
-    report = study(passages, splits, dealt, config.match)
+    report = study(passages, splits, dealt, config.match, usable_cores())
 
     print(as_json(report) if json else "\n\n".join(_tables(report)))
     note(report.caveat)
@@ -135,14 +137,17 @@ def eval_(
 
 
 def _read(entries: Sequence[Entry], config: Config, masks: bool) -> list[Passage]:
-    watched = track(
-        entries,
-        "Finding walks",
-        console=Console(stderr=True),
-        transient=True,
-        disable=not sys.stderr.isatty(),
-    )
-    return [passage for entry in watched for passage in extract(entry, config, masks=masks)]
+    native.load(allow_jit=True)  # once, for all workers
+    with spread(partial(extract, config=config, masks=masks), entries, usable_cores()) as found:
+        watched = track(
+            found,
+            "Finding walks",
+            len(entries),
+            console=Console(stderr=True),
+            transient=True,
+            disable=not sys.stderr.isatty(),
+        )
+        return [passage for passages in watched for passage in passages]
 
 
 def _tables(report: Report) -> Iterator[str]:

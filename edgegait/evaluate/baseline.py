@@ -1,6 +1,8 @@
 """The field's usual baseline: gait energy images under PCA and LDA (Han and Bhanu, 2006)."""
 
 from collections.abc import Iterable, Sequence
+from heapq import nlargest
+from operator import itemgetter
 
 import cv2
 import numpy as np
@@ -59,11 +61,14 @@ class _Nearest:
         self._points = np.array([np.frombuffer(template, np.float32) for _, template in templates])
 
     def rank(self, template: bytes, camera: CameraModel | None = None) -> list[Candidate]:
+        return [
+            Candidate(*each) for each in nlargest(CANDIDATES, self.alone(template).items(), itemgetter(1))
+        ]
+
+    def alone(self, template: bytes) -> dict[str, float]:
         if not self._people:
-            return []
+            return {}
         distances = np.sqrt(np.mean((self._points - np.frombuffer(template, np.float32)) ** 2, axis=1))
-        best: dict[str, Candidate] = {}
-        for place in np.argsort(distances):
-            person = self._people[place]
-            best.setdefault(person, Candidate(person, 1 / (2 + float(distances[place]))))
-        return list(best.values())[:CANDIDATES]
+        order = np.argsort(distances)[::-1].tolist()  # so that each person's nearest walk is the one to stay
+        scores = (1 / (2 + distances.astype(np.float64))).tolist()
+        return {self._people[place]: scores[place] for place in order}

@@ -52,7 +52,11 @@ class Report(Struct, frozen=True):
 
 
 def study(
-    passages: Sequence[Passage], splits: Sequence[Split], folds: Sequence[set[str]], settings: MatchSettings
+    passages: Sequence[Passage],
+    splits: Sequence[Split],
+    folds: Sequence[set[str]],
+    settings: MatchSettings,
+    cores: int = 1,
 ) -> Report:
     """With `folds`, each is enrolled and probed on its own, by recognisers fitted on the others."""
     found: dict[str, dict[Split, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
@@ -67,9 +71,9 @@ def study(
             # With no other people to learn from, the baseline learns from the gallery, as it was published.
             baseline = fitted or _baseline([passage for passage in passages if split.enrols(passage.entry)])
             for name, recogniser in ((method, ours), (BASELINE, baseline)):
-                found[name][split] += outcomes(recogniser, settings, split, theirs, who)
+                found[name][split] += outcomes(recogniser, settings, split, theirs, who, cores)
             if isinstance(ours, DefaultRecogniser):
-                for without, outcome in ablated_outcomes(ours, split, theirs):
+                for without, outcome in ablated_outcomes(ours, split, theirs, cores):
                     ablated[without].append(outcome)
 
     def measured(among: Sequence[Split], conditions: Sequence[str]) -> dict[str, Figures]:

@@ -5,6 +5,7 @@ These are the ratios of the walks alone, with no allowance for how alike a galle
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 from msgspec import Struct
@@ -21,6 +22,7 @@ from edgegait.match.parameters import BLOCK_LANES
 from edgegait.match.score import Cohort, Evidence, Sharing, Terms
 from edgegait.match.template import SHARES, TEMPLATE, Templates
 from edgegait.types import F64, I32
+from edgegait.workers import spread
 
 _TERMS = [name for name in Terms._fields if name not in ("constant", "rivals", "likeness", "doubt")]
 _OF_OUTLINE = np.arange(len(BLOCKS)) < len(PARTS)
@@ -39,7 +41,7 @@ def ablation(without: str, outcomes: Sequence[Outcome]) -> Ablation:
 
 
 def ablated_outcomes(
-    recogniser: DefaultRecogniser, split: Split, passages: Sequence[Passage]
+    recogniser: DefaultRecogniser, split: Split, passages: Sequence[Passage], cores: int = 1
 ) -> Iterator[tuple[str, Outcome]]:
     """For each probe, what was left out and what came of it. These give ranks and scores, but no names."""
     offered = [passage for passage in passages if split.enrols(passage.entry)]
@@ -48,10 +50,9 @@ def ablated_outcomes(
     enrolled = np.frombuffer(b"".join(template for _, template in gallery), TEMPLATE)
     people, starts = np.unique([person for person, _ in gallery], return_index=True)
     weights = recogniser.parameters.weights[Sharing.UNKNOWN]
-    for passage in passages:
-        if not split.probes(entry := passage.entry):
-            continue
-        walks = passage.walks()[:1] if gallery else []
+
+    def ablated(passage: Passage) -> Iterator[tuple[str, Outcome]]:
+        entry, walks = passage.entry, passage.walks()[:1] if gallery else []
         found: dict[str, dict[str, float]] = {name: {} for name in ("nothing", *_TERMS, *_KEPT_BLOCKS)}
         for walk in walks:
             probe = np.frombuffer(recogniser.template(walk), TEMPLATE)
@@ -62,6 +63,10 @@ def ablated_outcomes(
             rank = 1 + sum(each >= own for each in others) if own > -math.inf else math.inf
             known = entry.person in expected
             yield name, Outcome(entry, known, rank, own, others, len(walks), frozenset(), False)
+
+    probes = [each for each in passages if split.probes(each.entry)]
+    with spread(lambda each: list(ablated(each)), probes, cores) as results:
+        yield from chain.from_iterable(results)
 
 
 def _ratios(probe: Templates, enrolled: Templates, starts: I32, weights: F64) -> Iterator[tuple[str, F64]]:

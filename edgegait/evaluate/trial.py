@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Protocol, runtime_checkable
 
 from edgegait.clock import Moment
 from edgegait.config.load import Config
@@ -19,6 +20,7 @@ from edgegait.gallery.index import Snapshot
 from edgegait.match import default_of
 from edgegait.match.recogniser import Index, Recogniser
 from edgegait.pipeline.pipeline import Pipeline
+from edgegait.workers import spread
 
 _ANY_TIME = Moment(0.0, "", 0.0)  # no name depends on it
 
@@ -37,6 +39,13 @@ class Outcome:
     stranger_named: bool  # whether it got a name with everyone enrolled but the walker
     best: float | None = None  # the best candidate's score with everyone enrolled, if there is a candidate
     stranger_best: float | None = None  # the same with everyone but the walker
+
+
+@runtime_checkable
+class _ScoresAlone(Protocol):
+    """An index that needs no other for each person."""
+
+    def alone(self, template: bytes) -> dict[str, float]: ...
 
 
 class Cached:
@@ -67,37 +76,39 @@ def enrol(
 
 
 def outcomes(
-    recogniser: Recogniser, settings: MatchSettings, split: Split, passages: Sequence[Passage], who: set[str]
+    recogniser: Recogniser,
+    settings: MatchSettings,
+    split: Split,
+    passages: Sequence[Passage],
+    who: set[str],
+    cores: int = 1,
 ) -> Iterator[Outcome]:
     """The people in `who` are enrolled and probed, and nobody else: a fitted rival is too easy to beat."""
     passages = [passage for passage in passages if passage.entry.who in who]
     offered = [passage for passage in passages if split.enrols(passage.entry)]
     people = {passage.entry.person for passage in offered}
     gallery = enrol(recogniser, settings, offered)
-    everyone, own = recogniser.index(gallery), defaultdict(list)
-    for pair in gallery:
-        own[pair[0]].append(pair)
-    alone = {person: recogniser.index(pairs) for person, pairs in own.items()}
+    everyone = recogniser.index(gallery)
+    alone = _scorer(recogniser, everyone, gallery)
     # One at a time, since each is as large as the gallery.
     without = lru_cache(1)(lambda person: recogniser.index(pair for pair in gallery if pair[0] != person))
 
     config = Config(match=settings)
-    for passage in passages:
+
+    def outcome(passage: Passage) -> Outcome:
         entry = passage.entry
-        if not split.probes(entry):
-            continue
         cached, scores, order = Cached(recogniser), {}, []
         best = stranger_best = None
         for walk in passage.walks()[:1]:
             template = cached.template(walk)
-            scores = {person: index.rank(template)[0].score for person, index in alone.items()}
+            scores = alone(template)
             # An index lists only its best few. Scores against one person at a time order the rest.
             ranked, rivals = everyone.rank(template), without(entry.person).rank(template)
             best, stranger_best = (each[0].score if each else None for each in (ranked, rivals))
             order = [candidate.person for candidate in ranked]
             order += sorted(sorted(scores.keys() - set(order)), key=lambda person: -scores[person])
         names = replay(passage, config, cached, everyone)
-        yield Outcome(
+        return Outcome(
             entry,
             entry.person in people,
             order.index(entry.person) + 1 if entry.person in order else math.inf,
@@ -109,6 +120,22 @@ def outcomes(
             best,
             stranger_best,
         )
+
+    with spread(outcome, [each for each in passages if split.probes(each.entry)], cores) as found:
+        yield from found
+
+
+def _scorer(
+    recogniser: Recogniser, everyone: Index, gallery: Iterable[tuple[str, bytes]]
+) -> Callable[[bytes], dict[str, float]]:
+    """From a template to each person's score, were they alone enrolled."""
+    if isinstance(everyone, _ScoresAlone):
+        return everyone.alone
+    own = defaultdict(list)
+    for pair in gallery:
+        own[pair[0]].append(pair)
+    indexes = {person: recogniser.index(pairs) for person, pairs in own.items()}
+    return lambda template: {person: index.rank(template)[0].score for person, index in indexes.items()}
 
 
 def replay(

@@ -1,7 +1,8 @@
 """The default recogniser: a signature finds the likeliest people, and the scoring model weighs each."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from edgegait.match.columns import columns
 from edgegait.match.features import describe
 from edgegait.match.parameters import Parameters
 from edgegait.match.score import Cohort, Evidence, Sharing, Terms, probabilities
-from edgegait.match.template import LENGTH, TEMPLATE, make_templates
+from edgegait.match.template import LENGTH, TEMPLATE, Templates, make_templates
 from edgegait.native import kernels
 from edgegait.types import F64, I32
 
@@ -23,6 +24,7 @@ ONE_STRANGER = Cohort(people=1.0)  # a pair of walks is doubted as in a gallery 
 TRAIT_UNIT = 1e-4
 MAX_TRAIT = 1e4  # no walk comes near it, nor does its stature
 MAX_LENGTH = 1.05 * LENGTH  # of a signature; rounding adds less
+_CHECKED_AT_ONCE = 32  # templates
 # Where a template's floats lie: its traits, and its stature but for the placement.
 _TRAITS, _STATURE = (TEMPLATE.fields[name][1] for name in ("traits", "stature"))  # type: ignore[index]
 _FLOATS = slice(_TRAITS, _STATURE), slice(_STATURE + TEMPLATE["stature"]["placement"].itemsize, None)
@@ -65,7 +67,7 @@ class DefaultRecogniser:
 class DefaultIndex:
     def __init__(self, templates: Iterable[tuple[str, bytes]], recogniser: DefaultRecogniser) -> None:
         self._key, self._weights = recogniser.key, recogniser.parameters.weights
-        self._people, self._owners, self._enrolled = columns(filter(_is_sound, templates), TEMPLATE)
+        self._people, self._owners, self._enrolled = columns(_sound(templates), TEMPLATE)
         self._by_owner = np.argsort(self._owners, kind="stable")
         self._starts = _starts(self._owners[self._by_owner])
 
@@ -78,9 +80,7 @@ class DefaultIndex:
             self._enrolled["signature"], probe["signature"][None].astype(np.int16), products[None]
         )
         places = self._shortlist(products)
-        walks, owners = np.empty(len(places), TEMPLATE), self._owners[places]
-        for name, column in self._enrolled.items():
-            walks[name] = column[places]
+        walks, owners = self._walks(places), self._owners[places]
 
         starts = _starts(owners)
         evidence = Evidence(probe, walks, starts)
@@ -103,6 +103,22 @@ class DefaultIndex:
         scores = probabilities(evidence.pooled(ratios), max(len(self._people), LEAST_PEOPLE))
         candidates = map(Candidate, (self._people[owner] for owner in owners[starts]), scores.tolist())
         return sorted(candidates, key=lambda each: (-each.score, each.person))[:CANDIDATES]
+
+    def alone(self, template: bytes) -> dict[str, float]:
+        """For each person, the score that `rank` would give if nobody else were enrolled."""
+        if not self._people:
+            return {}
+        evidence = Evidence(np.frombuffer(template, TEMPLATE)[0], self._walks(self._by_owner), self._starts)
+        ratios = evidence.pooled(evidence.terms(Cohort(), Cohort()) @ self._weights[Sharing.UNKNOWN])
+        return dict(
+            zip(self._people, probabilities(ratios[:, None], LEAST_PEOPLE)[:, 0].tolist(), strict=True)
+        )
+
+    def _walks(self, places: NDArray[Any]) -> Templates:
+        walks = np.empty(len(places), TEMPLATE)
+        for name, column in self._enrolled.items():
+            walks[name] = column[places]
+        return walks
 
     def _shortlist(self, products: I32) -> I32:
         """The walks of the people whose signatures are nearest. The order of enrolment does not change it."""
@@ -133,10 +149,12 @@ def _starts(owners: I32) -> I32:
     return np.flatnonzero(np.diff(owners, prepend=-1)).astype(np.int32)
 
 
-def _is_sound(pair: tuple[str, bytes]) -> bool:
+def _sound(templates: Iterable[tuple[str, bytes]]) -> Iterator[tuple[str, bytes]]:
     """A trait that is no number would spoil everyone's score, and too long a signature draws strangers."""
-    if len(template := pair[1]) != TEMPLATE.itemsize:
-        return False
-    floats = np.frombuffer(b"".join(template[span] for span in _FLOATS), "<f4")
-    signature = np.frombuffer(template, np.int8, TEMPLATE["signature"].itemsize).astype(np.float32)
-    return bool(np.abs(floats).max() < MAX_TRAIT and signature @ signature < MAX_LENGTH**2)
+    whole = (pair for pair in templates if len(pair[1]) == TEMPLATE.itemsize)
+    while batch := list(islice(whole, _CHECKED_AT_ONCE)):
+        rows = np.frombuffer(b"".join(template for _, template in batch), np.uint8).reshape(len(batch), -1)
+        floats = np.hstack([rows[:, span] for span in _FLOATS]).view("<f4")
+        signatures = rows[:, : TEMPLATE["signature"].itemsize].view(np.int8).astype(np.float32)
+        lengths = np.square(signatures).sum(1)
+        yield from compress(batch, (np.abs(floats).max(1) < MAX_TRAIT) & (lengths < MAX_LENGTH**2))

@@ -100,11 +100,14 @@ class Evidence:
             self._shares[:] = 1
             return
         signatures = enrolled["signature"] / np.float32(LENGTH)
-        for own in map(slice, starts.tolist(), [*starts[1:].tolist(), None]):
-            cosines, shares = signatures[own] @ signatures[own].T, self._shares[own]
-            shares /= np.square(cosines).sum(1) + 1e-6
-            shares /= shares.sum()
-            self._gains[own] = max(shares @ cosines @ shares, MOST_GAIN**-2) ** -0.5
+        counts = np.diff(starts, append=len(enrolled))
+        for count in set(counts.tolist()):  # all people with so many walks at once
+            own = starts[counts == count, None] + np.arange(count)
+            cosines = (theirs := signatures[own]) @ theirs.transpose(0, 2, 1)
+            shares = self._shares[own] / (np.square(cosines).sum(2) + 1e-6)
+            self._shares[own] = shares = shares / shares.sum(1, keepdims=True)
+            squares = (shares[:, None] @ cosines @ shares[..., None])[:, 0]
+            self._gains[own] = np.maximum(squares, MOST_GAIN**-2) ** -0.5
 
     def terms(self, gallery: Cohort, strangers: Cohort) -> F64:
         """(enrolled walks, terms). A cohort's mean counts one more person, in whom all is as usual."""
@@ -178,4 +181,6 @@ def probabilities(log_ratios: F64, people: int) -> F64:
 
     So a larger gallery asks more of a match, and strangers are named no more often than in a small one.
     """
-    return np.asarray(np.exp(log_ratios - np.logaddexp.reduce(np.append(log_ratios, np.log(people)))))
+    return np.asarray(
+        np.exp(log_ratios - np.logaddexp.reduce(log_ratios, -1, keepdims=True, initial=np.log(people)))
+    )
