@@ -122,6 +122,7 @@ def test_an_erasure_leaves_no_byte_of_the_name_or_the_events_and_no_late_event_u
     his = [event("Bob", NOW_S - second, candidates=[{"person": "Ada Lovelace"}]) for second in range(300)]
     add(history, *(each for pair in zip(hers, his, strict=True) for each in pair), confirmed := event())
     add(history, answer(confirmed, "Ada Lovelace"), answer(hers[0], "Ada Lovelace", wrong=True))
+    add(history, event(visit=hers[1]["visit"], result="unusable"))
     history.opt_in(id_of("Ada Lovelace"), True)
     follow(history, {id_of("Ada Lovelace"): Listed(id_of("Ada Lovelace"), "Countess", ())})
     traces = ["Countess", *(each[key] for each in [confirmed, *hers[1:]] for key in ("id", "visit"))]

@@ -254,9 +254,14 @@ def _note_erased(db: Connection, answers: Iterable[tuple[str, str]], listed: Map
 
 
 def _erase(db: Connection, people: Iterable[int]) -> None:
-    """Their events go. One that was wrongly given their name stays, with no sign of that."""
+    """Their visits go. An event that was wrongly given their name stays, with no sign of that."""
     for seq in people:
         visits = db.execute("SELECT node, visit FROM answers WHERE person = ?", [seq]).fetchall()
+        db.execute(
+            """DELETE FROM events INDEXED BY events_visit WHERE person IS NULL AND answer IS NULL
+            AND visit NOT NULL AND visit IN (SELECT visit FROM events WHERE person = ?)""",
+            [seq],
+        )
         db.execute("DELETE FROM events WHERE person = ?", [seq])
         db.execute("UPDATE events SET named = NULL, score = NULL WHERE named = ? AND answer NOT NULL", [seq])
         db.execute(

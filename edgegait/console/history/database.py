@@ -159,7 +159,9 @@ class Database:
 
     def _connect(self) -> Connection:
         uri = f"{self.path.absolute().as_uri()}?mode=rw"
-        return sqlite3.connect(uri, LOCK_TIMEOUT_S, uri=True, isolation_level=None, check_same_thread=False)
+        return sqlite3.connect(
+            uri, timeout=LOCK_TIMEOUT_S, uri=True, isolation_level=None, check_same_thread=False
+        )
 
     def _upgrade(self) -> None:
         with self._explained():
