@@ -9,10 +9,12 @@ from tempfile import TemporaryDirectory
 from benchmarks.inputs import FULL_HD, WALKS_EACH, name_of
 from benchmarks.timing import EDGEGAIT, SIZES, Cost, compared, finished
 
+from edgegait.workers import usable_cores
+
 HEADINGS = SIZES
 FILM_COMMANDS = {
     "identify": [],
-    "enroll": ["Ada"],
+    "enroll": ["--anyway", "Ada"],
     "segment": ["--out", "masks"],
     "inspect": [],
     "render": ["--out", "turned.mp4"],
@@ -24,9 +26,10 @@ GALLERY_COMMANDS = (
     ["identify", "FILM"],
     ["inspect", "FILM"],
     ["calibrate", "--out", "site.npz"],
-    ["enroll", "Ada", "FILM"],
+    ["enroll", "Ada", "FILM", "--anyway"],
     ["rename", "Ada", "Grace"],
     ["label", "Grace", "--tags", "staff"],
+    ["join", name_of(1), name_of(2)],
     ["forget", "Grace"],
     ["export", "backup"],
     ["import", "backup", "--db", "new.db"],
@@ -35,14 +38,22 @@ CALLS = {
     "open_gallery": "open_gallery(db).close()",
     "people": "engine.people()",
     "identify": "assert list(engine.identify(film))",
-    "enroll": "engine.enroll('Ada', film)",
-    "forget": "engine.forget('Ada')",
+    "occupancy": "assert list(engine.occupancy(film))",
+    "confirm": f"engine.confirm(seen, {name_of(0)!r}, anyway=True)",
+    "undo": f"engine.undo({name_of(0)!r})",
+    "enroll": "engine.enroll('Ada', film, anyway=True)",
+    "rename": "engine.rename('Ada', 'Grace')",
+    "label": "engine.label('Grace', tags='staff')",
+    "forget": "engine.forget('Grace')",
 }
+_ON_CORES = f", by the clock on {usable_cores()} cores"
 _CALLER = """
 import sys, time
 from edgegait.api import open_gallery
 db, film, call = sys.argv[1:]
 with open_gallery(db) as engine:
+    if "seen" in call:
+        seen = [each for each in engine.identify(film) if each.result != "unusable"][0]
     began_s = time.process_time()
     exec(call)
     print(time.process_time() - began_s)
@@ -60,12 +71,15 @@ def run(inputs):
         yield compared("`doctor`", _edgegait(folder, "doctor", "--source", inputs.walk()))
         yield from _galleries(inputs, folder)
         yield from _evaluations(inputs, folder)
+        yield from _many(inputs, folder)
         yield from _films(inputs, folder)
 
 
-def _edgegait(folder, *words, **variables):
+def _edgegait(folder, *words, by_clock=False, **variables):
     environment = os.environ | {"EDGEGAIT_PASSPHRASE": "only a benchmark"} | variables
-    return finished(*EDGEGAIT, "--set=gallery.path=gallery.db", *words, cwd=folder, env=environment)[0]
+    return finished(
+        *EDGEGAIT, "--set=gallery.path=gallery.db", *words, cwd=folder, env=environment, by_clock=by_clock
+    )[0]
 
 
 def _galleries(inputs, parent):
@@ -87,12 +101,27 @@ def _galleries(inputs, parent):
 
 
 def _evaluations(inputs, folder):
-    counts = (4, 10) if inputs.quick else (10, 100)
+    counts = (4, 10) if inputs.quick else (5, 50)
     for people in counts:
         rows = [f"{name_of(n)},{inputs.masks(n, take)}" for n in range(people) for take in range(WALKS_EACH)]
         (folder / f"{people}.csv").write_text("\n".join(["person,path", *rows]))
-    costs = (_edgegait(folder, "eval", f"{people}.csv", "--masks") for people in counts)
-    yield compared("`eval`, {} and {} people".format(*counts), *costs)
+    costs = (_edgegait(folder, "eval", f"{people}.csv", "--masks", by_clock=True) for people in counts)
+    yield compared("`eval`, {} and {} people".format(*counts) + _ON_CORES, *costs)
+
+
+def _many(inputs, parent):
+    inputs.gallery((folder := parent / "many") / "gallery.db", inputs.people[0])
+    costs = (_edgegait(folder, "identify", *[inputs.walk()] * count, by_clock=True) for count in (4, 40))
+    yield compared("`identify`, 4 and 40 files" + _ON_CORES, *costs)
+    counts = inputs.people[0] // 10, inputs.people[0]
+    for method in "width", "joints":
+        costs = []
+        for people in counts:
+            path = inputs.gallery(folder / f"{method}-{people}.db", people)
+            costs.append(
+                _edgegait(folder, f"--set=match.method={method}", "identify", "--db", path, inputs.walk())
+            )
+        yield compared("`identify`, the first with `{}`, {} and {} people".format(method, *counts), *costs)
 
 
 def _films(inputs, parent):

@@ -8,7 +8,7 @@ from benchmarks.rig import Rig, until
 from benchmarks.timing import cpu_s, peak_mib, status_of
 from local_broker import find_program
 
-HEADINGS = "Footage", "motion", "edgegait", "edgegait, no refiner"
+HEADINGS = "Footage", "motion", "edgegait", "Times as much", "Target", "edgegait, no refiner"
 REFINERS = "builtin", "none"
 SETTLE_S = 4
 # It detects with its defaults and the despeckling of Debian's config, and serves and stores nothing.
@@ -31,13 +31,16 @@ despeckle_filter EedDl
 def run(inputs):
     assert find_program("motion"), "this part needs the `motion` daemon: apt install motion"
     seconds = 5 if inputs.quick else 20
-    films = [(name, video, SMALL) for name, video in list(inputs.videos.items())[:1]]
-    films += [("Nobody, rendered", inputs.nobody(), SMALL), ("A rendered walker", inputs.walk(), SMALL)]
+    # Each with the most CPU time that a node may take, in multiples of motion's.
+    films = [("Nobody, rendered", inputs.nobody(), SMALL, 1), ("A rendered walker", inputs.walk(), SMALL, 2)]
+    films += [(name, video, SMALL, 3) for name, video in list(inputs.videos.items())[:1]]
     if not inputs.quick:
-        films.append(("A rendered walker", inputs.walk(FULL_HD), FULL_HD))
-    for name, video, size in films:
+        films.append(("A rendered walker", inputs.walk(FULL_HD), FULL_HD, 1))
+    for name, video, size, target in films:
         film = inputs.footage(video, size, seconds + 3 * SETTLE_S)
-        yield "{}, {}x{}".format(name, *size), *_measure(inputs, film, size, seconds)
+        (their_ms, theirs), (our_ms, ours), (_, lean) = _measure(inputs, film, size, seconds)
+        goal = f"{target}x" + " (missed)" * (our_ms > target * their_ms)
+        yield "{}, {}x{}".format(name, *size), theirs, ours, f"{our_ms / their_ms:.1f}x", goal, lean
 
 
 def _measure(inputs, video, size, seconds):
@@ -61,11 +64,14 @@ def _measure(inputs, video, size, seconds):
             (_sleeps(motion.pid) - sleeps) / took_s,
             *(fleet.nodes[each].status.fps for each in REFINERS),
         ]
+        times_ms = [
+            1000 * (cpu_s(pid) - at_s) / took_s / FPS for pid, at_s in zip(pids, before_s, strict=True)
+        ]
         # One that drops frames would look cheap.
+        slow = [f", at only {fps:.0f} frames a second" if fps < 0.9 * FPS else "" for fps in rates]
         return [
-            f"{1000 * (cpu_s(pid) - used_s) / took_s / FPS:.2f} ms, {peak_mib(pid):.0f} MiB"
-            + (f", at only {fps:.0f} frames a second" if fps < 0.9 * FPS else "")
-            for pid, used_s, fps in zip(pids, before_s, rates, strict=True)
+            (ms, f"{ms:.2f} ms, {peak_mib(pid):.0f} MiB{note}")
+            for pid, ms, note in zip(pids, times_ms, slow, strict=True)
         ]
 
 

@@ -17,7 +17,7 @@ LEAN = "vision.refiner=none"
 BUDGETS = {
     (False, True): (75, None),
     (False, False): (103, None),
-    (True, True): (84, None),
+    (True, True): (84, 30),
     (True, False): (112, 40),
 }
 LARGE_START_S, LARGE_ADDED_MIB = 2, 16

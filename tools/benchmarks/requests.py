@@ -3,16 +3,22 @@
 A node's time is that of all its threads but the one that takes the frames.
 """
 
+import subprocess
 import time
-from itertools import count
+from itertools import count, islice
+from subprocess import PIPE, STDOUT
 
 import msgspec
 from benchmarks.inputs import name_of
 from benchmarks.rig import PATIENCE_S, Rig, listed, until
 from benchmarks.timing import EDGEGAIT, SIZES, Cost, compared, cpu_s, finished, peak_mib
+from msgspec.structs import replace
 
+from edgegait.admin.client import Client
+from edgegait.config.load import load_config
+from edgegait.events import Event
 from edgegait.mqtt import requests
-from edgegait.mqtt.protocol import Desired, Layer
+from edgegait.mqtt.protocol import Desired, Layer, Topics
 
 HEADINGS = SIZES
 SETTINGS = "privacy.snapshots=always", "fleet.trial_s=1"
@@ -21,7 +27,9 @@ REQUESTS = {
     "people": requests.People(),
     "layers": requests.Layers(),
     "snapshot": requests.Snapshot(),
-    "enroll": requests.Enroll("Ada", walks=1),
+    "views": requests.Views(name_of(1)),
+    "enroll": requests.Enroll("Ada", walks=1, anyway=True),
+    "recent": requests.Recent(),
     "rename": requests.Rename("Ada", "Grace"),
     "label": requests.Relabel("Grace", tags=("staff",)),
     "undo": requests.Undo("Grace"),
@@ -60,7 +68,10 @@ def _measure(inputs, people):
         for name, request in REQUESTS.items():
             yield f"Request `{name}`", cost(_ask, request)
         yield "Request `enroll`, then `cancel`", cost(_cancel)
+        yield "Request `confirm`", cost(_ask, requests.Confirm(_next_walk(rig).id, name_of(1), anyway=True))
+        _ask(fleet, requests.Undo(name_of(1)))  # so that this visit can be confirmed again
         yield from _operate(rig)
+        yield "Command `watch`, 10 events for each person", _watch(rig, 10 * people)
         for version, (name, config) in zip(count(1), CONFIGS.items()):
             yield f"A push of {name}", cost(_push, Desired(version, config))
 
@@ -68,6 +79,27 @@ def _measure(inputs, people):
 def _ask(fleet, request):
     *_, (_, response) = fleet.ask(["hall"], request, PATIENCE_S)
     assert response.status == "ok", response
+
+
+def _next_walk(rig):
+    with Client(rig.operator, [Topics(rig.operator.prefix, "hall")["event"]]) as client:
+        events = (msgspec.json.decode(each.payload, type=Event) for each in client.messages())
+        return next(each for each in events if each.result != "unusable")
+
+
+def _watch(rig, events):
+    """A node of its own sends them, a hundred at a time."""
+    event, topics = _next_walk(rig), Topics(rig.operator.prefix, "yard")
+    words = "--config", rig.folder / "operator.toml", "watch", "--node", "yard"
+    watch = rig.enter_context(subprocess.Popen([*EDGEGAIT, *words], stdout=PIPE, stderr=STDOUT))
+    rig.callback(watch.kill)
+    watch.stdout.readline()  # that it watches
+    with Client(load_config(rig.config("yard"), []).mqtt, [topics["request/+"]]) as client:
+        for first in range(0, events, 100):
+            for number in range(first, first + 100):
+                client.publish(topics["event"], msgspec.json.encode(replace(event, id=str(number))))
+            assert len(list(islice(watch.stdout, 100))) == 100
+    return Cost(cpu_s(watch.pid), peak_mib(watch.pid))
 
 
 def _cancel(fleet):
@@ -91,7 +123,9 @@ def _operate(rig):
         ["fleet", "status"],
         ["fleet", "people"],
         ["fleet", "snapshot", "hall", "still.jpg"],
-        ["fleet", "enroll", "Alan", "--walks", "1"],
+        ["fleet", "confirm", _next_walk(rig).id, name_of(2), "--anyway"],
+        ["fleet", "undo", name_of(2)],
+        ["fleet", "enroll", "Alan", "--walks", "1", "--anyway"],
         ["fleet", "rename", "Alan", "Edsger"],
         ["fleet", "label", "Edsger", "--tags", "staff"],
         ["fleet", "forget", "Edsger"],
@@ -100,6 +134,7 @@ def _operate(rig):
         ["fleet", "init", "another", "--node", "gate"],
         ["provision", "boot", "--node", "yard"],
         ["fleet", "rekey"],
+        ["fleet", "revoke", "gate"],
     ):
         cost, _ = finished(*EDGEGAIT, "--config", rig.folder / "operator.toml", *words, cwd=folder)
         yield f"Command `{' '.join(words[: 2 if words[0] == 'fleet' else 1])}`", cost

@@ -32,7 +32,7 @@ class Headline(NamedTuple):
 
 
 class Cost(NamedTuple):
-    seconds: float  # of CPU time
+    seconds: float  # of CPU time, unless its row says otherwise
     mib: float  # the process's peak
 
     def __str__(self):
@@ -47,13 +47,15 @@ def compared(name, usual, large=None):
     return name, str(usual), str(large), *(f"{b / a:.1f}x" for a, b in zip(usual, large, strict=True))
 
 
-def finished(*command, **options):
-    """Run it, and return its cost and the lines that it printed."""
+def finished(*command, by_clock=False, **options):
+    """Run it, and return its cost and the lines that it printed. The memory is its largest process's."""
+    began_s = time.monotonic()
     words = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
     done = subprocess.run(words, capture_output=True, text=True, **options)
     assert done.returncode == 0, f"{command} failed: {done.stdout[-2000:]}{done.stderr}"
     *lines, last = done.stdout.splitlines()
-    return Cost(*map(float, last.split())), lines
+    used_s, mib = map(float, last.split())
+    return Cost(time.monotonic() - began_s if by_clock else used_s, mib), lines
 
 
 def least_seconds(*jobs, rounds=5):

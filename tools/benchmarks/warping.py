@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from benchmarks.inputs import FIRST_SEED
@@ -54,7 +55,8 @@ def run(inputs):
     templates["stature"]["placement"] = camera.learned.placement
     enrolled, strangers = templates[:count], [each.tobytes() for each in templates[count::WALKS_EACH]]
     recogniser.note_passer(strangers[-1], camera)
-    index = recogniser.index((str(n // WALKS_EACH), each.tobytes()) for n, each in enumerate(enrolled))
+    pairs = [(str(n // WALKS_EACH), each.tobytes()) for n, each in enumerate(enrolled)]
+    index = recogniser.index(pairs)
     probes = score.from_either_foot(templates[count]["cycle"])
     cycles = np.concatenate([probes, enrolled["cycle"]]).astype(float)
     fifth = np.sort(peer(cycles, 2, score.BAND))[4]
@@ -72,6 +74,19 @@ def run(inputs):
     yield "The same, with the peer told beforehand how far off the fifth best is", f"{told / ours:.0f}x", ""
     frames = np.mean([len(each.silhouettes) for each in people[0]])
     yield f"A template, from a walk of {frames:.0f} frames", f"{1e3 * made / len(people[0]):.1f} ms", ""
+    thousand = recogniser.index(pairs[: 1000 * WALKS_EACH])
+    walks = list(chain(*people[:10]))
+
+    def matching(walk):
+        return lambda: thousand.rank(recogniser.template(walk), camera)
+
+    slowest = least_seconds(*map(matching, walks), rounds=3).max()
+    who = f"{min(len(pairs) // WALKS_EACH, 1000):,} people"
+    yield (
+        f"A template and its search of {who}, the slowest of {len(walks)} walks",
+        f"{1e3 * slowest:.1f} ms",
+        "",
+    )
     yield Headline(
         "DTW",
         f"{min(dtw_ratios):.0f} times the speed of dtaidistance's C code; "

@@ -1,6 +1,6 @@
 """`edgegait fleet status` and `snapshot`, and `edgegait watch`."""
 
-from collections import deque
+from collections import OrderedDict
 from contextlib import suppress
 from pathlib import Path
 
@@ -95,7 +95,7 @@ def watch(node: str | None, alerts: bool, json: bool) -> None:
         )
         alerts = True
     walks = topics["alert" if alerts else "event"]
-    seen: deque[str] = deque(maxlen=REMEMBERED_IDS)
+    seen: OrderedDict[str, None] = OrderedDict()
     with suppress(Stopped), Client(settings, [walks, topics["availability"]]) as client:
         note(f"watching {walks}")
         for message in client.messages():
@@ -111,7 +111,9 @@ def watch(node: str | None, alerts: bool, json: bool) -> None:
                 note(f"skipped a message on {message.topic}, which is not an event: {error}")
                 continue
             if event.id not in seen:
-                seen.append(event.id)
+                seen[event.id] = None
+                if len(seen) > REMEMBERED_IDS:
+                    seen.popitem(last=False)
                 print(as_json(event) if json else _event_line(event))
 
 
