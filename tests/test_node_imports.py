@@ -18,3 +18,8 @@ def test_a_node_loads_no_library_that_only_other_commands_need():
     loaded = subprocess.check_output([sys.executable, "-c", SCRIPT], text=True).split()
     assert "paho.mqtt.client" in loaded
     assert not {*HEAVY, "edgegait.admin", "edgegait.evaluate", "edgegait.sim"} & {*loaded}
+
+
+def test_commands_that_see_no_picture_do_not_load_opencv():
+    script = "import sys, edgegait.cli.gallery, edgegait.cli.fleet; print(*sys.modules)"
+    assert "cv2" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()

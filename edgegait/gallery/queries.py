@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -11,11 +12,13 @@ from edgegait.gallery import people, rows, walks
 from edgegait.gallery.people import Enrolment, Person, nobody_named
 from edgegait.gallery.records import Label, Sample
 from edgegait.gallery.upkeep import Upkeep
-from edgegait.match.recogniser import Recogniser
 from edgegait.names import (
     folded,
     is_confirmation,
 )
+
+if TYPE_CHECKING:  # it would load OpenCV into every command
+    from edgegait.match.recogniser import Recogniser
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -91,7 +94,7 @@ class Queries(Upkeep):
     def templates(self, key: str, derive: Callable[[Recording], bytes]) -> Iterator[tuple[str, bytes]]:
         return walks.templates(self.database, key, derive)
 
-    def templates_of(self, person: Person, recogniser: Recogniser) -> dict[str, list[bytes]]:
+    def templates_of(self, person: Person, recogniser: "Recogniser") -> dict[str, list[bytes]]:
         """By enrolment, oldest first."""
 
         def derive(recording: Recording) -> bytes:
