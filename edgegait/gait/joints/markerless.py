@@ -209,7 +209,13 @@ def _shown(edges: C128, centres: C128, radii: F64) -> F32:
     edges_, centres_ = (
         (each - origin).reshape(len(origin), -1).astype(np.complex64) for each in (edges, centres)
     )
-    depths = (
-        np.tile(radii, 2).astype(np.float32)[:, None] - np.abs(edges_[:, None] - centres_[..., None])
-    ).max(1)
+    # Every squared distance as one product, which is quicker than a complex `abs` of every difference.
+    ours = np.stack([edges_.real, edges_.imag, np.abs(edges_) ** 2, np.ones_like(edges_.real)], 1)
+    theirs = np.stack(
+        [-2 * centres_.real, -2 * centres_.imag, np.ones_like(centres_.real), np.abs(centres_) ** 2], 2
+    )
+    apart = theirs @ ours
+    np.sqrt(np.abs(apart, out=apart), out=apart)
+    apart -= np.tile(radii, 2).astype(np.float32)[:, None]
+    depths = -apart.min(1)
     return np.asarray(((HIDDEN[0] - depths) / (HIDDEN[0] - HIDDEN[1])).clip(0, 1), np.float32)
