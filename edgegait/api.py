@@ -7,17 +7,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 from weakref import WeakSet
 
 from msgspec import UNSET
 
-from edgegait.capture.frame import Clip, Frame
+from edgegait import native
+from edgegait.capture.frame import Clip, Frame, Wanted, always
 from edgegait.capture.images import Images
 from edgegait.capture.source import open_clip
 from edgegait.clock import Moment
 from edgegait.config.load import Config, load_config
 from edgegait.errors import EdgegaitError, EnrolmentError, GalleryError
-from edgegait.events import Event, Occupancy
+from edgegait.events import Event, Occupancy, Report
 from edgegait.gait.camera.model import CameraModel
 from edgegait.gallery.cameras import CameraNote
 from edgegait.gallery.index import GalleryIndex
@@ -59,6 +61,17 @@ def open_gallery(
 
 def _unwatched(_: Sequence[Clip]) -> AbstractContextManager[Callable[[Clip], Iterator[Frame]]]:
     return nullcontext(lambda clip: clip.frames())
+
+
+class _Finished(NamedTuple):
+    """Stands for a clip that another process has read, so that the progress shows it."""
+
+    name: str
+    length_hint: int | None
+    interval_s: float
+
+    def frames(self, wanted: Wanted = always) -> Iterator[Frame]:
+        return iter(())
 
 
 class Engine:
@@ -129,15 +142,19 @@ class Engine:
         return enrolled
 
     def identify(
-        self, *recordings: Recording, masks: bool = False, camera: str | None = None
+        self, *recordings: Recording, masks: bool = False, camera: str | None = None, cores: int = 1
     ) -> Iterator[Event]:
         """The events of each visit, as soon as they are decided. Nothing is stored about the walkers.
 
-        A `camera` names the one that took all of the recordings, in this order.
+        A `camera` names the one that took all of the recordings, in this order. Without one, several `cores`
+        each take a recording, in a forked process. Its events then come at its end, and cannot be confirmed.
         """
         gallery, note = self._reviewed(), self._camera_note(camera)
         model = gallery.with_repair(note.load) if note else None
-        return self._events(self._open(recordings), masks, model)
+        clips = self._open(recordings)
+        if camera is None and min(cores, len(clips)) > 1:
+            return self._events_apart(clips, masks, cores)
+        return self._events(clips, masks, model)
 
     def occupancy(self, recording: Recording, *, masks: bool = False) -> Iterator[Occupancy]:
         """For each frame, how many people are in view and in each zone, as a node would publish it."""
@@ -230,6 +247,28 @@ class Engine:
                         self._confirmations.see(output, now)
                     self._confirmations.recent.expire(now)  # a recording may be endless, and empty for hours
                     yield from filter(None, map(snapshot.event, output.events))
+
+    def _events_apart(self, clips: Sequence[Clip], masks: bool, cores: int) -> Iterator[Event]:
+        from edgegait.workers import spread
+
+        native.load(allow_jit=True)  # once, for all workers
+        enrolled = self._gallery.with_repair(self._index.refresh)
+
+        def reports(clip: Clip) -> list[Report]:
+            pipeline = Pipeline(self._config, clip.name, masks=masks)
+            found = [
+                each
+                for frame in clip.frames()
+                for each in pipeline.feed(frame, enrolled, Moment.now()).events
+            ]
+            return found + pipeline.finish(enrolled, Moment.now()).events
+
+        with spread(reports, clips, cores) as results, self._reading(clips) as frames:
+            for clip, found in zip(clips, results, strict=True):
+                next(frames(_Finished(clip.name, clip.length_hint, clip.interval_s)), None)
+                for report in found:  # someone may have been forgotten meanwhile
+                    if event := self._gallery.with_repair(self._index.refresh).event(report):
+                        yield event
 
     def _counts(self, clip: Clip, masks: bool) -> Iterator[Occupancy]:
         pipeline = Pipeline(self._config, masks=masks)

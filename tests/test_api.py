@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 from types import SimpleNamespace
 
 import msgspec
@@ -36,6 +37,21 @@ def test_it_answers_as_the_command_does(engine, tmp_path):
     )
     assert [(event["result"], event["person"]) for event in ours] == [("match", "Ada"), ("unknown", None)]
     assert ours == commands
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")  # pytest's own
+def test_two_cores_give_the_same_events_and_no_forgotten_name(engine):
+    clips = [Images(pictures(seed), name=str(n)) for n, seed in enumerate([ADA, BOB, ADA])]
+    one, two = (
+        [replace(e, id="", time="", age_s=0, visit="") for e in engine.identify(*clips, cores=cores)]
+        for cores in (1, 2)
+    )
+    assert one == two and [each.person for each in two] == ["Ada", None, "Ada"]
+    events = engine.identify(*clips, cores=2)
+    assert next(events).person == "Ada"
+    engine.forget("Ada")
+    assert [(each.person, each.candidates) for each in events] == [(None, ())]
 
 
 def test_identify_and_run_give_equal_events(engine, tmp_path):

@@ -8,6 +8,7 @@ from edgegait.cli.output import as_json, verdict
 from edgegait.cli.process import note, printable
 from edgegait.gallery.store import Expiry, Tags
 from edgegait.names import counted
+from edgegait.workers import usable_cores
 
 _camera = click.option("--camera", metavar="NAME", help="The PATHs come from this fixed camera, in order.")
 
@@ -61,7 +62,7 @@ def identify(paths: tuple[str, ...], masks: bool, camera: str | None, json: bool
     config = options.config()
     silent = dict.fromkeys(paths)
     with Engine(config, output.reading) as engine:
-        events = engine.identify(*paths, masks=masks, camera=camera)
+        events = engine.identify(*paths, masks=masks, camera=camera, cores=usable_cores())
         options.gallery_to_read(config).close()  # for its note
         for event in events:
             print(as_json(event) if json else _line(event))
