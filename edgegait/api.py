@@ -239,10 +239,16 @@ class Engine:
                 pipeline = Pipeline(self._config, clip.name, masks=masks, camera=camera)
                 self._identifying.add(pipeline)
                 for frame in chain(frames(clip), [None]):
-                    if pipeline.busy:  # someone may be forgotten during a long recording
-                        snapshot = self._gallery.with_repair(self._index.refresh)
+                    if frame and not pipeline.wants(frame):
+                        continue
                     now = Moment.now()
-                    output = pipeline.feed(frame, snapshot, now) if frame else pipeline.finish(snapshot, now)
+                    sightings = pipeline.look(frame, now) if frame else []
+                    # Someone may be forgotten during a long recording.
+                    if not frame or pipeline.needs_gallery(sightings):
+                        snapshot = self._gallery.with_repair(self._index.refresh)
+                    output = (
+                        pipeline.report(sightings, snapshot, now) if frame else pipeline.finish(snapshot, now)
+                    )
                     if output.events or output.updates:
                         self._confirmations.see(output, now)
                     self._confirmations.recent.expire(now)  # a recording may be endless, and empty for hours

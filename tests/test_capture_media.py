@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -16,7 +17,6 @@ from edgegait import sim
 from edgegait.capture.source import open_clip
 from edgegait.config.stages import CameraSettings
 from edgegait.errors import SourceError
-from edgegait.vision import refiner
 
 H264 = "-c:v libx264 -preset ultrafast -crf 18 -pix_fmt yuv420p"
 H265 = "-c:v libx265 -preset ultrafast -crf 18 -x265-params log-level=none -tag:v hvc1 -pix_fmt yuv420p10le"
@@ -118,7 +118,7 @@ def test_accented_names_are_read_and_written_under_a_latin_1_locale(program, ori
     folder.mkdir()
     video, model = (
         shutil.copy(original, folder),
-        shutil.copy(refiner.__file__.replace(".py", ".onnx"), folder),
+        shutil.copy(Path(__file__).with_name("difference.onnx"), folder),
     )
     words = "--set", f"vision.refiner={model}", "render", video, "--out", folder / "side.mp4"
     locale = {"LOCPATH": str(tmp_path), "LC_ALL": "latin", "PYTHONUTF8": "0", "TMPDIR": str(folder)}

@@ -17,6 +17,7 @@ from edgegait.events import Reason, Report
 from edgegait.gallery.outbox import Outbox
 from edgegait.gallery.store import Gallery
 from edgegait.node.daemon import Node
+from edgegait.pipeline import shedding
 from edgegait.sim import write_video
 
 
@@ -48,6 +49,17 @@ def test_a_match_is_an_alert_and_a_stranger_is_only_an_event(site):
         assert (stranger["result"], stranger["person"], stranger["candidates"]) == ("unknown", None, [])
         assert not operator.has("alert")
         assert site.path.stat().st_mtime_ns == written
+
+
+def test_a_node_that_cannot_keep_up_says_what_it_sheds_and_still_names_a_walker(site, monkeypatch):
+    monkeypatch.setattr(shedding, "OVERLOADED", 0)
+    monkeypatch.setattr(shedding, "RELIEVED", 0)
+    site.enrol(NAME, ADA)
+    with site.online() as (camera, operator):
+        camera.show([pictures(ADA)[0]] * 200)
+        operator.next("status", lambda told: told["shedding"] == list(shedding.ORDER))
+        camera.show(pictures(ADA))
+        assert operator.next("alert")["person"] == NAME
 
 
 def test_the_status_says_what_is_wrong_with_the_camera(site):

@@ -161,4 +161,4 @@ def test_a_mask_of_any_shape_gives_probabilities(left, top, width, height):
     silhouette = Silhouette(0, 0.0, left, top, np.ones((height, width), np.uint8))
     picture = np.zeros((48, 64), np.uint8)
     chances = classifier.classify(classifier.crop_of(silhouette, (64, 48), (picture, picture)))
-    assert chances.sum() == pytest.approx(1) and chances[0] > 0.5
+    assert sum(chances) == pytest.approx(1) and chances[0] > 0.5

@@ -1,20 +1,22 @@
 """Masks and tracks, on rendered scenes with known truth."""
 
 from dataclasses import replace
-from itertools import count, islice
+from itertools import count
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from walking import altered, crossing, walks
+from walking import altered, crossing, scan, walks
 
 from edgegait import sim
 from edgegait.capture.frame import Frame
-from edgegait.config.stages import VisionSettings
+from edgegait.config.load import Config, load_config
+from edgegait.config.stages import GaitSettings, VisionSettings
 from edgegait.errors import ModelError
-from edgegait.vision import watcher as watcher_module
+from edgegait.pipeline.pipeline import Pipeline
 from edgegait.vision.background import Background
 from edgegait.vision.blobs import MIN_AREA, Labeller
 from edgegait.vision.box import Box
@@ -159,15 +161,55 @@ def test_a_waving_tree_is_no_walker_and_no_shake():
     assert np.mean(beside) < 5
 
 
-def test_a_quiet_scene_is_looked_at_half_as_often_and_a_walker_in_every_frame(monkeypatch):
-    looks = []
-    monkeypatch.setattr(watcher_module, "to_planes", lambda *given: looks.append(1) or to_planes(*given))
-    scene = sim.Scene([sim.walk_across(sim.Person.from_seed(1), sim.Camera(), start_s=4)])
-    frames, watcher = scene.frames(), Watcher(VisionSettings(refiner="none"))
-    assert not any(watcher.feed(frame) for frame in islice(frames, 100))
-    assert 60 <= len(looks) <= 65
-    seen = [track.silhouette.frame for frame in frames for track in watcher.feed(frame) if track.silhouette]
-    assert set(range(125, 175)) <= set(seen)
+def looked_at(pipeline, frames):
+    """The indices of those frames that it takes."""
+    taken = []
+    for frame in frames:
+        taken += [frame.index] * pipeline.wants(frame)
+        pipeline.count(frame)
+    return taken
+
+
+def late_walker(**camera):
+    camera = sim.Camera(**camera)
+    return list(sim.Scene([sim.walk_across(sim.Person.from_seed(1), camera, start_s=2)], camera).frames())
+
+
+def test_every_other_frame_is_looked_at_but_for_an_enrolment_or_another_method():
+    frames, enrolling = late_walker(), Pipeline(Config())
+    assert looked_at(Pipeline(Config()), frames) == list(range(0, len(frames), 2))
+    enrolling.enrolling = True
+    for pipeline in enrolling, Pipeline(load_config(None, ["match.method=width"])):
+        taken = looked_at(pipeline, frames)
+        assert set(range(75, 125)) <= set(taken)
+        assert sum(30 <= index < 50 for index in taken) == 10  # the scene is quiet
+
+
+def test_a_brief_crossing_keeps_all_its_frames_and_a_late_walker_loses_no_step():
+    (brief,) = walks(late_walker(distance_m=3.5))
+    assert np.median(np.diff([each.frame for each in brief.recording.silhouettes])) == 1
+    frames = late_walker()
+    (walk,) = walks(frames)
+    *_, whole = scan(frames, VisionSettings(), GaitSettings(every_frame=True))
+    assert walk.rhythm.steps == pytest.approx(whole.walk.rhythm.steps, abs=0.3)
+
+
+@pytest.mark.parametrize(("height", "looks", "several"), [(20, 3, False), (50, 1, False), (90, 1, True)])
+def test_two_fragments_that_come_before_a_walker_are_not_two_people(height, looks, several):
+    pieces, whole = np.zeros((2, 240, 320), np.uint8)
+    pieces[50 : 50 + height, 100:112] = pieces[50 : 50 + height, 124:136] = whole[50:150, 100:136] = 255
+    watcher = Watcher(VisionSettings(), masks=True)
+    for index, image in enumerate([pieces] * looks + [whole]):
+        tracks = watcher.feed(Frame(index, index / 25, image))
+    assert [track.several for track in tracks] == [several]
+
+
+def test_a_users_own_onnx_refiner_draws_the_mask():
+    """The file marks what differs from the background by 15 grey levels, and so keeps a hard shadow."""
+    own = str(Path(__file__).with_name("difference.onnx"))
+    assert f_measure(crossing(fps=8), own) > 0.8
+    shaded = crossing(fps=8, light=sim.Light(shadow=0.5, softness_m=0.01, elevation_deg=30))
+    assert f_measure(shaded, own) < f_measure(shaded, "builtin") - 0.03
 
 
 def test_nothing_is_seen_in_an_ignored_polygon():
@@ -199,7 +241,7 @@ def test_a_change_of_size_or_a_tiny_picture_does_no_harm():
 def test_tampering_is_told_from_a_change_of_light(change, expected):
     tamper, picture = Tamper(), next(empty(1).frames()).image
     pictures = [picture] * 5 + [change(picture) for _ in range(8)] + [picture] * 8
-    states = [tamper.check(Frame(second, second, image)) for second, image in enumerate(pictures)]
+    states = [tamper.check(to_planes(image, 10**6).luma, second) for second, image in enumerate(pictures)]
     assert (states[8], states[12], states[-1]) == ("ok", expected, "ok")
 
 

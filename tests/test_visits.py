@@ -201,7 +201,7 @@ def test_a_passer_during_an_enrolment_alerts_once_even_after_leaving():
     pipeline.enrolling = True
     events = [each for frame in frames for each in pipeline.feed(frame, home(), NOW).events]
     late = [pipeline.alert_late(each, home(), NOW).alerts for each in events if each.result == "unknown"]
-    assert not pipeline.busy and list(map(len, late)) == [1, 0]
+    assert list(map(len, late)) == [1, 0]
 
 
 def test_someone_who_is_enrolled_in_view_is_no_stranger_as_they_step_out(tmp_path, mosquitto):

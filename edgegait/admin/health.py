@@ -36,6 +36,8 @@ def troubles(view: NodeView, key_epoch: int) -> Iterator[str]:
         yield f"it does not run version {version} of {layer}, which the broker holds"
     if view.status and view.status.advice:
         yield view.status.advice
+    if view.online and view.status and view.status.shedding:
+        yield f"it cannot keep up, and does without: {', '.join(view.status.shedding).replace('_', ' ')}"
     if view.status and view.status.conflicts:
         yield f"{view.status.conflicts} people have a name in conflict: see `fleet people`"
     if view.status and view.status.held:

@@ -121,7 +121,7 @@ def eval_(
     dealt = protocol.folds(entries, folds) if folds else []
     if not folds:  # a fit learns from every recording
         entries = [entry for entry in entries if any(s.enrols(entry) or s.probes(entry) for s in splits)]
-    passages = _read(entries, config, masks)
+    passages = _read(entries, config.with_every_frame() if methods else config, masks)
     if methods:
         for table in thesis_tables(passages, splits, dealt, config.match):
             print(as_json(table) if json else _markdown(table))

@@ -165,7 +165,7 @@ def inspect_(path: str, out: Path, replace: bool, masks: bool) -> None:
 def _usable_walks(clip: Clip, frames: Iterable[Frame], config: Config, *, masks: bool) -> Iterator[Walk]:
     """Each whole walk in a clip's frames, as it ends. There must be one."""
     found, reason = False, None
-    for each in Pipeline(config, masks=masks).scan(frames):
+    for each in Pipeline(config.with_every_frame(), masks=masks).scan(frames):
         reason = reason or each.reason
         if each.ended and each.walk:
             found = True

@@ -84,6 +84,10 @@ class Config(Section, frozen=True):
         if self.fusion.peer == self.node.id:
             raise ValueError("fusion.peer must name another node than node.id")
 
+    def with_every_frame(self) -> "Config":
+        """For whatever needs more of a walk than the default recogniser does."""
+        return msgspec.structs.replace(self, gait=msgspec.structs.replace(self.gait, every_frame=True))
+
 
 @dataclass(frozen=True, slots=True)
 class Setting:

@@ -97,6 +97,9 @@ class GaitSettings(Section, frozen=True):
             description="Pairs of `[x, y]` points, from the picture to a side view of the path.",
         ),
     ] = ()
+    every_frame: Annotated[
+        bool, Meta(description="Look at each frame of a walk, as an enrolment does, and not at every other.")
+    ] = False
     treadmill: Annotated[bool, Meta(description="Accept a walker who stays on the spot.")] = False
 
 

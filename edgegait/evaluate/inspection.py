@@ -88,6 +88,8 @@ def inspect(frames: Iterable[Frame], pipeline: Pipeline, snapshot: Snapshot) -> 
     due_s, painted, stride = -np.inf, 0, 1
     for frame in frames:
         found.frames += 1
+        if not pipeline.wants(frame):
+            continue
         keep(pipeline.feed(frame, snapshot, now))
         painter.follow(pipeline.watcher.tracks)
         if frame.time_s >= due_s:

@@ -12,14 +12,25 @@ from edgegait.vision.tracker import Track
 from edgegait.vision.watcher import Watcher
 
 MIN_INTERVAL_S = 1 / 42  # closer frames add cost and no evidence, so 50 or 60 a second are halved
+LOOK_INTERVAL_S = 0.059  # the same for the default recogniser: it takes every other frame of 25 or 30
+SPARING_INTERVAL_S = 0.095  # every third
+BRIEF_S = 2.0  # whoever crosses the picture in less would leave too few frames, so all are taken
 COMPANY_HEIGHT = 0.5  # of the walker's; anyone smaller is too far off to be taken for them
 
 
 class WalkFinder:
-    """Reports each walk at every half-cycle, and once more when it ends."""
+    """Reports each walk at every half-cycle, and once more when it ends.
+
+    Video is looked at no more than 17 times a second, unless something is in view and `every_frame` is set
+    here or in the settings. Silhouettes cost little, and are all taken.
+    """
 
     def __init__(self, vision: VisionSettings, gait: GaitSettings, *, masks: bool = False) -> None:
-        self.watcher = Watcher(vision, masks)
+        self.watcher = Watcher(vision, masks, gait.min_height)
+        self.every_frame = False
+        self.sparing = False  # the node cannot keep up
+        self._masks = masks
+        self._brief = False  # someone in view will soon be across
         self._homography = homography_of(gait.homography)
         self._settings = gait
         self._segments: dict[Track, Segment] = {}
@@ -39,15 +50,31 @@ class WalkFinder:
                 found.append(Presence(track.number, segment.serial, box, foot, track.people, track.met, seen))
         return sorted(found, key=lambda presence: presence.track)
 
+    @property
+    def wanted_s(self) -> float:
+        """A frame between the last one and this time is passed over."""
+        if self.sparing:
+            return self._time_s + SPARING_INTERVAL_S
+        thorough = self.every_frame or self._settings.every_frame
+        closely = self._masks or self._brief or (thorough and not self.watcher.quiet)
+        return self._time_s + (MIN_INTERVAL_S if closely else LOOK_INTERVAL_S)
+
+    def wants(self, frame: Frame) -> bool:
+        return not self._time_s <= frame.time_s < self.wanted_s
+
     def feed(self, frame: Frame, camera: CameraModel | None = None) -> list[Sighting]:
         """A walk that begins in this frame carries what the `camera` has learned so far."""
-        if 0 <= frame.time_s - self._time_s < MIN_INTERVAL_S:
+        if not self.wants(frame):
             return []
         self._time_s = frame.time_s
         tracks = self.watcher.feed(frame)
+        self._brief = any(map(self._crosses_soon, tracks))
         sightings = [self._end(track) for track in list(self._segments) if track not in tracks]
-        for track in tracks:
-            sightings.append(self._extend(track, frame, camera))
+        sightings += [self._extend(track, frame, camera) for track in tracks]
+        if not any(sightings):  # one walk is enough for a frame, and the others' turn comes in the next
+            waiting = (segment for track, segment in self._segments.items() if track.silhouette)
+            if due := [segment for segment in waiting if segment.due]:
+                sightings.append(min(due, key=lambda segment: segment.step_s).progress())
         if len(self._segments) > 1:
             self._note_company()
         return [sighting for sighting in sightings if sighting]
@@ -61,6 +88,11 @@ class WalkFinder:
         self.watcher.reset()
         self._time_s = -float("inf")
         return [sighting for sighting in map(self._end, list(self._segments)) if sighting]
+
+    def _crosses_soon(self, track: Track) -> bool:
+        room = self.watcher.size[0] - track.box.width
+        large = track.box.height >= self._settings.min_height
+        return large and not track.doubted and abs(track.velocity[0]) * BRIEF_S > room
 
     def _extend(self, track: Track, frame: Frame, camera: CameraModel | None) -> Sighting | None:
         segment = self._segments.get(track)
@@ -78,7 +110,7 @@ class WalkFinder:
             for silhouette in after[1:]:
                 self._segments[track].add(silhouette)
             return ending if ending and ending.person else None  # it may yet prove to be one
-        return None if track.several else segment.progress()
+        return None
 
     def _begin(self, track: Track, first: Silhouette, frame: Frame, camera: CameraModel | None) -> Segment:
         optics = Optics(homography=self._homography)

@@ -13,7 +13,9 @@ from edgegait.gait.normalise import MARGIN
 from edgegait.gait.outline import Outlines
 from edgegait.gait.rectify import slope
 from edgegait.gait.trajectory import Trajectory
-from edgegait.gait.walk import ROWS, Walk
+from edgegait.gait.walk import COLUMNS, ROWS, Walk
+from edgegait.native import kernels
+from edgegait.robust import median, percentile
 
 HEIGHT = ROWS - 2 * MARGIN
 WIDTH_UNIT = 1 / (16 * HEIGHT)  # of `Walk.widths`
@@ -51,8 +53,8 @@ SURELY_INVERTED = 0.85  # top motion that no steep view gives
 
 def camera_fault(walk: Walk) -> Reason | None:
     """`LEGS_HIDDEN`, `TOO_STEEP`, `NOT_UPRIGHT`, or None where the masks show none of them."""
-    bulk = np.median(walk.widths[:, 2].sum(1)) * WIDTH_UNIT / HEIGHT
-    upright = np.median([mask.width / mask.height for mask in walk.recording.silhouettes]) < MAX_ASPECT
+    bulk = median(walk.widths[:, 2].sum(1)) * WIDTH_UNIT / HEIGHT
+    upright = median([mask.width / mask.height for mask in walk.recording.silhouettes]) < MAX_ASPECT
     inverted = upright and PERSON_BULK[0] < bulk < PERSON_BULK[1] and _inverted(walk)
     if inverted and _top_motion(walk) > SURELY_INVERTED:
         return Reason.NOT_UPRIGHT
@@ -71,15 +73,15 @@ def seen_from_above(outlines: Outlines, trajectory: Trajectory, limits: tuple[fl
     """
     (most_growth, least_pace), height = limits, trajectory.height
     feet = trajectory.top + height
-    descent = abs(np.sum(np.diff(feet) / height[1:]))
-    down, across = descent / np.ptp(outlines.time_s), abs(trajectory.sideways)
+    descent = abs(((feet[1:] - feet[:-1]) / height[1:]).sum())
+    down, across = descent / (outlines.time_s[-1] - outlines.time_s[0]), abs(trajectory.sideways)
     return bool(
         descent > MIN_DESCENT
         and down > MIN_PATH_SLOPE * across
         and least_pace < math.hypot(across / BRISK_ACROSS, down / BRISK_DOWN) < MAX_PACE
         and slope(feet, height) < most_growth
-        and STEEP_BULK[0] < np.median(outlines.area / height**2) < STEEP_BULK[1]
-        and np.median(outlines.head_width / height) < MAX_CROWN_WIDTH
+        and STEEP_BULK[0] < median(outlines.area / height**2) < STEEP_BULK[1]
+        and median(outlines.head_width / height) < MAX_CROWN_WIDTH
     )
 
 
@@ -88,10 +90,9 @@ def _shortened(walk: Walk) -> Reason | None:
     top, height, masks = walk.trajectory.top, walk.trajectory.height, walk.recording.silhouettes
     down = np.sum(np.diff(top + height / 2) / height[1:]) / (masks[-1].time_s - masks[0].time_s)
     step = math.hypot(walk.trajectory.sideways, down) / walk.rhythm.cadence_hz
-    spread = np.percentile(walk.widths[:, :2, FEET].sum(1).max(1), 90) * WIDTH_UNIT
     if step > STEEP_STEP and _lean_change(walk) > STEEP_LEAN:
         return Reason.TOO_STEEP
-    if step > LONG_STEP and spread < MIN_SPREAD * step:
+    if step > LONG_STEP and _spread_of_feet(walk) < MIN_SPREAD * step:
         steep = _top_motion(walk) > STEEP_TOP_MOTION
         if _ends_bluntly(walk) and not steep:
             return Reason.LEGS_HIDDEN
@@ -100,22 +101,27 @@ def _shortened(walk: Walk) -> Reason | None:
     return None
 
 
+def _spread_of_feet(walk: Walk) -> float:
+    return float(percentile(walk.widths[:, :2, FEET].sum(1).max(1), 90)) * WIDTH_UNIT
+
+
 def _grows_upwards(walk: Walk) -> bool:
     """Someone who comes nearer behind a wall does, while a whole body's feet move down the picture."""
-    top, height = walk.trajectory.top[[0, -1]], walk.trajectory.height[[0, -1]]
-    grown = np.ptp(np.log(height)) > GROWTH
-    return bool(grown and np.ptp(top + height) < FIXED_BOTTOM * np.ptp(height) and _ends_bluntly(walk))
+    top, height = walk.trajectory.top, walk.trajectory.height
+    growth, descent = height[-1] - height[0], top[-1] + height[-1] - top[0] - height[0]
+    grown = abs(math.log(height[-1] / height[0])) > GROWTH
+    return bool(grown and abs(descent) < FIXED_BOTTOM * abs(growth) and _ends_bluntly(walk))
 
 
 def _ends_bluntly(walk: Walk) -> bool:
-    return bool(np.median(walk.widths[:, 2, ANKLES].mean(1)) * WIDTH_UNIT > CUT_WIDTH)
+    return bool(median(walk.widths[:, 2, ANKLES].mean(1)) * WIDTH_UNIT > CUT_WIDTH)
 
 
 def _inverted(walk: Walk) -> bool:
     """From the side the legs move most. From the front, a narrow head sits on broad shoulders too."""
     if abs(walk.trajectory.sideways) > FRONTAL_SPEED:
         return _top_motion(walk) > INVERTED_TOP_MOTION
-    widths = np.median(walk.widths[:, :2].sum(1), axis=0) + 1
+    widths = median(walk.widths[:, 0] + walk.widths[:, 1], axis=0) + 1
     upright, flipped = (each[SHOULDERS].mean() ** 2 / each[HEAD].mean() for each in (widths, widths[::-1]))
     return math.log(upright / flipped) - _top_motion(walk) / 2 < INVERTED_SHAPE
 
@@ -124,12 +130,15 @@ def _lean_change(walk: Walk) -> float:
     """How much the slope from the hips to the head differs between the walk's first and last thirds."""
     middles = (walk.widths[:, 1] - walk.widths[:, 0]) / 32  # in cells, of each row
     leans = (middles[:, HEAD].mean(1) - middles[:, HIPS].mean(1)) / (HIPS.start - HEAD.start)
-    first, _, last = map(np.median, np.array_split(leans, 3))
+    first, _, last = map(median, np.array_split(leans, 3))
     return float(abs(last - first))
 
 
 def _top_motion(walk: Walk) -> float:
     """The log of how much more the top quarter of the silhouette changes than the bottom quarter."""
-    some = walk.silhouettes[:: 1 + len(walk.silhouettes) // SAMPLED_FRAMES]
-    top, bottom = (rows[:, TOP].std(0, np.float32).sum() + 1 for rows in (some, some[:, ::-1]))
+    frames, step, rows = walk.silhouettes, 1 + len(walk.silhouettes) // SAMPLED_FRAMES, TOP.stop - TOP.start
+    top, bottom = (
+        kernels.sum_deviations(frames, step, first, first + rows, np.zeros((2, rows * COLUMNS), np.int32)) + 1
+        for first in (TOP.start, ROWS - TOP.stop)
+    )
     return math.log(top / bottom)

@@ -1,73 +1,116 @@
-"""Per-pixel work on bit-packed silhouettes. See `native.dialect`.
+"""Per-pixel work on silhouettes, bit-packed or normalised. See `native.dialect`.
 
-Positions are in 1/65536 of a pixel and weights in 1/256, so a covered cell sums to 2**16.
+In `resample`, positions are in 1/65536 of a cell and weights in 1/256, so a covered cell sums to 2**16.
 """
 
-from edgegait.native.dialect import I16x3, I32x1, I32x2, U8x1, U8x2, U8x3, helper, kernel
+import math
+
+import numpy as np
+from numpy import float32, int32, uint8, uint16, uint32, uint64
+
+from edgegait.native.dialect import (
+    F32x1,
+    F32x2,
+    F32x3,
+    F64x1,
+    I16x3,
+    I32x1,
+    I32x2,
+    U8x1,
+    U8x2,
+    U8x3,
+    flat,
+    inlined,
+    kernel,
+)
 
 ONE = 1 << 16
+ROWS, COLUMNS = 64, 48  # as in `walk`; loops of a known length need no remainder
+NECK, HIPS, THIGHS, SHINS, SHOES = 0.1, 0.5, 0.55, 0.78, 0.96  # shares of the height, from the top
 
-
-@helper
-def _is_set(bits: U8x1, start: int, x: int) -> bool:
-    return bool(bits[start + (x >> 3)] >> (7 - (x & 7)) & 1)
+# For each byte of a mask: its pixels, the sum of their places, and the first and last of those.
+_PIXELS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
+_COUNT, _MOMENT = _PIXELS.sum(1).astype(np.uint8), (_PIXELS @ np.arange(8)).astype(np.uint8)
+_FIRST, _LAST = _PIXELS.argmax(1).astype(np.uint8), (7 - _PIXELS[:, ::-1].argmax(1)).astype(np.uint8)
 
 
 @kernel
-def measure_rows(bits: U8x2, rows: I32x2) -> int:
-    """For each row of a mask: its width from first to last pixel, its pixels, and the sum of their x."""
-    for y in range(bits.shape[0]):
-        first, last, count, moment = -1, -2, 0, 0
+def measure_outline(bits: U8x2, left: int, top: int, out: F64x1) -> int:
+    """The fields of `outline.Outlines`, but for the time."""
+    height = len(bits)
+    neck, hips, thighs = int(NECK * height), int(HIPS * height), int(THIGHS * height)
+    shins, shoes = int(SHINS * height), int(SHOES * height)
+    area = upper_area = moment = head = trunk = legs = lower = 0
+    for y in range(height):
+        first, last, count, places = 1 << 30, -1, 0, 0
         for byte in range(bits.shape[1]):
-            if bits[y, byte]:
-                for x in range(8 * byte, 8 * byte + 8):
-                    if _is_set(bits[y], 0, x):
-                        first = x if first < 0 else first
-                        last, count, moment = x, count + 1, moment + x
-        rows[0, y], rows[1, y], rows[2, y] = last + 1 - first, count, moment
+            pixels = bits[y, byte]
+            if pixels:
+                first, last = min(first, 8 * byte + _FIRST[pixels]), 8 * byte + _LAST[pixels]
+                count, places = count + _COUNT[pixels], places + 8 * byte * _COUNT[pixels] + _MOMENT[pixels]
+        width, area = max(last + 1 - first, 0), area + count
+        upper_area, moment = upper_area + count * (y < hips), moment + places * (y < hips)
+        head, trunk = head + width * (y < neck), trunk + width * (neck <= y < hips)
+        legs, lower = legs + width * (y >= thighs), lower + width * (shins <= y < shoes)
+    out[1], out[2], out[3], out[4] = top, height, left + 0.5 + moment / max(upper_area, 1), area
+    out[5], out[6] = head / max(neck, 1), trunk / max(hips - neck, 1)
+    out[7], out[8] = legs / (height - thighs), lower / max(shoes - shins, 1)
     return 0
 
 
-@helper
-def _cover(line: I32x1, start: int, end: int) -> None:
-    """Add to each cell the part of it that lies between two positions."""
-    start, end = max(start, 0), min(end, len(line) * ONE)
-    for cell in range(start >> 16, (end + ONE - 1) >> 16):
-        line[cell] += (min(end, (cell + 1) * ONE) - max(start, cell * ONE)) >> 8
+@inlined
+def _add_edge(steps: I32x2, position: int, upper: int, lower: int, sign: int) -> None:
+    """From `position` on, the cover between two heights rises or falls. `steps` is later summed by row."""
+    position = min(max(position, 0), COLUMNS * ONE)
+    column, beyond = uint64(position >> 16), position >> 8 & 255
+    for row in range(upper >> 16, (lower + ONE - 1) >> 16):
+        weight = sign * ((min(lower, (row + 1) * ONE) >> 8) - (max(upper, row * ONE) >> 8))
+        steps[uint64(row), column] += weight * (256 - beyond)
+        steps[uint64(row), column + uint64(1)] += weight * beyond
 
 
 @kernel
-def resample(bits: U8x1, places: I32x2, line: I32x1, sums: I32x2, out: U8x3) -> int:
+def resample(bits: U8x1, places: I32x2, mirrored: int, steps: I32x2, out: U8x3) -> int:
     """Scale masks into frames of `out` by area, so that a cell holds how much of it is covered.
 
     Each row of `places` is a mask's (offset in `bits`, height, width), the position in the frame of
-    its top left corner (x, y), and the size there of one of its pixels. `line` and `sums` are scratch
-    of a frame's width and shape.
+    its top left corner (x, y), and the size there of one of its pixels. `steps` is scratch of a frame's
+    shape, with two more columns.
     """
-    rows, columns = sums.shape
     for frame in range(len(places)):
-        offset, height, width = places[frame, 0], places[frame, 1], places[frame, 2]
-        left, top, size = places[frame, 3], places[frame, 4], places[frame, 5]
-        sums[:] = 0
+        offset, height, length = places[frame, 0], places[frame, 1], (places[frame, 2] + 7) >> 3
+        left, top, size = int(places[frame, 3] + 0), places[frame, 4], places[frame, 5]
+        left, way = (COLUMNS * ONE - left, -1) if mirrored else (left, 1)
+        for k in range(steps.size):
+            flat(steps)[k] = 0
         for y in range(height):
-            start, x = offset + y * ((width + 7) >> 3), 0
-            line[:] = 0
-            while x < width:
-                first = x
-                while x < width and _is_set(bits, start, x):
-                    x += 1
-                if x > first:
-                    _cover(line, left + first * size, left + x * size)
-                x += 1
-            upper, lower = max(top + y * size, 0), min(top + (y + 1) * size, rows * ONE)
-            for row in range(upper >> 16, (lower + ONE - 1) >> 16):
-                weight = (min(lower, (row + 1) * ONE) - max(upper, row * ONE)) >> 8
-                for column in range(columns):
-                    sums[row, column] += weight * line[column]
-        for row in range(rows):
-            for column in range(columns):
-                out[frame, row, column] = min(sums[row, column] >> 8, 255)
+            upper, lower = max(top + y * size, 0), min(top + (y + 1) * size, ROWS * ONE)
+            before, sign = 0, way
+            for byte in range(length + 1 if upper < lower else 0):
+                pixels = int(bits[uint64(offset + y * length + byte)] + 0) if byte < length else 0
+                edges, before = (pixels ^ (pixels >> 1 | before << 7)) & 255, pixels
+                while edges:
+                    x = _FIRST[uint8(edges)]
+                    _add_edge(steps, left + way * (8 * byte + x) * size, upper, lower, sign)
+                    edges, sign = edges ^ (128 >> x), -sign
+        for row in range(ROWS):
+            total = int32(0)
+            for column in range(COLUMNS):
+                total = int32(total + steps[row, column])
+                steps[row, column] = total
+            for column in range(COLUMNS):
+                out[frame, row, column] = min(int32(steps[row, column] >> 8), int32(255))
     return 0
+
+
+@inlined
+def _short_of(row: U8x1, x: int, way: int, most: uint8) -> int:
+    """From a row's end cell `x` inwards: by how much the running maximum falls short of the row's, in all."""
+    total, reached = 0, row[uint64(x)]
+    while reached < most:
+        total, x = total + int(int32(most) - int32(reached)), x + way
+        reached = max(reached, row[uint64(x)])
+    return total
 
 
 @kernel
@@ -77,18 +120,121 @@ def trace_widths(frames: U8x3, out: I16x3) -> int:
     Left plus right is the width vector. A cell counts as much as the fullest one at or beyond it,
     so edges are finer than a cell, and a row that is partly covered counts in part.
     """
-    columns = frames.shape[2]
-    for frame in range(frames.shape[0]):
-        for y in range(frames.shape[1]):
+    for frame in range(len(frames)):
+        for y in range(ROWS):
             row = frames[frame, y]
-            left = right = mass = from_left = from_right = 0
-            for x in range(columns):
-                from_left, from_right = max(from_left, row[x]), max(from_right, row[columns - 1 - x])
-                left, right, mass = left + from_left, right + from_right, mass + row[x]
-            half = from_left * (columns // 2)
-            out[frame, 0, y], out[frame, 1, y], out[frame, 2, y] = (
-                (left - half) >> 4,
-                (right - half) >> 4,
-                mass >> 4,
-            )
+            most, first, last, mass = uint8(0), uint8(COLUMNS - 1), uint8(0), uint16(0)
+            for x in range(COLUMNS):
+                most, mass = max(most, row[x]), uint16(mass + row[x])
+                first = min(first, uint8(x) if row[x] else uint8(COLUMNS - 1))
+                last = max(last, uint8(x) if row[x] else uint8(0))
+            start, end, level = int(int32(first)), int(int32(last)), int(int32(most))
+            out[frame, 0, y] = (level * (COLUMNS // 2 - start) - _short_of(row, start, 1, most)) >> 4
+            out[frame, 1, y] = (level * (end + 1 - COLUMNS // 2) - _short_of(row, end, -1, most)) >> 4
+            out[frame, 2, y] = mass >> 4
     return 0
+
+
+@kernel
+def find_middles(frames: U8x3, first: int, end: int, least: int, out: F32x1) -> int:
+    """The column of the centre of some rows of each frame, from the frame's middle; 0 where they are empty.
+
+    With a `least`, the cells that reach it count alike, the others not at all, and empty rows give NaN.
+    """
+    for frame in range(len(frames)):
+        mass = moment = int32(0)
+        for y in range(first, end):
+            row = frames[frame, uint64(y)]
+            for x in range(COLUMNS):
+                cell = int32(row[x] >= uint8(least)) if least else int32(row[x])
+                mass, moment = int32(mass + cell), int32(moment + cell * int32(2 * x + 1 - COLUMNS))
+        out[frame] = moment / (2 * max(mass, int32(least == 0)))
+    return 0
+
+
+@kernel
+def warp_frames(frames: U8x3, warps: F32x3, quads: I32x1, line: F32x2, places: I32x1, out: U8x3) -> int:
+    """Bilinear, with nothing outside the frame. Each warp is a homography from a cell to its source.
+
+    The rest is scratch. `quads` begins at 0, and gets the four cells about each point of a frame with two
+    more rows and columns, so that one load serves a cell. `places` and both rows of `line` are a frame wide.
+    """
+    across, down = line[0], line[1]
+    for frame in range(len(frames)):
+        m = warps[frame]
+        for y in range(-1, ROWS):
+            above, below = frames[frame, max(y, 0)], frames[frame, min(y + 1, ROWS - 1)]
+            kept, quad = (
+                uint32((y >= 0) * 0xFFFF + (y < ROWS - 1) * 0xFFFF0000),
+                quads[(y + 1) * (COLUMNS + 2) :],
+            )
+            quad[0] = (above[0] << 8 | below[0] << 24) & kept
+            quad[COLUMNS] = (above[COLUMNS - 1] | below[COLUMNS - 1] << 16) & kept
+            for x in range(COLUMNS - 1):
+                quad[x + 1] = (above[x] | above[x + 1] << 8 | below[x] << 16 | below[x + 1] << 24) & kept
+        a, b, c = m[0, 0] + m[2, 0], m[1, 0] + m[2, 0], m[2, 0]  # counted from the border of `quads`
+        for y in range(ROWS):
+            depth = m[2, 1] * float32(y) + m[2, 2]
+            u0, v0 = m[0, 1] * float32(y) + m[0, 2] + depth, m[1, 1] * float32(y) + m[1, 2] + depth
+            for x in range(COLUMNS):
+                scale = float32(1) / (c * float32(x) + depth)
+                u, v = (a * float32(x) + u0) * scale, (b * float32(x) + v0) * scale
+                u = min(u, float32(COLUMNS + 1)) if u > 0 else float32(0)  # which NaN takes too
+                v = min(v, float32(ROWS + 1)) if v > 0 else float32(0)
+                places[x] = int32(v) * int32(COLUMNS + 2) + int32(u)
+                across[x], down[x] = u - float32(int32(u)), v - float32(int32(v))
+            for x in range(COLUMNS):
+                places[x] = quads[uint32(places[x])]
+            row = out[frame, y]
+            for x in range(COLUMNS):
+                four = places[x]
+                one, two = float32(int32(four & 255)), float32(int32(four >> 8 & 255))
+                upper = one + across[x] * (two - one)
+                one, two = float32(int32(four >> 16 & 255)), float32(int32(four >> 24 & 255))
+                row[x] = int32(upper + down[x] * (one + across[x] * (two - one) - upper) + float32(0.5))
+    return 0
+
+
+@kernel
+def count_third_legs(frames: U8x3, first: int, end: int, out: I32x1) -> int:
+    """For each frame, in how many of these rows more than two runs of three cells begin."""
+    for frame in range(len(frames)):
+        rows = 0
+        for y in range(first, end):
+            row, legs = frames[frame, y], uint8(0)
+            for x in range(COLUMNS - 3):
+                legs = uint8(legs + (uint8(~row[x] & row[x + 1] & row[x + 2] & row[x + 3]) >> 7))
+            rows += int(legs > 2)
+        out[frame] = rows
+    return 0
+
+
+@kernel
+def count_slits(frames: U8x3, first: int, end: int, depth: int) -> int:
+    """The cells of these rows that are so much emptier than one of the two above and one of the two below."""
+    total = 0
+    for frame in range(len(frames)):
+        cells, count = flat(frames[frame, first - 2 :]), uint16(0)
+        for k in range((end - first) * COLUMNS):
+            here, up = cells[k + 2 * COLUMNS], max(cells[k], cells[k + COLUMNS])
+            around = min(up, max(cells[k + 3 * COLUMNS], cells[k + 4 * COLUMNS]))
+            count = uint16(count + (uint8(max(around, here) - here) > uint8(depth)))
+        total += int(count + 0)
+    return total
+
+
+@kernel
+def sum_deviations(frames: U8x3, step: int, first: int, end: int, sums: I32x2) -> int:
+    """Over the cells of these rows, the sum of each one's standard deviation in every `step`th frame.
+
+    `sums` is two rows of zeros, with a column for each cell.
+    """
+    levels, squares, count, total = sums[0], sums[1], 0, 0.0
+    for frame in range(0, len(frames), step):
+        cells, count = flat(frames[frame, first:end]), count + 1
+        for k in range(len(cells)):
+            levels[k] += cells[k]
+            squares[k] += int32(cells[k]) * int32(cells[k])
+    for k in range((end - first) * COLUMNS):
+        total += math.sqrt(squares[k] * count - levels[k] * levels[k]) if levels[k] else 0
+    return int(total / count)

@@ -29,14 +29,12 @@ def normalise(recording: Recording, outlines: Outlines, trajectory: Trajectory, 
     places = np.column_stack([np.cumsum(sizes) - sizes, heights, widths, x * ONE, y * ONE, scale * ONE])
     frames = np.empty((len(masks), ROWS, COLUMNS), np.uint8)
     kernels.resample(
-        np.concatenate([mask.bits.ravel() for mask in masks]),
+        np.concatenate([mask.bits for mask in masks], axis=None),
         np.ascontiguousarray(places.round(), np.int32),
-        np.empty(COLUMNS, np.int32),
-        np.empty((ROWS, COLUMNS), np.int32),
+        trajectory.sideways < LEFTWARDS,
+        np.empty((ROWS, COLUMNS + 2), np.int32),
         frames,
     )
-    if trajectory.sideways < LEFTWARDS:
-        frames = np.ascontiguousarray(frames[:, :, ::-1])
     profiles = np.empty((len(masks), 3, ROWS), np.int16)
     kernels.trace_widths(frames, profiles)
     return Walk(recording, frames, profiles, trajectory, rhythm)

@@ -9,29 +9,15 @@ from edgegait.native import kernels
 from edgegait.types import F64
 from edgegait.vision.silhouette import Silhouette
 
-NECK, HIPS, THIGHS = 0.1, 0.5, 0.55  # shares of the height, from the top
-SHINS, SHOES = 0.78, 0.96
+FIELDS = 9
 
 
-def measure(silhouette: Silhouette) -> tuple[float, ...]:
+def measure(silhouette: Silhouette) -> F64:
     """One frame's values of the fields of `Outlines`."""
-    height = silhouette.height
-    rows = np.empty((3, height), np.int32)
-    kernels.measure_rows(silhouette.bits, rows)
-    neck, hips, thighs = int(NECK * height), int(HIPS * height), int(THIGHS * height)
-    shins, shoes = int(SHINS * height), int(SHOES * height)
-    widths, areas, moments = np.add.reduceat(rows, [0, neck, hips, thighs], axis=1).tolist()
-    return (
-        silhouette.time_s,
-        silhouette.top,
-        height,
-        silhouette.left + 0.5 + (moments[0] + moments[1]) / max(areas[0] + areas[1], 1),
-        sum(areas),
-        widths[0] / max(neck, 1),
-        widths[1] / max(hips - neck, 1),
-        widths[3] / (height - thighs),
-        int(rows[0, shins:shoes].sum()) / max(shoes - shins, 1),
-    )
+    values = np.empty(FIELDS)
+    values[0] = silhouette.time_s
+    kernels.measure_outline(silhouette.bits, silhouette.left, silhouette.top, values)
+    return values
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,5 +35,5 @@ class Outlines:
     shins_width: F64
 
     @classmethod
-    def of(cls, measures: Sequence[tuple[float, ...]]) -> "Outlines":
-        return cls(*np.array(measures, np.float64).T)
+    def of(cls, measures: Sequence[F64] | F64) -> "Outlines":
+        return cls(*np.array(np.transpose(measures), np.float64, order="C"))

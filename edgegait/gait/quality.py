@@ -11,10 +11,13 @@ from edgegait.config.stages import GaitSettings
 from edgegait.events import Reason
 from edgegait.gait.framing import FROM_35_DEG, FROM_45_DEG, camera_fault, seen_from_above
 from edgegait.gait.normalise import normalise
-from edgegait.gait.outline import Outlines, measure
+from edgegait.gait.outline import FIELDS, Outlines, measure
+from edgegait.gait.rectify import middles_of
 from edgegait.gait.steps import OBLIQUE_DEG, Rhythm, rhythm_of
 from edgegait.gait.trajectory import Trajectory, fit_trajectory
-from edgegait.gait.walk import COLUMNS, Recording, Walk
+from edgegait.gait.walk import Recording, Walk
+from edgegait.native import kernels
+from edgegait.robust import median
 from edgegait.types import F64, U8
 from edgegait.vision.silhouette import Silhouette
 
@@ -52,27 +55,26 @@ MIN_REGULARITY = 0.25
 CHANCE_REGULARITY = 0.5  # over the number of steps: a few of them fit a beat by chance
 
 
-def assess(
-    recording: Recording, measures: Sequence[tuple[float, ...]], settings: GaitSettings
-) -> Walk | Reason:
+def assess(recording: Recording, measures: Sequence[F64] | F64, settings: GaitSettings) -> Walk | Reason:
     """The walk in a recording whose silhouettes have these measures, or why there is none."""
-    intervals_s = np.diff([each[0] for each in measures])
-    if len(intervals_s) > 1 and (intervals_s > 1 / MIN_FPS).mean() > SLOW_SHARE:
-        return Reason.TOO_FEW_FRAMES
-    if _too_few(measures):
-        return Reason.TOO_SHORT
+    measures = np.reshape(measures, (-1, FIELDS))
     outlines = Outlines.of(measures)
+    intervals_s = outlines.time_s[1:] - outlines.time_s[:-1]
+    if len(intervals_s) > 1 and np.count_nonzero(intervals_s > 1 / MIN_FPS) > SLOW_SHARE * len(intervals_s):
+        return Reason.TOO_FEW_FRAMES
+    if _too_few(outlines.time_s):
+        return Reason.TOO_SHORT
     trajectory = fit_trajectory(outlines, recording.frame_size)
     large = trajectory.height >= settings.min_height
-    if _too_few(list(compress(measures, large))):
+    if _too_few(outlines.time_s[large]):
         return Reason.TOO_SMALL
     bulk = outlines.area / trajectory.height**2
     kept = (
         large
         & (np.abs(outlines.height / trajectory.height - 1) < HEIGHT_ERROR)
-        & (np.abs(np.log(bulk / np.median(bulk[large]))) < math.log(AREA_RATIO))
+        & (np.abs(np.log(bulk / median(bulk[large]))) < math.log(AREA_RATIO))
     )
-    steady = kept.sum() >= MIN_KEPT * large.sum()
+    steady = np.count_nonzero(kept) >= MIN_KEPT * np.count_nonzero(large)
     if steady and seen_from_above(outlines, trajectory, FROM_45_DEG):
         return Reason.TOO_STEEP
     if not settings.treadmill and _stays_in_place(outlines, trajectory):
@@ -83,11 +85,10 @@ def assess(
         return steep if steep is Reason.TOO_STEEP else Reason.NOT_A_WALKER
     kept[: _standing_start(outlines, trajectory)] = False
     if not kept.all():
-        measures = list(compress(measures, kept))
-        if _too_few(measures):
+        outlines = Outlines.of(measures[kept])
+        if _too_few(outlines.time_s):
             return Reason.TOO_SHORT
         recording = replace(recording, silhouettes=tuple(compress(recording.silhouettes, kept)))
-        outlines = Outlines.of(measures)
         trajectory = fit_trajectory(outlines, recording.frame_size)
 
     rhythm = rhythm_of(outlines, trajectory)
@@ -116,8 +117,8 @@ def lies_on_its_side(recording: Recording, settings: GaitSettings) -> bool:
     return isinstance(found, Walk) or found is Reason.NOT_UPRIGHT
 
 
-def _too_few(measures: Sequence[tuple[float, ...]]) -> bool:
-    return len(measures) < MIN_FRAMES or measures[-1][0] - measures[0][0] < MIN_SPAN_S
+def _too_few(times_s: F64) -> bool:
+    return len(times_s) < MIN_FRAMES or bool(times_s[-1] - times_s[0] < MIN_SPAN_S)
 
 
 def _standing_start(outlines: Outlines, trajectory: Trajectory) -> int:
@@ -127,7 +128,7 @@ def _standing_start(outlines: Outlines, trajectory: Trajectory) -> int:
         return 0
     times_s, centre = outlines.time_s, outlines.centre * np.sign(trajectory.sideways)
     speeds = (np.interp(times_s + PACE_S, times_s, centre) - centre) / trajectory.height
-    pace = np.median(speeds[times_s + PACE_S <= times_s[-1]])
+    pace = median(speeds[times_s + PACE_S <= times_s[-1]])
     start = int(np.argmax(speeds >= AT_PACE * pace))
     slow = speeds[0] < SLOW_START * pace and times_s[start] - times_s[0] >= MIN_START_S
     return start if slow and times_s[-1] - times_s[start] >= MIN_AT_PACE_S else 0
@@ -146,8 +147,8 @@ def _stays_in_place(outlines: Outlines, trajectory: Trajectory) -> bool:
 def _fault(
     outlines: Outlines, trajectory: Trajectory, rhythm: Rhythm, settings: GaitSettings
 ) -> Reason | None:
-    widths = np.array([outlines.head_width, outlines.trunk_width, outlines.legs_width])
-    head, trunk, legs = np.median(widths / trajectory.height, axis=1)
+    widths = outlines.head_width, outlines.trunk_width, outlines.legs_width
+    head, trunk, legs = (median(each / trajectory.height) for each in widths)
     if (
         (trajectory.speed < MIN_SPEED and not settings.treadmill)
         or not rhythm.swing > MIN_SWING  # so that no width at all, which gives NaN, fails too
@@ -167,6 +168,7 @@ def _fault(
 
 # Rows and lengths are a normalised silhouette's cells, 60 to the height.
 CHEST, THIGHS, SHINS = slice(2, 22), slice(30, 50), slice(46, 60)
+HALF = 128  # a cell that is covered so much belongs to the body
 THIRD_LEG_ROWS = 3
 MAX_LEAN = 9  # from the middle of the chest to that of the thighs
 STACKED_STEP = 0.36  # in their joint height. A lone walker whom the camera leans takes longer steps
@@ -183,15 +185,13 @@ PAIR_SOLES = (0.85, 1.2)  # the fullest row of the feet, over that
 
 def shows_two(walk: Walk) -> bool:
     """Side by side they show a third leg. Seen from above, the far one stands askew on the near one."""
-    body = walk.silhouettes > 127
-    shins = body[:, SHINS]
-    solid = shins[..., :-2] & shins[..., 1:-1] & shins[..., 2:]  # a stick or a lead is thinner
-    legs = (solid[..., 1:] & ~solid[..., :-1]).sum(2)
-    third_leg = (legs > 2).sum(1) >= THIRD_LEG_ROWS
-    askew = np.abs(_middle(body[:, CHEST].sum(1)) - _middle(body[:, THIGHS].sum(1))) > MAX_LEAN
-    askew &= abs(walk.trajectory.sideways) < STACKED_STEP * walk.rhythm.cadence_hz
+    frames = walk.silhouettes
+    kernels.count_third_legs(frames, SHINS.start, SHINS.stop, rows := np.empty(len(frames), np.int32))
+    odd = rows >= THIRD_LEG_ROWS  # a stick or a lead is too thin to count
+    if abs(walk.trajectory.sideways) < STACKED_STEP * walk.rhythm.cadence_hz:
+        odd |= np.abs(middles_of(frames, CHEST, HALF) - middles_of(frames, THIGHS, HALF)) > MAX_LEAN
     level = walk.trajectory.azimuth_deg < SIDE_DEG
-    return bool((third_leg | askew).mean() > MAX_ODD_FRAMES) or (level and _stacked_feet(walk.silhouettes))
+    return bool(np.count_nonzero(odd) > MAX_ODD_FRAMES * len(odd)) or (level and _stacked_feet(frames))
 
 
 def _stacked_feet(silhouettes: U8) -> bool:
@@ -199,7 +199,7 @@ def _stacked_feet(silhouettes: U8) -> bool:
     if _slits(silhouettes, FEET) - RAGGED_SHARE * _slits(silhouettes, BODY) < MAX_SLITS:
         return False
     mass = silhouettes.sum(2) / 255
-    calves, soles = np.median(mass[:, CALVES].mean(1)), np.median(mass[:, SOLES].max(1))
+    calves, soles = median(mass[:, CALVES].mean(1)), median(mass[:, SOLES].max(1))
     return bool(
         PAIR_CALVES[0] < calves < PAIR_CALVES[1] and PAIR_SOLES[0] * calves < soles < PAIR_SOLES[1] * calves
     )
@@ -207,13 +207,4 @@ def _stacked_feet(silhouettes: U8) -> bool:
 
 def _slits(silhouettes: U8, rows: slice) -> float:
     """How many cells of a frame are emptier than one of the two above them, and one of the two below."""
-    two_up, up, here, down, two_down = (silhouettes[:, rows.start + n : rows.stop + n] for n in range(-2, 3))
-    around = np.minimum(np.maximum(two_up, up), np.maximum(down, two_down))
-    return int(np.count_nonzero(np.maximum(around, here) - here > SLIT_DEPTH)) / len(silhouettes)
-
-
-def _middle(columns: F64) -> F64:
-    """Of each frame, from its count of cells in each column; NaN where it has none."""
-    with np.errstate(invalid="ignore"):
-        middles: F64 = columns @ np.arange(COLUMNS) / columns.sum(1)
-    return middles
+    return kernels.count_slits(silhouettes, rows.start, rows.stop, SLIT_DEPTH) / len(silhouettes)

@@ -5,16 +5,16 @@ diagonal the nearer foot is lower. Angles are small, so they are tangents here. 
 as mirrored to face right: a positive one leans them forwards, and sends their path downhill.
 """
 
+import math
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from edgegait.gait.normalise import LEFTWARDS, MARGIN
 from edgegait.gait.view.optics import Hang
 from edgegait.gait.walk import COLUMNS, ROWS, Walk
 from edgegait.native import kernels
-from edgegait.types import F32, F64
+from edgegait.types import F32, F64, U8
 
 # Rows of a normalised silhouette.
 UPPER_BODY, HEAD, LEGS = slice(2, 28), slice(5, 12), slice(38, 60)
@@ -27,7 +27,7 @@ LEAST_ROWS = 40
 USUAL_LEAN, LEAN_SPREAD = 0.015, 0.035  # of people, seen from the side
 LEVEL_ERROR = 0.008  # of a path's slope
 FRONTAL_STEP = 0.03  # in heights; a path that goes no further across than this shows no slope
-ROLLS = np.array([(0.8, 0.02), (0.2, 0.12)])  # (share, spread): most cameras hang level, and a few far off
+ROLLS = ((0.8, 0.02), (0.2, 0.12))  # (share, spread): most cameras hang level, and a few far off
 UNKNOWN = Hang(
     roll=0, roll_doubt=0.05, keystone=0, keystone_doubt=0.4, horizon=0.2, horizon_doubt=0.25, floor=0
 )
@@ -76,8 +76,15 @@ class Cues:
 
 def slope(x: F64, y: F64, least_spread: float = 0.0) -> float:
     """By least squares, and near 0 where `x` spreads less than `least_spread`."""
-    x = x - x.mean()
+    x = x - x.sum() / len(x)
     return float(x @ y / (x @ x + len(x) * least_spread**2 + 1e-12))
+
+
+def middles_of(silhouettes: U8, rows: slice, least: int = 0) -> F32:
+    """See `kernels.find_middles`."""
+    middles = np.empty(len(silhouettes), np.float32)
+    kernels.find_middles(silhouettes, rows.start, rows.stop, least, middles)
+    return middles
 
 
 def cues_of(walk: Walk) -> Cues:
@@ -87,7 +94,7 @@ def cues_of(walk: Walk) -> Cues:
     places = facing * aspect * (trajectory.centre - width / 2) / height
     across = places - places.mean()
 
-    upper, legs = (_middle(walk.silhouettes[:, part].sum(1, np.float32)) for part in (UPPER_BODY, LEGS))
+    upper, legs = (middles_of(walk.silhouettes, part) for part in (UPPER_BODY, LEGS))
     terms = np.column_stack([np.ones_like(across), across, np.cos(angles), np.sin(angles)])
     ridge = len(terms) * np.diag([0, KEYSTONE_RIDGE, 0.01, 0.01])
     leans = aspect * terms.T @ (upper - legs) / UPPER_TO_LEGS
@@ -134,13 +141,13 @@ def rectify(walk: Walk, slant: Slant) -> Walk:
     tilt = np.array([[cosine, -sine, 0], [sine, cosine, 0], [-perspective, 0, 1]])
     to_cells = _FROM_CHEST @ np.diag([1 / walk.recording.optics.pixel_aspect, 1, 1])
     roomy = _placed(0, TOP - SLACK, BOTTOM + SLACK)
-    mean = _warped(walk.silhouettes.mean(0, np.float32) / 255, to_cells @ tilt @ roomy)
+    count = len(walk.silhouettes)
+    mean = ((walk.silhouettes.sum(0, np.uint32) + count // 2) // count).astype(np.uint8)
+    mean = _warped(mean[None], (to_cells @ tilt @ roomy)[None])[0] / np.float32(255)
 
     leans = np.tile(np.eye(3), (len(slant.across), 1, 1))
     leans[:, 0, 1] = -slant.keystone * slant.across
-    frames = np.empty_like(walk.silhouettes)
-    for number, warp in enumerate(to_cells @ leans @ tilt @ _placed(*_extent(mean))):
-        frames[number] = _warped(walk.silhouettes[number], warp)
+    frames = _warped(walk.silhouettes, to_cells @ leans @ tilt @ _placed(*_extent(mean)))
     widths = np.empty_like(walk.widths)
     kernels.trace_widths(frames, widths)
     return replace(walk, silhouettes=frames, widths=widths)
@@ -148,13 +155,15 @@ def rectify(walk: Walk, slant: Slant) -> Walk:
 
 def likeliest_roll(seen: float, variance: float, learned: Hang | None = None) -> float:
     """The posterior mean under a mixture of normal priors."""
-    priors = np.insert(ROLLS, 1, 0, axis=1)
-    if learned:
-        priors = np.vstack([priors * [1 - UNMOVED, 1, 1], (UNMOVED, learned.roll, learned.roll_doubt)])
-    shares, means, spreads = priors.T
-    totals = spreads**2 + variance
-    logs = np.log(shares) - ((seen - means) ** 2 / totals + np.log(totals)) / 2
-    return float(np.average(means + (seen - means) * spreads**2 / totals, weights=np.exp(logs - logs.max())))
+    priors = [(share * (1 - UNMOVED if learned else 1), 0.0, spread) for share, spread in ROLLS]
+    priors += [(UNMOVED, learned.roll, learned.roll_doubt)] if learned else []
+    logs, rolls = [], []
+    for share, mean, spread in priors:
+        total = spread**2 + variance
+        logs.append(math.log(share) - ((seen - mean) ** 2 / total + math.log(total)) / 2)
+        rolls.append(mean + (seen - mean) * spread**2 / total)
+    weights = [math.exp(each - max(logs)) for each in logs]
+    return sum(weight * roll for weight, roll in zip(weights, rolls, strict=True)) / sum(weights)
 
 
 def _extent(roomy: F32) -> tuple[float, float, float]:
@@ -177,6 +186,8 @@ def _middle(columns: F32) -> F32:
     return np.asarray(columns @ _ACROSS / (columns.sum(-1) + 1e-3))
 
 
-def _warped(image: cv2.typing.MatLike, to_source: F64) -> F32:
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return np.asarray(cv2.warpPerspective(image, to_source, (COLUMNS, ROWS), flags=flags))
+def _warped(frames: U8, to_source: F64) -> U8:
+    out, quads = np.empty_like(frames), np.zeros((ROWS + 2) * (COLUMNS + 2), np.int32)
+    scratch = quads, np.empty((2, COLUMNS), np.float32), np.empty(COLUMNS, np.int32)
+    kernels.warp_frames(frames, to_source.astype(np.float32), *scratch, out)
+    return out

@@ -8,11 +8,11 @@ import numpy as np
 from edgegait.config.stages import GaitSettings
 from edgegait.events import Reason
 from edgegait.gait.normalise import to_walk
-from edgegait.gait.outline import Outlines, measure
+from edgegait.gait.outline import FIELDS, measure
 from edgegait.gait.quality import MIN_FRAMES, assess, lies_on_its_side
-from edgegait.gait.trajectory import Smoother
 from edgegait.gait.view.optics import Optics
 from edgegait.gait.walk import Recording, Sighting, Walk
+from edgegait.native import kernels
 from edgegait.types import F64
 from edgegait.vision.census import person_if_turned
 from edgegait.vision.silhouette import Silhouette
@@ -23,12 +23,6 @@ RECEDED = 1.1  # the last part is kept, unless an earlier one showed the walker 
 REVIEW_S = 0.1  # how often to look for a stop or a turn
 STEP_S = 0.5  # how soon to look again for steps where there were none
 CROWN = 0.12  # in heights; a head or shoe that meets the picture's edge by less is not cut off
-
-STILL_S, LONG_STILL_S = 0.35, 1.0
-STILL_SHIFT = 0.04  # in heights
-STILL_LEGS = 0.12  # change in the width sum, as a share of it
-TURN_OUT, TURN_BACK = 0.5, 0.12  # in heights, across the picture
-TURN_GROWTH, TURN_SHRINK = 0.2, 0.1  # in log height, along the line of sight
 
 # What gave no walk is reported only if it lasted and went somewhere.
 NOTABLE_S, APPROACH_S = 0.5, 2.0
@@ -61,11 +55,11 @@ class Segment:
         self._frame_size, self._optics = frame_size, optics
         self._settings = settings
         self._silhouettes: list[Silhouette] = []  # those in full view
-        self._measures: list[tuple[float, ...]] = []
+        self._measures: F64 = np.empty((0, FIELDS))
         self._seen = self._cropped = self._upright = self.tallest = 0
         self._distance = self._longest_jump = 0.0  # pixels from frame to frame: in all, and at most
         self._review_s = first.time_s + REVIEW_S
-        self._step_s = first.time_s + 2 * STEP_S
+        self.step_s = first.time_s + 2 * STEP_S  # when it will have gained a step
         self._swing: float | None = None  # of the legs, once the walk has been reported
         self._nearest: tuple[float, Recording] | None = None  # the usable part with the tallest masks
         self.add(first)
@@ -89,9 +83,9 @@ class Segment:
             self._cropped += 1
             return
         self._silhouettes.append(silhouette)
-        self._measures.append(measure(silhouette))
+        self._measures = np.concatenate((self._measures, measure(silhouette)[None]))
         while silhouette.time_s - self._silhouettes[0].time_s > KEPT_S:
-            del self._silhouettes[0], self._measures[0]
+            self._silhouettes, self._measures = self._silhouettes[1:], self._measures[1:]
 
     @property
     def notable(self) -> bool:
@@ -119,32 +113,31 @@ class Segment:
         if self.last.time_s < self._review_s or len(self._measures) < MIN_FRAMES:
             return None
         self._review_s = self.last.time_s + REVIEW_S
-        outlines = Outlines.of(self._measures)
-        # Seen from the front and far off, a walker changes little more than someone who stands.
-        still_legs = min(STILL_LEGS, (self._swing or 1) / 2)
-        end = (
-            _stop(outlines, STILL_S, still_legs)
-            or _stop(outlines, LONG_STILL_S, STILL_LEGS)
-            or _turn(outlines)
-        )
+        count, swing_ppm = len(self._measures), int(1e6 * (self._swing or 1))
+        scratch = np.empty((count, count)), np.empty((5, count))
+        end = kernels.find_cut(self._measures.T.copy(), swing_ppm, *scratch)
         if not end:
             return None
         after = self._silhouettes[end:]
-        del self._silhouettes[end:], self._measures[end:]
+        self._silhouettes, self._measures = self._silhouettes[:end], self._measures[:end]
         self.last = self._silhouettes[-1]
         return after
 
+    @property
+    def due(self) -> bool:
+        """Whether to ask for its `progress`."""
+        in_view = bool(self._silhouettes) and self._silhouettes[-1] is self.last
+        return self.last.time_s >= self.step_s and in_view and not self._track.several
+
     def progress(self) -> Sighting | None:
         """The walk so far, once for each half-cycle that it gains."""
-        if self.last.time_s < self._step_s or not self._silhouettes or self._silhouettes[-1] is not self.last:
-            return None
         walk = Reason.NOT_A_WALKER if self._track.doubted else self._assess()
         if isinstance(walk, Reason):
-            self._step_s = self.last.time_s + STEP_S
+            self.step_s = self.last.time_s + STEP_S
             return None
         self._track.note_walk()
         until_trough = 1.5 - (walk.rhythm.phases[-1] + 0.5) % 1
-        self._step_s = self.last.time_s + until_trough / walk.rhythm.cadence_hz
+        self.step_s = self.last.time_s + until_trough / walk.rhythm.cadence_hz
         self._swing, height = walk.rhythm.swing, float(walk.trajectory.height.mean())
         whole = self.last.time_s - self.first.time_s < KEPT_S
         if not self._nearest or whole or height >= self._nearest[0]:
@@ -233,31 +226,3 @@ class Segment:
 
 def _feet(silhouette: Silhouette) -> tuple[float, float]:
     return silhouette.left + silhouette.width / 2, silhouette.top + silhouette.height
-
-
-def _stop(outlines: Outlines, still_s: float, still_legs: float) -> int:
-    """The frame since which the walker has stood still, or 0."""
-    start = int(np.searchsorted(outlines.time_s, outlines.time_s[-1] - still_s, "right")) - 1
-    if start <= 0:
-        return 0
-    legs, height = outlines.legs_width[start:], outlines.height[start:]
-    shift = max(np.ptp(outlines.centre[start:]), 2 * np.ptp(height), 2 * np.ptp(outlines.top[start:]))
-    return start if shift < STILL_SHIFT * height[-1] and np.ptp(legs) < still_legs * legs[-1] else 0
-
-
-def _turn(outlines: Outlines) -> int:
-    """The frame at which the walker turned back, or 0."""
-    across = outlines.centre / np.median(outlines.height)
-    if np.ptp(across) > TURN_OUT:
-        return _furthest(across, TURN_OUT, TURN_BACK)
-    depth = Smoother(outlines.time_s, STILL_S).fit(np.log(outlines.height))
-    return _furthest(depth, TURN_GROWTH, TURN_SHRINK)
-
-
-def _furthest(path: F64, out: float, back: float) -> int:
-    """Where a path went furthest, if that is `out` from its start and it has since come `back`."""
-    for distance in (path - path[0], path[0] - path):
-        end = int(distance.argmax())
-        if distance[end] > out and distance[end] - distance[-3:].max() > back:
-            return end
-    return 0

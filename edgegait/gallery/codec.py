@@ -93,9 +93,8 @@ def _reading(data: bytes) -> Iterator[_Stored]:
 
 
 def _pack(each: Silhouette) -> _Mask:
-    height, width = each.mask.shape
-    bits = np.packbits(each.mask, axis=1).tobytes()
-    return _Mask(int(each.frame), float(each.time_s), int(each.left), int(each.top), height, width, bits)
+    place = int(each.left), int(each.top), int(each.height), int(each.width)
+    return _Mask(int(each.frame), float(each.time_s), *place, each.bits.tobytes())
 
 
 def _unpack(mask: _Mask) -> Silhouette:

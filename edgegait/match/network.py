@@ -13,6 +13,7 @@ import numpy as np
 
 from edgegait.match.average import USUAL, Average
 from edgegait.native.linear import Linear
+from edgegait.native.network import Kind, Network, Step
 from edgegait.types import F32
 
 WEIGHTS = Path(__file__).with_name("network.npz")
@@ -52,16 +53,16 @@ def standard(path: F32) -> F32:
 
 def run(walk: Average) -> tuple[list[F32], Conditions]:
     """A walk's embeddings, and its conditions."""
-    layers, path = _layers(), standard(path_of(walk))
+    (layers, early, middle, late), path = _layers(), standard(path_of(walk))
     image = walk.cells[..., COLUMNS].transpose(1, 2, 0) * IMAGE_GAINS
 
     def dense(name: str, *inputs: F32) -> F32:
         return layers[name](np.concatenate(inputs))
 
-    maps = _convolve("second", _convolve("first", image))
+    maps = early(image)
     gain, shift = dense("modulation", np.maximum(dense("path", path), 0)).reshape(2, -1)
     maps = maps * (1 + gain) + shift
-    maps = _convolve("fourth", maps + _convolve("third", maps))
+    maps = late(maps + middle(maps))
     bands = [maps[band].ravel() for band in BANDS]
     hidden = [np.maximum(dense(f"hidden.{n}", band, path), 0) for n, band in enumerate(bands)]
     embeddings = [dense(f"embedding.{n}", band, hidden[n]) for n, band in enumerate(bands)]
@@ -70,31 +71,18 @@ def run(walk: Average) -> tuple[list[F32], Conditions]:
     return embeddings, Conditions(*conditions.tolist())
 
 
-def _convolve(name: str, maps: F32) -> F32:
-    """Of (rows, columns, channels), with a border of zeros and a ReLU. BLAS has a kernel for each CPU."""
-    layer, (size, stride), (rows, columns, channels) = _layers()[name], WINDOWS[name], maps.shape
-    padded = np.zeros((rows + 2, columns + 2, channels), np.float32)
-    padded[1:-1, 1:-1] = maps
-    down, across, channel = padded.strides
-    places = (rows + 2 - size) // stride + 1, (columns + 2 - size) // stride + 1
-    steps = stride * down, stride * across, down, channel
-    windows = np.ndarray((*places, size, size * channels), np.float32, padded, 0, steps)
-    out = windows.reshape(-1, layer.matrix.shape[1]) @ layer.matrix.astype(np.float32).T
-    out *= layer.scales
-    out += layer.bias
-    return np.asarray(np.maximum(out, 0, out=out).reshape(*places, -1))
-
-
 @functools.cache
 def digest() -> bytes:
     return hashlib.sha256(WEIGHTS.read_bytes() + USUAL.read_bytes()).digest()
 
 
 @functools.cache
-def _layers() -> dict[str, Linear]:
+def _layers() -> tuple[dict[str, Linear], Network, Network, Network]:
+    """The dense layers by name, and the convolutions: the first two, the third and the fourth."""
     with np.load(WEIGHTS) as file:
         layers = {name: Linear.read(file, name) for name in {key.rpartition(".")[0] for key in file}}
     for name, (size, _) in WINDOWS.items():  # channels last, so that each row of a window is one run
         matrix = layers[name].matrix
         matrix[:] = matrix.reshape(len(matrix), -1, size * size).transpose(0, 2, 1).reshape(matrix.shape)
-    return layers
+    steps = [Step(Kind.RECTIFIED, layers.pop(name), *window) for name, window in WINDOWS.items()]
+    return layers, Network(steps[:2]), Network(steps[2:3]), Network(steps[3:])

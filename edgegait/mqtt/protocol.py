@@ -115,6 +115,7 @@ class Status(msgspec.Struct, frozen=True):
         int, ...
     ] = ()  # the alert rules, counted from 1, that list someone whom they cannot match
     placement: Placement | None = None  # null before the first visit
+    shedding: tuple[str, ...] = ()  # the work that it leaves undone, while it cannot keep up
 
 
 class Desired(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

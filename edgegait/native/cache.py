@@ -7,8 +7,12 @@ from pathlib import Path
 
 KERNEL_MODULES = (
     "edgegait.capture.kernels",
+    "edgegait.native.layer_kernels",
     "edgegait.vision.kernels",
+    "edgegait.vision.crop_kernels",
     "edgegait.gait.kernels",
+    "edgegait.gait.path_kernels",
+    "edgegait.gait.view.kernels",
     "edgegait.match.kernels",
     "edgegait.match.methods.kernels",
 )

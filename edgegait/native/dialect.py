@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from edgegait.native.cache import KERNEL_MODULES
-from edgegait.types import F32, I8, I16, I32, U8
+from edgegait.types import F32, F64, I8, I16, I32, U8
 
 # C-contiguous arrays, by element type and number of dimensions. Every other argument is an int.
 U8x1 = Annotated[U8, "uint8", 1]
@@ -23,6 +23,7 @@ U8x3 = Annotated[U8, "uint8", 3]
 U16x2 = Annotated[NDArray[np.uint16], "uint16", 2]
 U64x2 = Annotated[NDArray[np.uint64], "uint64", 2]
 U64x3 = Annotated[NDArray[np.uint64], "uint64", 3]
+I8x1 = Annotated[I8, "int8", 1]
 I8x2 = Annotated[I8, "int8", 2]
 I16x1 = Annotated[I16, "int16", 1]
 I16x2 = Annotated[I16, "int16", 2]
@@ -33,6 +34,9 @@ I32x3 = Annotated[I32, "int32", 3]
 F32x1 = Annotated[F32, "float32", 1]
 F32x2 = Annotated[F32, "float32", 2]
 F32x3 = Annotated[F32, "float32", 3]
+F64x1 = Annotated[F64, "float64", 1]
+F64x2 = Annotated[F64, "float64", 2]
+F64x3 = Annotated[F64, "float64", 3]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -30,6 +30,7 @@ from edgegait.node.systemd import Systemd
 from edgegait.pipeline.pipeline import Pipeline
 from edgegait.pipeline.recent import Seen, news
 from edgegait.pipeline.reporter import Output
+from edgegait.pipeline.shedding import Load, Work
 from edgegait.vision.tamper import View
 
 
@@ -143,6 +144,7 @@ class PipelineState(NamedTuple):
     occupancy: Occupancy
     placement: Placement | None
     advice: str | None
+    shed: tuple[Work, ...]
 
 
 class FrameLoop:
@@ -171,6 +173,7 @@ class FrameLoop:
         self._turn = threading.Lock()  # guards the pipeline, and all below
         self._handled_s = -math.inf  # when the pipeline last had a frame or an order
         self._enrolling_until_s = -math.inf
+        self._load = Load()
         self._still_wanted = False
         self._viewfinder: Viewfinder | None = None  # only while someone aims the camera
         self._crashed = False  # under this config, and the storage thread has been told
@@ -190,7 +193,11 @@ class FrameLoop:
                     systemd.alive()  # so a stuck pipeline starves the watchdog
                     with self._turn:
                         self._take_orders(lost=False)
+                        began_s = time.monotonic()
                         self._handle(frame, lost=False)
+                        self._load.add(frame.time_s, time.monotonic() - began_s)
+                        self._pipeline.shed = self._load.shed
+                        feed.wanted_s = self._pipeline.wanted_s
         finally:
             feed.close()
             self._ended = True
@@ -315,4 +322,5 @@ class FrameLoop:
             pipeline.occupancy,
             pipeline.advice.placement,
             pipeline.advice.text,
+            pipeline.shed,
         )

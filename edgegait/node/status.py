@@ -68,6 +68,7 @@ class Health:
             view=state.view,
             advice=state.advice,
             placement=state.placement,
+            shedding=state.shed,
             sharing=self.sync.state if self.sync else "off",
             key_epoch=self.sync.epoch if self.sync else None,
             sharing_problem=self.sync.problem if self.sync else None,

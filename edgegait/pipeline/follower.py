@@ -14,8 +14,10 @@ import numpy as np
 
 from edgegait.capture.frame import Frame
 from edgegait.gait.walk import Presence, Sighting
-from edgegait.types import F64, Point
+from edgegait.native import kernels
+from edgegait.types import F32, Point
 from edgegait.vision.box import Box
+from edgegait.vision.planes import NO_CHROMA, Planes
 from edgegait.vision.silhouette import Silhouette
 from edgegait.vision.tracker import Track
 from edgegait.vision.watcher import Watcher
@@ -37,6 +39,8 @@ HEIGHT_ERROR = 0.07
 NEAR = 0.8  # between where someone vanished and where they return
 STEP, GROWTH = 0.25, 0.07  # whoever moves and grows by less stands still
 
+_TO_BGR = np.array([[1, 1, 1], [2.03, -0.39, 0], [0, -0.84, 1.64]], np.float32)  # from Y, U and V
+_NO_COLOURS = np.empty((BANDS, 0), np.float32)
 _numbers = itertools.count()
 
 
@@ -68,7 +72,7 @@ class _Glimpse(NamedTuple):
     time_s: float
     box: Box
     area: int
-    colours: F64  # (BANDS, channels); there are no channels where the frames are silhouettes
+    colours: F32  # (BANDS, 3), less a constant; there are no channels where the frames are silhouettes
 
 
 @dataclass(eq=False, slots=True)
@@ -110,7 +114,7 @@ class Follower:
         self.scale = frame.image.shape[0] // max(self._view.height, 1)
         self._forget()
         for track in watcher.tracks:
-            self._look(track, frame)
+            self._look(track, frame, watcher)
         for presence in people:
             self._note_meeting(presence, people, frame.index)
         placed = [self._place(each) for each in sightings]
@@ -141,7 +145,7 @@ class Follower:
         held = (trail.stay for trail in (*self._vanished, *self._trails.values()))
         self.stays = {stay.number: stay for stay in held if stay}
 
-    def _look(self, track: Track, frame: Frame) -> None:
+    def _look(self, track: Track, frame: Frame, watcher: Watcher) -> None:
         if (silhouette := track.silhouette) is None:
             return
         box, now_s = track.box, track.seen_s
@@ -159,7 +163,7 @@ class Follower:
             room = self._view.right - box.right if pace > 0 else box.left
             stay.leaves_s = now_s + room / abs(pace) if pace else math.inf
         if not trail.glimpses or now_s - trail.glimpses[-1].time_s >= GLIMPSE_S:
-            colours = np.empty((BANDS, 0)) if self._masks else _colours(silhouette, frame, self.scale)
+            colours = _colours(silhouette, watcher.planes) if watcher.planes else _NO_COLOURS
             trail.glimpses.append(_Glimpse(now_s, box, track.area, colours))
 
     def _note_meeting(self, presence: Presence, people: Sequence[Presence], frame: int) -> None:
@@ -237,17 +241,12 @@ class Follower:
         return min(box.left, box.top, self._view.right - box.right, self._view.bottom - box.bottom) < margin
 
 
-def _colours(silhouette: Silhouette, frame: Frame, scale: int) -> F64:
-    """The mean of each band of the body."""
-    stride = 1 + silhouette.height // SAMPLED_ROWS
-    rows, columns = np.nonzero(silhouette.mask[::stride, ::stride]) * np.array(stride)
-    y, x = (silhouette.top + rows) * scale, (silhouette.left + columns) * scale
-    pixels = frame.image[y, x] if frame.image.ndim == 3 else frame.image[y, x, None]
-    if frame.chroma is not None:
-        pixels = np.hstack([pixels, frame.chroma[:, y // 2, x // 2].T])
-    if len(pixels) < BANDS:
-        return np.zeros((BANDS, pixels.shape[1]))
-    return np.array([band.mean(0) for band in np.array_split(pixels, BANDS)])
+def _colours(silhouette: Silhouette, planes: Planes) -> F32:
+    """The mean blue, green and red of each band of the body."""
+    sums, stride = np.zeros((BANDS, 4), np.float32), 1 + silhouette.height // SAMPLED_ROWS
+    chroma = NO_CHROMA if planes.chroma is None else planes.chroma
+    kernels.band_colours(silhouette.bits, silhouette.left, silhouette.top, planes.luma, chroma, stride, sums)
+    return np.asarray(sums[:, :3] / np.maximum(sums[:, 3:], 1) @ _TO_BGR, np.float32)
 
 
 def _whole(trail: _Trail) -> list[_Glimpse]:

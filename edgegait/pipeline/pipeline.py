@@ -14,6 +14,7 @@ from edgegait.pipeline.advice import CameraAdvice
 from edgegait.pipeline.follower import Follower
 from edgegait.pipeline.occupancy import Headcount
 from edgegait.pipeline.reporter import Output, Reporter
+from edgegait.pipeline.shedding import Work
 from edgegait.pipeline.stretches import one_side
 from edgegait.types import Point
 from edgegait.vision.tamper import Tamper, View
@@ -37,8 +38,9 @@ class Pipeline:
         self.camera = camera or CameraModel()
         self.view: View = "ok"
         self.advice = CameraAdvice()
+        self.shed: tuple[Work, ...] = ()
         self._finder = WalkFinder(config.vision, config.gait, masks=masks)
-        self._masks = masks
+        self._other_methods = config.match.methods != ("default",)
         self._tamper = Tamper()
         self._busy = False  # something is in view
         self._next: tuple[WalkFinder, float] | None = None  # waits for an empty view, until this uptime
@@ -70,20 +72,34 @@ class Pipeline:
         return self._headcount.occupancy
 
     @property
-    def busy(self) -> bool:
-        """Whether the next frame could give an event."""
-        return self._busy or bool(self._follower.stays)
-
-    @property
     def waiting(self) -> bool:
         """Whether a part of the config still waits for the view to empty."""
         return self._next is not None
 
+    @property
+    def wanted_s(self) -> float:
+        """A frame between the last one and this time would be passed over, so a caller need not make it."""
+        return self._prepared().wanted_s
+
+    def wants(self, frame: Frame) -> bool:
+        return self._prepared().wants(frame)
+
     def feed(self, frame: Frame, snapshot: Snapshot, now: Moment) -> Output:
+        return self.report(self.look(frame, now), snapshot, now) if self.wants(frame) else Output()
+
+    def look(self, frame: Frame, now: Moment) -> list[Sighting]:
+        """The first half of `feed`, for a caller whose snapshot costs time. `report` must follow."""
         ended = self._change_finder(now)
         self._busy = False  # stays so if the frame raises, so that a rollback need not wait
         self.advice.add_frame(frame.time_s)
-        output = self._report([*ended, *self._find(frame)], snapshot, now)
+        return [*ended, *self._find(frame)]
+
+    def needs_gallery(self, sightings: Sequence[Sighting]) -> bool:
+        """Whether `report` may now compare a walk with those who are enrolled."""
+        return bool(sightings) or self._reporter.due
+
+    def report(self, sightings: list[Sighting], snapshot: Snapshot, now: Moment) -> Output:
+        output = self._report(sightings, snapshot, now)
         self._busy = bool(self.watcher.tracks)
         output.alerts += self._camera_alerts(now)
         return output
@@ -132,7 +148,7 @@ class Pipeline:
         """
         if finder is not None or config.camera != self.config.camera:
             self._next = finder or (self._next[0] if self._next else self._finder), now.uptime_s + MAX_WAIT_S
-        self._reporter.config = config
+        self._reporter.config, self._other_methods = config, config.match.methods != ("default",)
         self._headcount.use(config.alerts.zones)
 
     def reset_view(self) -> None:
@@ -153,10 +169,20 @@ class Pipeline:
         fault: Fault | None = "lost" if lost else None if self.view == "ok" else self.view
         return self._reporter.camera_alerts(fault, now)
 
+    def _prepared(self) -> WalkFinder:
+        """The papers' methods need every frame, and so does a walk that is enrolled, as it may meet them."""
+        finder, shed = self._finder, self.shed
+        finder.every_frame = self.enrolling or self._other_methods
+        finder.sparing, finder.watcher.sparing = "frames" in shed, "further_outlines" in shed
+        self._reporter.early = "early_names" not in shed
+        return finder
+
     def _find(self, frame: Frame) -> list[Sighting]:
+        if not self.wants(frame):
+            return []
         self.camera.look((frame.image.shape[1], frame.image.shape[0]), self.config.camera)
-        if not self._masks:
-            before, self.view = self.view, self._tamper.check(frame)
+        if (planes := self.watcher.planes) and planes.luma.size:  # those of the frame before
+            before, self.view = self.view, self._tamper.check(planes.luma, frame.time_s)
             # At the spell's end too, since someone may have been aiming the camera all through it.
             if self.view != before and "moved" in (before, self.view):
                 self.camera.start_again()

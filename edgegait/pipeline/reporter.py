@@ -38,6 +38,7 @@ from edgegait.types import Point
 
 EARLY_STEPS = 3  # the fewest on which a walker is named before the walk ends
 PROMISING = 0.5  # a score that two more steps may well make a name of
+RESTED_STEPS = 2  # at which a walk with no such score is not ranked
 ENDED_VISITS = 64  # remembered, since fusion and an enrolment give their verdicts after the walker has left
 
 
@@ -71,15 +72,25 @@ class Reporter:
     def __init__(self, config: Config, source: str, camera: CameraModel, follower: Follower) -> None:
         self.config = config
         self.enrolling = False
+        self.early = True  # False while the node cannot keep up
         self._source = source
         self._camera = camera
         self._follower = follower
         self._decided: dict[int, Report] = {}  # by serial: the walks that were named and have not yet ended
         self._concluded: set[int] = set()  # the serials of those that were treated as ended, and have not
+        self._rests: dict[int, int] = {}  # by serial: how many steps are still to pass without a ranking
         self._visits: dict[int, Visit] = {}  # by stay
         self._ended: deque[Visit] = deque(maxlen=ENDED_VISITS)
         self._cooldowns = Cooldowns()
         self._alerted_fault: Fault | None = None
+
+    @property
+    def due(self) -> bool:
+        """Whether `attend` is about to give someone's first event."""
+        stays, visits, time_s = self._follower.stays, self._visits, self._follower.time_s
+        return any(
+            is_due(stay, time_s) and not (n in visits and visits[n].reported) for n, stay in stays.items()
+        )
 
     def decide(self, sightings: Iterable[Sighting], snapshot: Snapshot, now: Moment) -> Output:
         """Name each walker as soon as that is sure. Any other walk gets its event when it ends."""
@@ -151,6 +162,7 @@ class Reporter:
         """Those in progress will never end."""
         self._decided.clear()
         self._concluded.clear()
+        self._rests.clear()
 
     def _known_as(self, id_: str | None) -> list[Visit]:
         """One for each of a visit's stays, oldest first."""
@@ -176,7 +188,12 @@ class Reporter:
             sighting = visit.pool(sighting, self.config.gait)
         met, undecided = bool(stay and stay.met), report is None
         needed = self._needs_rank(sighting, undecided=undecided, met=met)
+        rest = self._rests.pop(sighting.serial, 0)
+        if rest and not sighting.ended:
+            needed, self._rests[sighting.serial] = False, rest - 1
         ranking = self._rank(sighting, snapshot, undecided=undecided) if needed else []
+        if needed and not sighting.ended and all(each.score < PROMISING for each in ranking):
+            self._rests[sighting.serial] = RESTED_STEPS
         ranking = [each for each in ranking if each.person not in visit.denied]
         person = named(ranking, snapshot.recogniser.threshold, early=not sighting.ended)
         if report and met and ranking and person != report.person:
@@ -203,7 +220,7 @@ class Reporter:
             return undecided or met or self.config.fusion.enabled
         match = self.config.match
         # The invariant methods take too long to repeat at every step, and find any walk's start too short.
-        early = match.early and set(match.methods).isdisjoint(INVARIANT)
+        early = self.early and match.early and set(match.methods).isdisjoint(INVARIANT)
         return early and undecided and bool(sighting.walk and sighting.walk.rhythm.steps >= EARLY_STEPS)
 
     def _rank(self, sighting: Sighting, snapshot: Snapshot, *, undecided: bool) -> list[Candidate]:

@@ -1,12 +1,14 @@
 """Decides which tracks are people, and how many each holds, from a few looks by the classifier."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
-from edgegait.types import F32, U8
+from edgegait.types import U8
 from edgegait.vision.classifier import MOST_PEOPLE, classify, crop_of
 from edgegait.vision.silhouette import Silhouette
 from edgegait.vision.tracker import Track
@@ -40,7 +42,7 @@ class _Record:
     total: float = 0.0  # of their log odds
     heir: bool = False  # it goes on from tracks that have ended
     travelled: bool = False  # one of those did, or was a person
-    counts: F32 = field(default_factory=lambda: np.zeros(MOST_PEOPLE, np.float32))  # votes for 1, 2, ...
+    counts: Sequence[float] = (0.0,) * MOST_PEOPLE  # votes for 1, 2, ...
 
 
 class Census:
@@ -93,14 +95,15 @@ class Census:
             record.heir, record.due_s = True, time_s
             record.evidence += evidence
         if people:
-            record.counts[min(max(round(people), 1), MOST_PEOPLE) - 1] += 1
+            voted = min(max(round(people), 1), MOST_PEOPLE)
+            record.counts = [votes + (count == voted) for count, votes in enumerate(record.counts, 1)]
 
-    def _weigh(self, track: Track, chances: F32, time_s: float) -> None:
+    def _weigh(self, track: Track, chances: Sequence[float], time_s: float) -> None:
         record, odds = self._records[track], _odds(chances)
         record.evidence = KEPT * record.evidence + odds
         record.slow_evidence = SLOWLY_KEPT * record.slow_evidence + odds
         record.looks, record.total = record.looks + 1, record.total + odds
-        record.counts = COUNT_KEPT * record.counts + chances[1:]
+        record.counts = [COUNT_KEPT * old + new for old, new in zip(record.counts, chances[1:], strict=True)]
         if track.travelled or record.travelled:
             track.person |= record.evidence > SURE or record.slow_evidence > SLOWLY_SURE
         else:
@@ -111,7 +114,7 @@ class Census:
             return
         # A track can stay behind on a parcel, or on a patch of floor that the person had shaded.
         left_behind = record.evidence < (0 if time_s - track.stirred_s > LEFT_BEHIND_S else UNLIKELY)
-        median = 1 + int(np.searchsorted(record.counts.cumsum(), record.counts.sum() / 2))
+        median = 1 + bisect_left(list(accumulate(record.counts)), sum(record.counts) / 2)
         track.people = 0 if left_behind else median
         plain = odds > 0 and median == len(self._records) == 1
         record.due_s = time_s + (LONE_PERSON_S if plain else CHANGING_S)
@@ -131,7 +134,7 @@ def person_if_turned(silhouettes: Sequence[Silhouette]) -> bool:
     return False
 
 
-def _odds(chances: F32) -> float:
+def _odds(chances: Sequence[float]) -> float:
     """The log odds for a person, within MOST_ODDS."""
-    odds = math.log((float(chances[1:].sum()) + 1e-6) / (float(chances[0]) + 1e-6))
+    odds = math.log((sum(chances[1:]) + 1e-6) / (chances[0] + 1e-6))
     return min(max(odds, -MOST_ODDS), MOST_ODDS)

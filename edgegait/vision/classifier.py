@@ -4,13 +4,15 @@
 """
 
 import functools
+import math
 from pathlib import Path
 
-import cv2
 import numpy as np
 
+from edgegait.native import kernels
 from edgegait.native.linear import Linear
-from edgegait.types import F32, I32, U8
+from edgegait.native.network import Kind, Network, Step
+from edgegait.types import F32, U8
 from edgegait.vision.silhouette import Silhouette
 
 WEIGHTS = Path(__file__).with_name("classifier.npz")
@@ -20,6 +22,7 @@ CONVOLUTIONS = ((4, 2), (3, 2), (3, 1), (3, 2))  # size and stride
 MOST_PEOPLE = 4  # the last class is this many or more
 IN_FRAME = 128  # a crop's first channel is 0 outside the frame, this within it, and 255 on the mask
 _LOG = np.log(np.arange(256, dtype=np.float32) + 16)  # the offset keeps noise in the dark small
+_NO_PICTURES = (np.empty((0, 0), np.uint8),) * 2
 
 
 def crop_of(silhouette: Silhouette, frame_size: tuple[int, int], pictures: tuple[U8, U8] | None) -> U8:
@@ -30,13 +33,10 @@ def crop_of(silhouette: Silhouette, frame_size: tuple[int, int], pictures: tuple
     mask = np.full((bottom - top, right - left), IN_FRAME, np.uint8)
     within = mask[silhouette.top - top :, silhouette.left - left :]
     within[: silhouette.height, : silhouette.width] += silhouette.mask * np.uint8(255 - IN_FRAME)
-    step = max(int(size / 2), 1)  # two samples across a cell are enough
-    planes = [mask, *(picture[top:bottom, left:right] for picture in pictures or ())]
-    crop = np.zeros((ROWS, COLUMNS, 3), np.uint8)
-    cells = crop[rows, columns]
-    stacked = np.dstack([plane[::step, ::step] for plane in planes])
-    shrunk = cv2.resize(stacked, cells.shape[1::-1], interpolation=cv2.INTER_AREA)
-    cells[..., : len(planes)] = np.atleast_3d(shrunk)
+    cells = columns.start, rows.start, min(columns.stop, COLUMNS), min(rows.stop, ROWS)
+    boxes = np.array([(0, 0, right - left, bottom - top), (left, top, right, bottom), cells], np.int32)
+    crop, line = np.zeros((ROWS, COLUMNS, 3), np.uint8), np.empty(2 * (right - left + 1), np.float32)
+    kernels.cut_look(mask, *(pictures or _NO_PICTURES), boxes, line, crop)
     return crop
 
 
@@ -53,36 +53,25 @@ def inputs_of(crops: U8) -> F32:
 
     The last two are logarithms, so the exposure does not matter, and are 0 where there are no pictures.
     """
-    inside = crops[..., 0] > 0
-    frame, background = _LOG[crops[..., 1]] * inside, _LOG[crops[..., 2]] * inside
-    mean = frame.sum((-2, -1), keepdims=True) / inside.sum((-2, -1), np.float32, keepdims=True)
-    mask = crops[..., 0] / np.float32(IN_FRAME) - 1
-    return np.stack([mask, frame - background, frame - mean * inside], -1)
+    cells = np.ascontiguousarray(crops).reshape(-1, ROWS * COLUMNS, 3)
+    inputs = np.empty(cells.shape, np.float32)
+    kernels.look_inputs(cells, _LOG, inputs)
+    return inputs.reshape(crops.shape)
 
 
-def classify(crop: U8) -> F32:
+def classify(crop: U8) -> list[float]:
     """The probabilities of 0 to MOST_PEOPLE people."""
-    *convolutions, hidden, last = _layers()
-    maps = inputs_of(crop)
-    for layer, (size, stride) in zip(convolutions, CONVOLUTIONS, strict=True):
-        rows, columns, channels = maps.shape
-        padded = np.zeros((rows + 2, columns + 2, channels), np.float32)
-        padded[1:-1, 1:-1] = maps
-        windows = padded.reshape(-1, channels).take(_windows(rows, columns, size, stride), 0)
-        maps = np.maximum(layer(windows.reshape(*windows.shape[:2], -1)), 0)
-    logits = last(np.maximum(hidden(maps.ravel()), 0))
-    odds = np.exp(logits - logits.max())
-    return np.asarray(odds / odds.sum())
+    convolutions, hidden, last = _layers()
+    logits = last(np.maximum(hidden(convolutions(inputs_of(crop)).ravel()), 0)).tolist()
+    most = max(logits)
+    odds = [math.exp(each - most) for each in logits]
+    total = sum(odds)
+    return [each / total for each in odds]
 
 
 @functools.cache
-def _windows(rows: int, columns: int, size: int, stride: int) -> I32:
-    """(rows, columns, size, size) of the output: which cells of the padded input each one reads."""
-    cells = np.arange((rows + 2) * (columns + 2), dtype=np.int32).reshape(rows + 2, columns + 2)
-    return np.lib.stride_tricks.sliding_window_view(cells, (size, size))[::stride, ::stride].copy()
-
-
-@functools.cache
-def _layers() -> list[Linear]:
+def _layers() -> tuple[Network, Linear, Linear]:
     with np.load(WEIGHTS) as file:
-        return [Linear.read(file, str(number)) for number in range(len(CONVOLUTIONS) + 2)]
+        *first, hidden, last = (Linear.read(file, str(number)) for number in range(len(CONVOLUTIONS) + 2))
+    steps = [Step(Kind.RECTIFIED, layer, *how) for layer, how in zip(first, CONVOLUTIONS, strict=True)]
+    return Network(steps), hidden, last

@@ -9,6 +9,8 @@ from edgegait.capture.shrink import shrunk
 from edgegait.native import kernels
 from edgegait.types import U8
 
+NO_CHROMA = np.empty((0, 0, 0), np.uint8)  # what a kernel takes for grey video
+
 
 class Planes(msgspec.Struct, frozen=True):
     """Brightness, and colour at half the resolution."""

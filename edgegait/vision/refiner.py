@@ -5,63 +5,102 @@ import os
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from edgegait import files
 from edgegait.errors import ModelError
-from edgegait.types import U8
-from edgegait.vision.background import LEVEL, Background
+from edgegait.native import kernels
+from edgegait.native.linear import Linear
+from edgegait.native.network import Kind, Network, Step
+from edgegait.types import F32, I16, U8
 from edgegait.vision.box import Box
-from edgegait.vision.planes import Planes
+from edgegait.vision.planes import NO_CHROMA, Planes
 
-ROWS, COLUMNS = 128, 96
-PERSON_ROWS = 104
+WEIGHTS = Path(__file__).with_name("refiner.npz")
+GREY, BLOCK = 1.3 / 3, 4  # as in `crop_kernels`
+PERSON_ROWS = (42, 68)  # of a crop; the least, and the most, which is just over a normalised silhouette's
+MARGIN = 0.08  # above and below, in heights
+# The U-Net of `tools/refiner/network.py`: each level halves the size, and is later added to the one above.
+_DOWN, _RESIDUAL, _NARROW = (
+    Step(Kind.RECTIFIED, stride=2),
+    Step(Kind.RESIDUAL),
+    Step(Kind.CONVOLUTION, side=1),
+)
+STEPS = (
+    *(_DOWN._replace(side=4), _DOWN, _RESIDUAL, _DOWN, _RESIDUAL, _DOWN, _RESIDUAL, _RESIDUAL),
+    *(step for level in (5, 3, 1) for step in (_NARROW, Step(Kind.SUM, onto=level), _RESIDUAL)),
+    Step(Kind.CONVOLUTION, side=4, stride=2),
+)
+
+# An ONNX file takes crops of one size.
+ROWS, COLUMNS, ONNX_PERSON_ROWS = 128, 96, 104
 INPUT_SHAPE, OUTPUT_SHAPE = [1, 4, ROWS, COLUMNS], [1, 1, ROWS, COLUMNS]
 PROVIDERS = ("TensorrtExecutionProvider", "CUDAExecutionProvider", "CPUExecutionProvider")  # best first
+
+_NO_CHROMA = NO_CHROMA, np.empty((0, 0, 0), np.int16)
 
 
 class Refiner:
     """`model` is `builtin` or the path of an ONNX file."""
 
     def __init__(self, model: str) -> None:
-        self._session = _open(model)
-        self._input: str = self._session.get_inputs()[0].name
-        self._crop = np.zeros(INPUT_SHAPE, np.float32)
+        self._network = builtin() if model == "builtin" else _Onnx(model)
 
-    def refine(self, planes: Planes, background: Background, person: Box) -> tuple[Box, U8]:
-        """A window of the frame around a person, and the mask (0 or 1) of people in it."""
-        size = person.height / PERSON_ROWS  # of a crop's pixel, in the frame's
-        left = (person.left + person.right - COLUMNS * size) / 2
-        top = (person.top + person.bottom - ROWS * size) / 2
+    def refine(self, planes: Planes, picture: U8, chroma: I16 | None, person: Box) -> tuple[Box, U8]:
+        """A window of the frame, and the mask (0 or 1) of people in it. The next two are the background's.
 
-        def cut(plane: Any, shrunk: int = 1) -> Any:
-            to_plane = np.array([[size, 0, left + size / 2], [0, size, top + size / 2]]) / shrunk
-            to_plane[:, 2] -= 0.5
-            return _warp(plane, to_plane, COLUMNS, ROWS)
-
-        crop = self._crop[0]
-        crop[0], crop[1] = cut(planes.luma), cut(background.picture)
-        crop[2:] = 0
-        if planes.chroma is not None and background.chroma is not None:
-            for channel, now, usual in zip(crop[2:], planes.chroma, background.chroma, strict=True):
-                channel[:] = cut(np.subtract(now, usual // LEVEL, dtype=np.float32), shrunk=2)
-        crop *= 1 / 255
-        logits = self._session.run(None, {self._input: self._crop})[0][0, 0]
-
+        The window holds the box, which is as tall as the person and as wide as is worth a look.
+        """
+        if isinstance(self._network, Network):
+            size = person.height / min(
+                max(person.height, PERSON_ROWS[0]), PERSON_ROWS[1]
+            )  # of a crop's pixel
+            rows = BLOCK * round(person.height * (1 + 2 * MARGIN) / size / BLOCK)
+            columns = BLOCK * max(round(person.width / size / BLOCK), 2)
+        else:
+            size, rows, columns = person.height / ONNX_PERSON_ROWS, ROWS, COLUMNS
+        left = (person.left + person.right - columns * size) / 2
+        top = (person.top + person.bottom - rows * size) / 2
         height, width = planes.luma.shape
-        right, bottom = int(left + COLUMNS * size), int(top + ROWS * size)
+        right, bottom = int(left + columns * size), int(top + rows * size)
         window = Box(max(int(left) + 1, 0), max(int(top) + 1, 0), min(right, width), min(bottom, height))
         if window.width <= 0 or window.height <= 0:
             return Box(0, 0, 0, 0), np.zeros((0, 0), np.uint8)
-        to_crop = np.array([[1, 0, window.left + 0.5 - left], [0, 1, window.top + 0.5 - top]]) / size
-        to_crop[:, 2] -= 0.5
-        return window, (_warp(logits, to_crop, window.width, window.height) > 0).view(np.uint8)
+
+        place, crop = np.array([left, top, size], np.float32), self._network.picture(rows, columns)
+        lines = np.empty((3, int((columns + 10) * max(size, 1))), np.float32)
+        colour = _NO_CHROMA if planes.chroma is None or chroma is None else (planes.chroma, chroma)
+        kernels.cut_crop(planes.luma, picture, *colour, place, lines, np.empty(columns, np.int32), crop)
+        mask = np.zeros((window.height, window.width), np.uint8)
+        place[0], place[1] = left - window.left, top - window.top
+        kernels.paste_mask(self._network.run(crop), place, lines, mask)
+        return window, mask
 
 
-def _warp(source: Any, to_source: Any, width: int, height: int) -> Any:
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(source, to_source, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+@functools.cache
+def builtin() -> Network:
+    with np.load(WEIGHTS) as file:
+        arrays = [(file[f"{n}.weights"], file[f"{n}.bias"]) for n in range(len(file) // 2)]
+    layers = (Linear.quantise(each.reshape(len(each), -1).astype(np.float32), bias) for each, bias in arrays)
+    return Network([step if step.kind is Kind.SUM else step._replace(layer=next(layers)) for step in STEPS])
+
+
+class _Onnx:
+    """A user's own network, which takes and gives what the builtin one does."""
+
+    def __init__(self, model: str) -> None:
+        self._session = _open(model)
+
+    def picture(self, rows: int, columns: int) -> F32:
+        return np.empty((rows + 2, columns + 2, 4), np.float32)
+
+    def run(self, picture: F32) -> F32:
+        crop = np.ascontiguousarray(picture[1:-1, 1:-1].transpose(2, 0, 1))
+        crop[:2] += GREY
+        logits = self._session.run(None, {self._session.get_inputs()[0].name: crop[None]})[0]
+        blocks = np.empty((ROWS // BLOCK + 2, COLUMNS // BLOCK + 2, BLOCK, BLOCK), np.float32)
+        blocks[1:-1, 1:-1] = logits.reshape(ROWS // BLOCK, BLOCK, -1, BLOCK).swapaxes(1, 2)
+        return blocks.reshape(*blocks.shape[:2], -1)
 
 
 @functools.lru_cache(maxsize=1)
@@ -69,7 +108,7 @@ def _open(model: str) -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or it keeps a device id and reports to its makers
     import onnxruntime
 
-    path = Path(__file__).with_name("refiner.onnx") if model == "builtin" else Path(model).expanduser()
+    path = Path(model).expanduser()
     if not path.is_file():
         raise ModelError(
             f"vision.refiner must be none, builtin or an ONNX file, and there is no file {model}"

@@ -1,11 +1,11 @@
 """Notices that the camera has been covered or turned."""
 
+import math
 from typing import Literal
 
-import cv2
 import numpy as np
 
-from edgegait.capture.frame import Frame
+from edgegait.native import kernels
 from edgegait.types import F32, U8
 
 View = Literal["ok", "covered", "moved"]
@@ -15,12 +15,17 @@ PATIENCE_S = 5.0  # longer than someone takes to pass close in front
 MEMORY_S = 60.0  # so dusk is learned as it falls
 SETTLED_S = 60.0  # a view that stays moved for this long is the new view
 THUMBNAIL = (48, 36)
+BLUR = 3  # pixels of the thumbnail each way; what is coarser is light, and no detail
 MIN_DETAIL = 0.01  # a scene plainer than this shows neither a cover nor a turn
 MAX_DETAIL = 0.04  # so that one dark walker does not outweigh a plain scene
 DRIFT = 3  # pixels of the thumbnail by which a camera may sway
 COVERED_DETAIL = 0.3  # of the usual detail
 MOVED_CORRELATION = 0.25
 CLEAR_CORRELATION = 0.5  # between two looks in a row; below this, the detail is mostly noise
+
+_LOG = np.log(np.arange(256, dtype=np.float32) + 16)
+_MIDDLE = np.tile(np.arange(THUMBNAIL[0]) < THUMBNAIL[0] - 2 * DRIFT, THUMBNAIL[1] - 2 * DRIFT)
+_MIDDLE = _MIDDLE[: -2 * DRIFT].astype(np.float32)
 
 
 class Tamper:
@@ -34,15 +39,15 @@ class Tamper:
         self._last = np.zeros(THUMBNAIL[::-1], np.float32)
         self._clarity = 0.0  # the usual correlation between two looks in a row
 
-    def check(self, frame: Frame) -> View:
+    def check(self, luma: U8, time_s: float) -> View:
         """The state that has lasted for some seconds. Most frames are skipped."""
-        if 0 <= frame.time_s - self._checked_s < INTERVAL_S:
+        if 0 <= time_s - self._checked_s < INTERVAL_S:
             return self._state
-        rate = min(abs(frame.time_s - self._checked_s), PATIENCE_S) / MEMORY_S
-        self._checked_s = frame.time_s
-        detail = _detail(frame.image)
+        rate = min(abs(time_s - self._checked_s), PATIENCE_S) / MEMORY_S
+        self._checked_s = time_s
+        detail = _detail(luma)
         clarity, self._last = _correlation(detail, self._last), detail
-        if self._usual is None or (self._seen == "moved" and frame.time_s - self._since_s > SETTLED_S):
+        if self._usual is None or (self._seen == "moved" and time_s - self._since_s > SETTLED_S):
             self._usual = detail
         seen: View = "ok"
         if _size(self._usual) < MIN_DETAIL or self._clarity < CLEAR_CORRELATION:
@@ -53,26 +58,28 @@ class Tamper:
             self._usual = self._usual + (detail - self._usual) * np.float32(rate)
             self._clarity += (clarity - self._clarity) * rate
         if seen != self._seen:
-            self._seen, self._since_s = seen, frame.time_s
-        if frame.time_s - self._since_s >= PATIENCE_S:
+            self._seen, self._since_s = seen, time_s
+        if time_s - self._since_s >= PATIENCE_S:
             self._state = seen
         return self._state
 
 
-def _detail(image: U8) -> F32:
-    step = max(image.shape[0] // (4 * THUMBNAIL[1]), 1)
-    green = image[::step, ::step] if image.ndim == 2 else image[::step, ::step, 1]
-    small = cv2.resize(np.ascontiguousarray(green), THUMBNAIL, interpolation=cv2.INTER_AREA)
-    levels = np.log(small + np.float32(16))
-    return np.asarray(np.clip(levels - cv2.blur(levels, (7, 7)), -MAX_DETAIL, MAX_DETAIL), np.float32)
+def _detail(luma: U8) -> F32:
+    (columns, rows), (height, width) = THUMBNAIL, luma.shape
+    boxes = np.array([(0, 0, width, height)] * 2 + [(0, 0, columns, rows)], np.int32)
+    small, (levels, detail) = np.empty((rows, columns, 3), np.uint8), np.empty((2, rows, columns), np.float32)
+    kernels.cut_look(luma, luma[:0], luma[:0], boxes, np.empty(2 * width + 2, np.float32), small)
+    kernels.find_detail(small, _LOG, BLUR, levels, np.empty(columns + 2 * BLUR, np.float32), detail)
+    return np.asarray(np.maximum(np.minimum(detail, MAX_DETAIL), -MAX_DETAIL))
 
 
 def _size(detail: F32) -> float:
-    return float(detail.std())
+    values = detail.ravel()
+    return math.sqrt(max(float(values @ values) / len(values) - (float(values.sum()) / len(values)) ** 2, 0))
 
 
 def _correlation(detail: F32, other: F32) -> float:
-    return float(cv2.matchTemplate(detail, other[DRIFT:-DRIFT, DRIFT:-DRIFT], cv2.TM_CCORR_NORMED).max())
+    return kernels.correlate(detail, other, DRIFT, _MIDDLE, np.empty(64, np.float32)) / 1e6
 
 
 def _compare(detail: F32, usual: F32, clarity: float) -> View:

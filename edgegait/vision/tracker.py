@@ -25,6 +25,7 @@ STALL_S = 0.55
 CROSSING_S = 1.2  # how long two people who pass each other may overlap
 CLAIM_SHARE = 0.25  # of the smaller box
 TWIN_SHARE = 0.6  # a new track that is this much like another, and beside it, is a person too
+FRAGMENT_HEIGHT, GLIMPSED_HEIGHT = 0.3, 0.7  # of a figure's; the second is for a track that was seen once
 SPLIT_SHARE = 0.83  # of the area, for the larger part
 SPLIT_HEIGHT = 0.45
 PASSING_SPEED = 0.2  # heights a second
@@ -149,7 +150,7 @@ class Tracker:
             if not (people := tracks):
                 continue
             if len(tracks) > 1:
-                people = _people_among(tracks)
+                people = _people_among(tracks, figure)
                 ended += [track for track in tracks[1:] if not track.settled]
             for track in people:
                 track.met |= len(people) > 1
@@ -228,10 +229,18 @@ def _fit(expected: Box, found: Box) -> float:
     return 0.0 if shared < CLAIM_SHARE * (one if one < other else other) else shared / (one + other - shared)
 
 
-def _people_among(tracks: list[Track]) -> list[Track]:
+def _people_among(tracks: list[Track], figure: Figure) -> list[Track]:
     """Sort the tracks that claim one figure, likeliest first, and return the distinct people."""
     tracks.sort(key=lambda track: (track.settled, track.area), reverse=True)
-    return [tracks[0], *(track for track in tracks[1:] if _is_another_person(track, tracks[0]))]
+    others = (track for track in tracks[1:] if not _is_fragment(track, figure))
+    return [tracks[0], *(track for track in others if _is_another_person(track, tracks[0]))]
+
+
+def _is_fragment(track: Track, figure: Figure) -> bool:
+    """Whether it was only the first sign of this figure: a hand, a shadow, or a half of a head."""
+    glimpsed = track.seen_s == track.born_s and not track.met
+    least = (GLIMPSED_HEIGHT if glimpsed else FRAGMENT_HEIGHT) * figure.box.height
+    return not track.settled and track.box.height < least
 
 
 def _is_another_person(track: Track, first: Track) -> bool:

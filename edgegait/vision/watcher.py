@@ -16,9 +16,11 @@ from edgegait.vision.tracker import Track, Tracker
 
 MAX_GAP_S = 2.0  # after a longer gap between frames, nothing known of the scene is trusted
 QUIET_S = 1.0  # with no track for this long, the scene is quiet
-QUIET_INTERVAL_S = 0.06  # then closer frames are passed over: every other one, at 25 or 30 a second
-REFINED_HEIGHT = 20  # pixels
+REFINED_HEIGHT, REFINED_SHARE = 20, 0.9  # the least, in pixels and in the least height of a walk
 REFINED_WIDTH = 1.5  # in heights; wider than this is no person, even with a shadow
+CROP_REACH, CROP_MARGIN = 0.46, 0.1  # in heights: at most from a person's middle, and beside what has changed
+FLOOR_REACH = 0.12  # below a crop, in its height
+SPECK = 0.004  # in squared heights; a smaller blob widens no crop
 OFF_CENTRE = (0.2, 0.1)  # across and down, in heights; further from its crop, a figure gets another
 HOLD_MARGIN = 0.08  # in heights
 ROOTED_S = 2.0  # a track that goes nowhere in this time, such as a waving tree, is learned as background
@@ -28,11 +30,16 @@ STILL_PERSON_S = 300.0  # and for a person; what never stirs in this time is a c
 
 
 class Watcher:
-    """Finds and follows what moves. With `masks`, the frames are silhouettes already."""
+    """Finds and follows what moves. With `masks`, the frames are silhouettes already.
 
-    def __init__(self, settings: VisionSettings, masks: bool = False) -> None:
+    Whoever is clearly under `min_height` can give no walk, and is not redrawn by the refiner.
+    """
+
+    def __init__(self, settings: VisionSettings, masks: bool = False, min_height: int = 0) -> None:
         self._settings = settings
+        self.sparing = False  # the node cannot keep up, so only the tallest person is redrawn
         self._masks = masks
+        self._refined_height = max(REFINED_HEIGHT, int(REFINED_SHARE * min_height))
         self._refiner = None if masks or settings.refiner == "none" else Refiner(settings.refiner)
         self._scene: _Scene | None = None
 
@@ -51,18 +58,29 @@ class Watcher:
         """The luma of the last frame and of its background; None where the frames are silhouettes."""
         return self._scene.pictures if self._scene else None
 
+    @property
+    def planes(self) -> Planes | None:
+        """The last frame; None where the frames are silhouettes."""
+        return self._scene.planes if self._scene and not self._masks else None
+
+    @property
+    def quiet(self) -> bool:
+        """Whether nothing has been in view for a while."""
+        return self._scene is not None and self._scene.time_s - self._scene.busy_s > QUIET_S
+
     def feed(self, frame: Frame) -> list[Track]:
         """The tracks that are alive after this frame. One that is no longer among them has ended."""
         scene = self._scene
-        if scene and not self._masks and scene.can_skip(frame):
-            return []
         image = _binary(frame.image) if self._masks else frame.image
         planes = to_planes(image, self._settings.max_pixels, frame.chroma)
         if not scene or scene.kind != _kind(frame) or not 0 < frame.time_s - scene.time_s < MAX_GAP_S:
-            scene = self._scene = _Scene(frame, planes, self._settings, self._masks, self._refiner)
+            scene = self._scene = _Scene(
+                frame, planes, self._settings, self._masks, self._refiner, self._refined_height
+            )
             if not self._masks:
                 return []
         if planes.luma.size:
+            scene.max_refined = 1 if self.sparing else self._settings.max_refined
             scene.advance(frame, planes)
         return self.tracks
 
@@ -105,30 +123,32 @@ class _Scene:
     """What is known of one unbroken run of frames."""
 
     def __init__(
-        self, frame: Frame, planes: Planes, settings: VisionSettings, masks: bool, refiner: Refiner | None
+        self,
+        frame: Frame,
+        planes: Planes,
+        settings: VisionSettings,
+        masks: bool,
+        refiner: Refiner | None,
+        refined_height: int,
     ) -> None:
         self.kind = _kind(frame)
-        self.time_s = self._busy_s = frame.time_s
+        self.time_s = self.busy_s = frame.time_s
         self.mask = np.zeros_like(planes.luma)
         self.view = Box(0, 0, *self.mask.shape[::-1])
         self._labeller = Labeller(self.mask.size)
         self.tracker = Tracker(self._labeller, self.view)
         self._census = Census()
         self._background = None if masks else Background(planes, settings.min_contrast)
-        self._refiner, self._max_refined = refiner, settings.max_refined
-        self._previous = planes.luma
+        self._refiner, self.max_refined = refiner, settings.max_refined
+        self._refined_height = refined_height
+        self.planes = planes
         self._watched = (
             watched_area(settings.ignore, self.view) if settings.ignore and self.mask.size else None
         )
 
     @property
     def pictures(self) -> tuple[U8, U8] | None:
-        return (self._previous, self._background.picture) if self._background else None
-
-    def can_skip(self, frame: Frame) -> bool:
-        """Nobody gets far into an empty view between two looks."""
-        quiet = self.time_s - self._busy_s > QUIET_S
-        return quiet and 0 < frame.time_s - self.time_s < QUIET_INTERVAL_S and self.kind == _kind(frame)
+        return (self.planes.luma, self._background.picture) if self._background else None
 
     def advance(self, frame: Frame, planes: Planes) -> None:
         self.tracker.predict(frame.time_s, frame.time_s - self.time_s)
@@ -144,8 +164,8 @@ class _Scene:
                 figures = self._figures(blobs)
             self.tracker.update(figures, frame.index, frame.time_s)
         if self.tracker.tracks:
-            self._busy_s = frame.time_s
-        self.time_s, self._previous = frame.time_s, planes.luma
+            self.busy_s = frame.time_s
+        self.time_s, self.planes = frame.time_s, planes
         self._census.update(
             self.tracker.tracks, frame.time_s, (self.view.width, self.view.height), self.pictures
         )
@@ -167,14 +187,14 @@ class _Scene:
                 still.append(track.box.padded(2, 2))
             elif track.people or track.travelled or young:
                 held.append(track.expected.padded(margin, margin))
-        some = background.subtract(planes, self._previous, time_s - self.time_s, held, self.mask)
+        some = background.subtract(planes, self.planes.luma, time_s - self.time_s, held, self.mask)
         for box in still:
             background.absorb(planes, box)
         if not some:
             return []
 
         blobs = []
-        for blob in self._blobs((planes.luma, self._previous, background.picture)):
+        for blob in self._blobs((planes.luma, self.planes.luma, background.picture)):
             if blob.ghost:
                 ghost = self._labeller.paint([blob], blob.box)
                 background.absorb(planes, blob.box, ghost)
@@ -193,19 +213,25 @@ class _Scene:
 
         One more crop goes to a newcomer, or to someone who is not where they were expected.
         """
-        boxes = [track.expected for track in self.tracker.tracks if _may_be_person(track.expected)]
-        boxes = sorted(boxes, key=lambda box: -box.height)[: self._max_refined]
-        drawn = [refiner.refine(planes, background, box) for box in boxes]
+        boxes = [track.expected for track in self.tracker.tracks if self._may_be_person(track.expected)]
+        boxes = sorted(boxes, key=lambda box: -box.height)[: self.max_refined]
+
+        def refine(box: Box) -> tuple[Box, U8]:
+            return refiner.refine(planes, background.picture, background.chroma, _widened(box, blobs))
+
+        drawn = [refine(box) for box in boxes]
         figures = self._figures(self._redraw(drawn) if drawn else blobs)
-        missed = self._missed(figures[: self._max_refined], boxes)
+        missed = self._missed(figures[: self.max_refined], boxes)
         if missed is None:
             return figures
         others = [each for box, each in zip(boxes, drawn, strict=True) if not box.shared(missed)]
-        return self._figures(self._redraw([*others, refiner.refine(planes, background, missed)]))
+        return self._figures(self._redraw([*others, refine(missed)]))
 
     def _redraw(self, drawn: list[tuple[Box, U8]]) -> list[Blob]:
-        for window, _ in drawn:
-            self.mask[window.pixels] = 0
+        for window, mask in drawn:
+            # What lies under feet that end within the window is their reflection or their shadow.
+            below = 0 if mask[-1:].any() else int(FLOOR_REACH * window.height)
+            self.mask[window.top : window.bottom + below, window.left : window.right] = 0
         for window, mask in drawn:
             self.mask[window.pixels] |= mask
         return self._blobs()
@@ -214,7 +240,7 @@ class _Scene:
         """The largest upright body in full view that no crop was centred on."""
         for figure in figures:
             box = figure.box
-            if box.height < REFINED_HEIGHT or any(_centred_on(box, crop) for crop in refined):
+            if box.height < self._refined_height or any(_centred_on(box, crop) for crop in refined):
                 continue
             # Without its lowest quarter, where a shadow on the floor would widen it.
             columns = np.flatnonzero(self._labeller.paint(figure.blobs, box)[: box.height * 3 // 4].any(0))
@@ -223,9 +249,22 @@ class _Scene:
                 return body
         return None
 
+    def _may_be_person(self, box: Box) -> bool:
+        return box.height >= max(self._refined_height, box.width / REFINED_WIDTH)
 
-def _may_be_person(box: Box) -> bool:
-    return box.height >= max(REFINED_HEIGHT, box.width / REFINED_WIDTH)
+
+def _widened(person: Box, blobs: list[Blob]) -> Box:
+    """Far enough to take in a stride or a shadow, where the foreground shows one."""
+    left, right, height = person.left, person.right, person.height
+    middle, reach, margin = (left + right) / 2, CROP_REACH * height, CROP_MARGIN * height
+    for blob in blobs:
+        if blob.area < SPECK * height**2:
+            break
+        box = blob.box
+        if box.left < middle + reach and box.right > middle - reach and box.gaps(person)[1] < 0:
+            left, right = min(left, box.left), max(right, box.right)
+    left, right = round(max(left - margin, middle - reach)), round(min(right + margin, middle + reach))
+    return Box(left, person.top, right, person.bottom)
 
 
 def _centred_on(box: Box, crop: Box) -> bool:

@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-import onnx
+import numpy as np
 import torch
-from refiner.samples import CHANNELS, COLUMNS, ROWS
+from refiner.samples import CHANNELS
 from torch import Tensor, nn
 from torch.nn import functional
 
-OPSET, IR_VERSION = 17, 8
 # Training sees the frame, its difference from the background and the chroma, all at a like scale.
 INPUT_MIX = torch.tensor([[3.0, 0, 0, 0], [6, -6, 0, 0], [0, 0, 16, 0], [0, 0, 0, 16]])
 INPUT_CENTRE = torch.tensor([-1.3, 0, 0, 0])
@@ -64,15 +63,30 @@ class Refiner(nn.Module):
             x = stage(x)
             skips.append(x)
         for narrow, stage, skip in zip(self.narrow, self.up, skips[-2::-1], strict=True):
-            x = stage(functional.interpolate(narrow(x), scale_factor=2.0) + skip)
+            doubled = functional.interpolate(narrow(x), scale_factor=2.0)
+            x = stage(doubled[..., : skip.shape[2], : skip.shape[3]] + skip)
         return functional.pixel_shuffle(self.head(x), 2)
 
 
 def export(network: Refiner, path: Path) -> None:
-    example = (torch.zeros(1, CHANNELS, ROWS, COLUMNS),)
-    names = {"input_names": ["crop"], "output_names": ["mask"]}
-    torch.onnx.export(network, example, path, opset_version=OPSET, dynamo=False, **names)
-    model = onnx.load(path)
-    model.ir_version = IR_VERSION
-    onnx.checker.check_model(model, full_check=True)
-    onnx.save(model, path)
+    """Each layer's weights as (outputs, side, side, inputs) and its bias, in the order of use."""
+    layers = [each for each in network.down.modules() if isinstance(each, Conv)]
+    layers += [each for pair in zip(network.narrow, network.up, strict=True) for each in pair]
+    arrays = [[each.weight.view(each.shape), each.bias] for each in layers]
+    arrays[0][0] = arrays[0][0] @ INPUT_MIX  # its caller subtracts the grey that INPUT_CENTRE stands for
+    arrays.append(_in_blocks(network.head))
+    named = {
+        f"{number}.{name}": array.detach().numpy().astype(np.float16)
+        for number, pair in enumerate(arrays)
+        for name, array in zip(("weights", "bias"), pair, strict=True)
+    }
+    np.savez_compressed(path, **named)
+
+
+def _in_blocks(head: Conv) -> list[Tensor]:
+    """The head as a layer of stride 2 that gives 4 by 4 pixels at once, and so fills a vector."""
+    weights = torch.zeros(2, 2, 2, 2, 4, 4, head.shape[3])  # cell and pixel down, the same across, window
+    for down, across in np.ndindex(2, 2):
+        window = weights[down, :, across, :, down : down + 3, across : across + 3]
+        window[:] = head.weight.view(2, 2, *head.shape[1:])
+    return [weights.view(16, 4, 4, -1), head.bias.view(2, 2).repeat(2, 2).ravel()]

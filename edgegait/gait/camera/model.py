@@ -63,6 +63,7 @@ class CameraModel:
     def __init__(self, name: str = "", learned: Learned | None = None) -> None:
         self.name = name
         self.learned = learned or Learned()
+        self._optics: tuple[Learned, Optics, Optics] | None = None  # the last answer, and what it came of
         self._shape_given = False
         self._disagreement = 0.0
         self._since_break = 0
@@ -85,11 +86,15 @@ class CameraModel:
     def optics(self, given: Optics) -> Optics:
         """For a walk that begins now. A focal length that is given overrides the learned one."""
         learned = self.learned
-        if given.doubt > GIVEN_DOUBT:
-            given = lens.with_learned_focal(given, learned.sums["focal"])
-        return replace(
-            given, hang=learned.hang, pixel_aspect=learned.pixel_aspect, placement=learned.placement
-        )
+        if self._optics is None or self._optics[:2] != (learned, given):  # every flicker begins a walk
+            found = (
+                lens.with_learned_focal(given, learned.sums["focal"]) if given.doubt > GIVEN_DOUBT else given
+            )
+            found = replace(
+                found, hang=learned.hang, pixel_aspect=learned.pixel_aspect, placement=learned.placement
+            )
+            self._optics = learned, given, found
+        return self._optics[2]
 
     def learn(self, walk: Walk, *, enrolling: bool = False) -> None:
         """Take in a walk that has ended, once it has been ranked.

@@ -15,6 +15,7 @@ import numpy as np
 from edgegait.gait.outline import Outlines, measure
 from edgegait.gait.view.head import track_head
 from edgegait.gait.walk import Walk
+from edgegait.native import kernels
 from edgegait.types import F64
 
 HEADING, PITCH, ROLL, LOG_FOCAL, ACROSS, DEPTH, RISE, SPEED, SPEEDING, LEAN = range(10)
@@ -22,8 +23,6 @@ HEADING, PITCH, ROLL, LOG_FOCAL, ACROSS, DEPTH, RISE, SPEED, SPEEDING, LEAN = ra
 PRIORS = {PITCH: (0.1, 0.25), ROLL: (0.0, 0.03), SPEEDING: (0.0, 0.04), LEAN: (0.02, 0.02)}
 STEP, STEP_DOUBT = 0.41, 0.1  # an adult's, and its spread as a share
 CHEST = 0.72  # the height of the upper body's centre
-# The lowest point of a mask is the nearer foot: this far from the path, and further along it.
-FOOT_ASIDE, FOOT_ALONG = 0.045, 0.15
 ERRORS = np.array(
     [0.012, 0.005, 0.008, 0.012]
 )  # over one step: the crown's x and y, the chest's x, the feet's y
@@ -80,26 +79,28 @@ def fit_view(walk: Walk) -> View:
     # Frames within a step share their errors, so a step counts once.
     units, share = ERRORS * trajectory.height[:, None], math.sqrt(rhythm.steps / len(times_s))
 
-    def misfits(unknowns: F64, weights: F64) -> F64:
-        tracks = (_predict(unknowns, times_s, size) - seen) / units * weights * share
-        step = (unknowns[:, SPEED, None] / (pace * STEP) - 1) / STEP_DOUBT
-        return np.hstack(
-            [tracks.reshape(len(unknowns), -1), (unknowns[:, list(priors)] - means) / doubts, step]
-        )
+    known, usual_speed = np.array([*priors, SPEED]), pace * STEP
+    means, doubts = np.append(means, usual_speed), np.append(doubts, usual_speed * STEP_DOUBT)
+
+    def misfits(guesses: F64, weights: F64) -> F64:
+        tracks = (_predict(guesses, times_s, size)[1] - seen) * (weights * share / units)
+        return np.concatenate([tracks.reshape(len(guesses), -1), (guesses[:, known] - means) / doubts], 1)
 
     unknowns = _level_guess(walk, times_s, outlines.centre)
     weights, nudges = np.ones_like(seen), NUDGE * np.eye(len(unknowns) + 1, len(unknowns), -1)
+    damping = 1e-3 * nudges[1:] / NUDGE
     for iteration in range(ITERATIONS):
         found = misfits(unknowns + nudges, weights)
         slopes = (found[1:] - found[0]) / NUDGE
-        covariance = np.linalg.inv(slopes @ slopes.T + 1e-3 * np.eye(len(unknowns)))
+        covariance = np.linalg.inv(slopes @ slopes.T + damping)
         change = covariance @ slopes @ found[0]
         unknowns -= change / max(1.0, 3 * np.abs(change[: LOG_FOCAL + 1]).max())
         if iteration:
             errors = found[0, : seen.size].reshape(seen.shape) / (weights * share)
             weights = 1 / np.hypot(1, errors / OUTLIER)
     doubts = np.sqrt(covariance.diagonal())
-    camera, along = _cameras(unknowns[None], size)[0], _along(unknowns[None], times_s)[0]
+    camera = _predict(unknowns[None], times_s, size)[0][0]
+    along = (unknowns[SPEED] + unknowns[SPEEDING] * times_s / 2) * times_s
     chests = project(camera, np.outer(along, [1, 0, 0]) + np.array([0, 0, CHEST]))
     return View(
         camera,
@@ -157,35 +158,8 @@ def _level_guess(walk: Walk, times_s: F64, centres: F64) -> F64:
     return unknowns
 
 
-def _turns(axis: int, radians: F64) -> F64:
-    """(guesses, 3, 3), by Rodrigues's formula."""
-    cross = np.cross(np.eye(3), np.eye(3)[axis])
-    sines, cosines = np.sin(radians)[:, None, None], np.cos(radians)[:, None, None]
-    return np.asarray(np.eye(3) + sines * cross + (1 - cosines) * (cross @ cross))
-
-
-def _cameras(unknowns: F64, size: tuple[int, int]) -> F64:
-    """(guesses, 3, 4)"""
-    places = unknowns[:, [ACROSS, DEPTH, RISE], None] * [[1], [1], [-1]]
-    aimed = _turns(2, unknowns[:, ROLL]) @ _turns(0, np.pi / 2 + unknowns[:, PITCH])
-    cameras = aimed @ np.concatenate([_turns(2, unknowns[:, HEADING]), places], axis=2)
-    cameras[:, :2] *= max(size) * np.exp(unknowns[:, LOG_FOCAL, None, None])
-    cameras[:, :2] += np.divide(size, 2)[:, None] * cameras[:, 2:]
-    return np.asarray(cameras)
-
-
-def _along(unknowns: F64, times_s: F64) -> F64:
-    return np.asarray(unknowns[:, [SPEED, SPEEDING]] @ [times_s, times_s**2 / 2])
-
-
-def _predict(unknowns: F64, times_s: F64, size: tuple[int, int]) -> F64:
-    """(guesses, frames, 4), as `ERRORS` lists them."""
-    along, heading = _along(unknowns, times_s), unknowns[:, HEADING, None]
-    points = np.zeros((len(unknowns), 3, len(times_s), 4))  # the crown, the chest and the nearer foot
-    points[..., 0], points[..., 2], points[..., 3] = along[:, None], np.array([[1], [CHEST], [0]]), 1
-    points[:, 0, :, 0] += unknowns[:, LEAN, None]
-    points[:, 2, :, 0] -= FOOT_ALONG * np.tanh(2 * np.sin(heading))
-    points[:, 2, :, 1] -= FOOT_ASIDE * np.cos(heading)
-    seen = points @ _cameras(unknowns, size).transpose(0, 2, 1)[:, None]
-    crown, chest, foot = (seen[..., :2] / seen[..., 2:]).transpose(1, 0, 2, 3)
-    return np.concatenate([crown, chest[..., :1], foot[..., 1:]], axis=-1)
+def _predict(guesses: F64, times_s: F64, size: tuple[int, int]) -> tuple[F64, F64]:
+    """The cameras, and the tracks as (guesses, frames, 4), in the order of `ERRORS`."""
+    cameras, tracks = np.empty((len(guesses), 3, 4)), np.empty((len(guesses), len(times_s), 4))
+    kernels.predict_tracks(guesses, times_s, *size, cameras, tracks)
+    return cameras, tracks
