@@ -6,6 +6,7 @@ import httpx
 import msgspec
 import pytest
 from local_broker import PATIENCE_S, eventually
+from local_browser import chromium
 
 from edgegait import __version__
 from edgegait.config.load import Config, load_config
@@ -13,7 +14,6 @@ from edgegait.config.pushed import reportable
 from edgegait.console.server import running
 from edgegait.mqtt.protocol import OFFLINE, ONLINE, Reported, Status
 
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 PHONE, DESKTOP = {"width": 360, "height": 740}, {"width": 1280, "height": 800}
 # The controls that a screen reader could not name, and those that the keyboard cannot reach.
 UNUSABLE = """() => [...document.querySelectorAll('a[href], button, input, select, textarea, summary')]
@@ -72,15 +72,6 @@ def start_console(mosquitto, tmp_path_factory):
 def console(start_console):
     with start_console() as console:
         yield console
-
-
-@contextmanager
-def chromium(path):
-    from playwright.sync_api import expect, sync_playwright
-
-    expect.set_options(timeout=1000 * PATIENCE_S)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
 
 
 @pytest.fixture(scope="session")

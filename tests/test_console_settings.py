@@ -155,6 +155,17 @@ def test_a_slip_is_named(console, fields, problem):
     assert problem in review(console, **fields).json()["error"]
 
 
+def test_a_silent_node_leaves_ids_in_the_rules_and_nobody_is_taken_for_erased(
+    console, eventually, monkeypatch
+):
+    monkeypatch.setattr("edgegait.console.rolls.CHANGE_WAIT_S", 0)
+    report(console, "gate")
+    layer = {"version": 1, "config": {"alerts": {"rules": [{"name": "home", "people": [f"@{'7' * 32}"]}]}}}
+    console.console.live.publish("config/all", json.dumps(layer).encode(), retained=True)
+    eventually(says(console, f">@{'7' * 32}</textarea>"))
+    assert "is erased" not in console.get("/settings").text
+
+
 def test_what_is_pushed_is_what_was_reviewed(console, start_nodes, fleet):
     start_nodes("gate")
     reviewed = review(console, enroll__walks="6")

@@ -59,7 +59,12 @@ class Fleet:
         self.prefix = settings.prefix
         everyone = Topics(self.prefix, "+")
         leaves = *REPORTS, "response/+"
-        self.client = Client(settings, [*(everyone[leaf] for leaf in leaves), *extra_topics])
+        own = [everyone[leaf] for leaf in leaves]
+        # A broker may send a message once for each filter that it meets.
+        more = [
+            each for each in extra_topics if each not in own and not each.startswith(everyone["response/"])
+        ]
+        self.client = Client(settings, [*own, *more])
         self.signer = _signer(settings)
         self.nodes: dict[str, NodeView] = {}
         self.extra_messages: dict[str, Message] = {}  # the latest on each of `extra_topics`
@@ -142,6 +147,7 @@ class Fleet:
         return data_of(node, response, kind)
 
     def _receive(self, message: Message) -> tuple[str, Response] | None:
+        """Returns it if it is a reply, unless `on_message` takes those."""
         reply = self._take_in(message)
         if self._on_message is not None:
             self._on_message(message)
@@ -152,7 +158,7 @@ class Fleet:
             self.extra_messages[message.topic] = message
             return None
         node, _, leaf = message.topic.removeprefix(root).partition("/")
-        if leaf.startswith("response/"):
+        if leaf.startswith("response/") and self._on_message is None:
             return (node, response) if (response := decoded(message, Response)) else None
         if leaf not in REPORTS:
             return None

@@ -63,7 +63,8 @@ class LayerState:
         self.log = self._completed(held)
         self.version, self.pushed_ms = self._newest()
         # Offline nodes that run newer values than any that can be read now.
-        self.unread = [node for node in self.reports if self._runs(node) > self._known(held)]
+        known = self._known(held)
+        self.unread = [node for node in self.reports if self._runs(node) > known]
         self.has_old_nodes = any(each.pushed_ms is None for each in self.reports.values())
 
     def next_desired(self, config: Tables, previous: Tables, *, same_version: bool = False) -> Desired:
@@ -146,7 +147,8 @@ class LayerState:
 
 def on_broker(fleet: Fleet) -> list[Layer]:
     """The layers that have a message or a log there."""
-    paths = {topic.removeprefix(f"{fleet.prefix}/").partition("/")[2] for topic in fleet.extra_messages}
+    split = (topic.removeprefix(f"{fleet.prefix}/").partition("/") for topic in fleet.extra_messages)
+    paths = {path for kind, _, path in split if kind in ("config", "log")}
     return [Layer(path) for path in sorted(paths)]
 
 

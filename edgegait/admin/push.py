@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from edgegait.admin.fleet import Fleet, NodeView
 from edgegait.admin.layers import Action, Entry, LayerState
-from edgegait.admin.rule_people import Directory
+from edgegait.admin.rule_people import Directory, LookUp
 from edgegait.config.alerts import digest_of
 from edgegait.config.load import Config, as_tables, check_tables, flatten
 from edgegait.config.pushed import overlay, people_in, pushed_values, with_people
@@ -57,12 +57,12 @@ class Step(NamedTuple):
 class Push:
     """One change to one layer. The fleet must have `layers.topics`."""
 
-    def __init__(self, fleet: Fleet, layer: Layer) -> None:
+    def __init__(self, fleet: Fleet, layer: Layer, look_up: LookUp | None = None) -> None:
         self._fleet = fleet
         self._layer = layer
         self.state = LayerState(fleet, layer)
         self.members = list(self.state.reports)
-        self.directory = Directory(fleet, self.members)
+        self.directory = Directory(fleet, self.members, look_up)
         self._online = [node for node in self.members if fleet.nodes[node].online]
 
     def pull(self) -> dict[str, object]:

@@ -19,13 +19,14 @@ from edgegait.names import folded, with_id
 from edgegait.types import Tables
 
 Edit = Callable[[Tables], Tables]
+LookUp = Callable[[Collection[str]], Mapping[str, Roll]]  # the people of those nodes that tell them
 
 
 class Directory:
     """Who is enrolled in the galleries of some nodes. Those are asked only once a rule lists someone."""
 
-    def __init__(self, fleet: Fleet, nodes: Collection[str]) -> None:
-        self._fleet, self._nodes = fleet, nodes
+    def __init__(self, fleet: Fleet, nodes: Collection[str], look_up: LookUp | None = None) -> None:
+        self._fleet, self._nodes, self._look_up = fleet, nodes, look_up or self._ask
         self._galleries: dict[str, dict[str, str]] | None = None  # by a node of each, the names by id
         self.unasked = sorted(out_of_reach(fleet).keys() & set(nodes))
 
@@ -63,7 +64,7 @@ class Directory:
     def stale_rules(self, tables: Tables) -> list[str]:
         """The names of the rules that list someone who is gone, if every gallery can be asked."""
         rules = [each for each in tables.get("alerts", {}).get("rules", ()) if each.get("people")]
-        if not rules or self.unasked or not self._asked():
+        if not rules or not self._asked() or self.unasked:
             return []
         present = {BY_ID + id_ for id_ in self._names()}
         gone = {each for each in people_in(tables) if not each.startswith(BY_DIGEST)} - present
@@ -77,14 +78,16 @@ class Directory:
 
     def _asked(self) -> dict[str, dict[str, str]]:
         if self._galleries is None:
-            replies = self._fleet.ask(one_for_each_gallery(self._fleet, self._nodes), People())
+            nodes = one_for_each_gallery(self._fleet, self._nodes)
             self._galleries = {
-                node: {
-                    id_: each.unique_name for each in data_of(node, reply, Roll).people for id_ in each.ids
-                }
-                for node, reply in replies
+                node: {id_: each.unique_name for each in roll.people for id_ in each.ids}
+                for node, roll in self._look_up(nodes).items()
             }
+            self.unasked += [node for node in nodes if node not in self._galleries]
         return self._galleries
+
+    def _ask(self, nodes: Collection[str]) -> dict[str, Roll]:
+        return {node: data_of(node, reply, Roll) for node, reply in self._fleet.ask(nodes, People())}
 
 
 def replace_digests(fleet: Fleet) -> None:

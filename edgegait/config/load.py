@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -89,7 +90,7 @@ class Config(Section, frozen=True):
         return msgspec.structs.replace(self, gait=msgspec.structs.replace(self.gait, every_frame=True))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Setting:
     """One key, as its table declares it."""
 
@@ -157,7 +158,7 @@ class Setting:
             except RuntimeError:
                 raise ConfigError(f"{self.key} starts with ~ and no user's name: write ~/ or ./~") from None
 
-    @property
+    @cached_property
     def _kind(self) -> inspect.Type:
         return bare_type(inspect.type_info(self.annotation))
 

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 from paho.mqtt.client import topic_matches_sub
 
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 RETRY_S = 1.0
 TELL_EVERY_S = 0.5  # a fleet of hundreds changes many times a second
 FIRST_TRY_S = 3.0
+REMEMBERED_TOPICS = 8192
 
 
 class LiveFleet:
@@ -34,6 +36,7 @@ class LiveFleet:
         self._settings = settings
         self._updates = updates
         self._listeners: list[tuple[str, Callable[[Message], None]]] = []
+        self._listeners_of = lru_cache(REMEMBERED_TOPICS)(self._matching)
         self._fleet: Fleet | None = None  # stays while the broker is away, for what was last known
         self._changed: set[str] = set()  # the channels that are yet to be sent
         self._tried, self._closing = threading.Event(), threading.Event()
@@ -109,12 +112,14 @@ class LiveFleet:
                 self._changed |= {"nodes", f"node/{node}", *(["layers"] if leaf != "status" else [])}
             case ["config" | "log", *_]:
                 self._changed |= {"nodes", "layers"}
-        for topic, callback in self._listeners:
-            if topic_matches_sub(topic, message.topic):
-                try:
-                    callback(message)
-                except Exception:  # it would end this thread, and every page would stand still
-                    log.exception("a message on %s could not be handled", message.topic)
+        for callback in self._listeners_of(message.topic):
+            try:
+                callback(message)
+            except Exception:  # it would end this thread, and every page would stand still
+                log.exception("a message on %s could not be handled", message.topic)
+
+    def _matching(self, topic: str) -> list[Callable[[Message], None]]:
+        return [callback for each, callback in self._listeners if topic_matches_sub(each, topic)]
 
     def _set_problem(self, problem: str | None) -> None:
         if problem != self.problem:

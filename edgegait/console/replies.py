@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 
 from edgegait.admin.fleet import decoded
 from edgegait.console.context import Console
+from edgegait.errors import BrokerError
 from edgegait.mqtt.link import Message
 from edgegait.mqtt.requests import COMMANDS, Request
 from edgegait.names import new_id
@@ -19,7 +21,7 @@ from edgegait.names import new_id
 PAGE_WAIT_S = 0.08  # after which a page goes out with what there is, and is patched later
 CHANGE_WAIT_S = 5.0  # for the replies that show a change which was just made
 TIMEOUT_S = 10.0
-NOTIFY_S = 0.1  # in which all changes make one update of the pages
+NOTIFY_S = 0.1  # at least, from one update of the pages to the next
 
 T = TypeVar("T")
 
@@ -64,7 +66,7 @@ class Replies(Generic[T]):
         self._channel = channel
         self._slots: dict[str, dict[Request, _Slot[T]]] = {}  # by node
         self._changed = threading.Condition()
-        self._notifying = False
+        self._notifying, self._notified_s = False, -math.inf
         listen_to_replies(console, [self._command], self._hear)
 
     def gather(self, nodes: Collection[str], request: Request, wait_s: float = PAGE_WAIT_S) -> Gathered[T]:
@@ -76,9 +78,8 @@ class Replies(Generic[T]):
             for slot in (slots[node] for node in due):
                 slot.fresh, slot.transaction, slot.asked_s = True, transaction, now_s
         payload = msgspec.json.encode(replace(request, transaction=transaction))
-        for node in due:
-            self._console.live.publish(f"node/{node}/request/{self._command}", payload)
         if due:
+            later(0, lambda: self._ask(due, payload))  # asking hundreds would use up the page's time
             later(TIMEOUT_S + NOTIFY_S, lambda: self._notify_if_awaited(slots.values()))
         gathered: Gathered[T] = Gathered({}, {}, [])
         with self._changed:
@@ -105,6 +106,11 @@ class Replies(Generic[T]):
         if watched:
             self._notify()
 
+    def _ask(self, nodes: Iterable[str], payload: bytes) -> None:
+        with suppress(BrokerError):  # the pages say that it is away, and ask again after `TIMEOUT_S`
+            for node in nodes:
+                self._console.live.publish(f"node/{node}/request/{self._command}", payload)
+
     def _hear(self, message: Message) -> None:
         if (envelope := decoded(message, _Envelope)) is None or envelope.transaction is None:
             return
@@ -127,12 +133,12 @@ class Replies(Generic[T]):
 
     def _notify(self) -> None:
         def send() -> None:
-            self._notifying = False
+            self._notifying, self._notified_s = False, time.monotonic()
             self._console.updates.send(self._channel)
 
         if not self._notifying:
             self._notifying = True
-            later(NOTIFY_S, send)
+            later(max(self._notified_s + NOTIFY_S - time.monotonic(), 0), send)
 
 
 def _is_due(slot: _Slot[T], now_s: float) -> bool:

@@ -9,7 +9,15 @@ import msgspec
 
 from edgegait.admin.fleet import decoded, one_for_each_gallery, out_of_reach
 from edgegait.console.context import Console
-from edgegait.console.replies import PAGE_WAIT_S, Gathered, Replies, later, listen_to_replies, node_of
+from edgegait.console.replies import (
+    CHANGE_WAIT_S,
+    PAGE_WAIT_S,
+    Gathered,
+    Replies,
+    later,
+    listen_to_replies,
+    node_of,
+)
 from edgegait.gallery.people import Person
 from edgegait.mqtt import requests
 from edgegait.mqtt.link import Message
@@ -68,12 +76,9 @@ class Rolls:
 
     def everyone(self, among: Collection[str] | None = None, wait_s: float = PAGE_WAIT_S) -> Everyone:
         """With `among`, only the galleries of those nodes."""
-        if time.monotonic() - self._renewed_s > MAX_AGE_S:
-            self._renewed_s = time.monotonic()
-            self._people.outdate()
         with self._console.fleet() as fleet:
             nodes, missing = one_for_each_gallery(fleet, among), out_of_reach(fleet)
-        found = self._people.gather(nodes, requests.People(), wait_s)
+        found = self._gather_people(nodes, wait_s)
         by_id = {
             person.id: Listed(person, node)
             for node, reply in reversed(found.replies.items())  # a backup may bring an id to several
@@ -81,6 +86,11 @@ class Rolls:
         }
         people = sorted(by_id.values(), key=lambda each: (each.person.name.casefold(), each.person.id))
         return Everyone(people, len(nodes), missing | found.errors, found.waiting)
+
+    def rolls(self, nodes: Collection[str]) -> dict[str, Roll]:
+        """As `rule_people.LookUp`."""
+        found = self._gather_people(nodes, CHANGE_WAIT_S)
+        return {node: reply.data for node, reply in found.replies.items()}
 
     def views(self, listed: Listed) -> Gathered[list[KnownView]]:
         return self._views.gather([listed.node], requests.Views(listed.person.id))
@@ -91,6 +101,12 @@ class Rolls:
     def outdate(self, node: str | None = None) -> None:
         for replies in (self._people, self._views, self._recent):
             replies.outdate(node)
+
+    def _gather_people(self, nodes: Collection[str], wait_s: float) -> Gathered[Roll]:
+        if time.monotonic() - self._renewed_s > MAX_AGE_S:
+            self._renewed_s = time.monotonic()
+            self._people.outdate()
+        return self._people.gather(nodes, requests.People(), wait_s)
 
     def _on_reply(self, message: Message) -> None:
         if (response := decoded(message, Response)) and response.status == "ok":

@@ -111,7 +111,7 @@ def run(inputs):
             History(data / FILE) as history,
         ):
             http.get(link)
-            _settle(console.pid)
+            settle(console.pid)
             yield from _pages(console.pid, http)
             yield from _changes(console.pid, client, rig.operator, history, people)
         yield "The file", f"{(data / FILE).stat().st_size / 2**20:.0f} MiB", ""
@@ -122,19 +122,19 @@ def run(inputs):
         )
 
 
-def _settle(pid):
+def settle(pid):
     """Until it is nearly idle."""
     before = -1.0
-    while (now := _used_s(pid)) - before > 0.02:
+    while (now := used_s(pid)) - before > 0.05:
         before = now
         time.sleep(1)
 
 
 def _pages(pid, http):
     def cost_ms(path, **query):
-        began_s = _used_s(pid)
+        began_s = used_s(pid)
         http.get(path, params={key: value for key, value in query.items() if value}).raise_for_status()
-        return 1000 * (_used_s(pid) - began_s)
+        return 1000 * (used_s(pid) - began_s)
 
     filters = {
         "person": [None, id_of(0), id_of(7)],
@@ -149,10 +149,10 @@ def _pages(pid, http):
     yield "History, with no filter", f"{costs[0]:.0f} ms", "200 ms"
     yield f"History, the slowest of {len(costs)} filters", f"{max(costs):.0f} ms", "200 ms"
     yield "Presence", f"{cost_ms('/presence'):.0f} ms", "200 ms"
-    began_s = _used_s(pid)
+    began_s = used_s(pid)
     with http.stream("GET", "/history.csv") as response:
         rows = sum(chunk.count(b"\n") for chunk in response.iter_bytes()) - 1
-    yield f"Exporting {rows:,} events", f"{_used_s(pid) - began_s:.1f} s", ""
+    yield f"Exporting {rows:,} events", f"{used_s(pid) - began_s:.1f} s", ""
 
 
 def _changes(pid, client, operator, history, people):
@@ -162,19 +162,19 @@ def _changes(pid, client, operator, history, people):
 
     chance = random.Random(1)
     events = [made_up(chance, people, time.time()) for _ in range(BACKLOG)]
-    began_s = _used_s(pid)
+    began_s = used_s(pid)
     for event in events:
         client.publish(Topics("edgegait", node_of(1))["event"], msgspec.json.encode(event))
-    _settle(pid)
+    settle(pid)
     with history.database.reading() as db:
         assert db.execute("SELECT 1 FROM events WHERE id = ?", [events[-1].id]).fetchone()
-    yield f"Storing {BACKLOG} events that come at once", f"{_used_s(pid) - began_s:.1f} s", ""
-    began_s = _used_s(pid)
+    yield f"Storing {BACKLOG} events that come at once", f"{used_s(pid) - began_s:.1f} s", ""
+    began_s = used_s(pid)
     assert shared_gallery.erase(operator, SyncFormat("edgegait", KEY), name_of(7), everyone=False)
     eventually(scrubbed, PATIENCE_S)
-    yield "Erasing a person, and rewriting the file", f"{_used_s(pid) - began_s:.1f} s", ""
+    yield "Erasing a person, and rewriting the file", f"{used_s(pid) - began_s:.1f} s", ""
 
 
-def _used_s(pid):
+def used_s(pid):
     """By the clock that clock_getcpuclockid(3) gives on Linux, which counts threads that have ended too."""
     return time.clock_gettime(~pid << 3 | 2)

@@ -110,9 +110,8 @@ class Recorder:
         """Two consoles with one session would push each other off the broker."""
         path = self._history.database.path
         try:
-            fcntl.flock(
-                stack.enter_context(path.with_suffix(".lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB
-            )
+            (lock := path.with_suffix(".lock")).touch(0o600)
+            fcntl.flock(stack.enter_context(lock.open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise HistoryError(f"another console records to {path}: stop it, or set console.data") from None
         except OSError as error:

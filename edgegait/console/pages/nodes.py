@@ -1,6 +1,5 @@
 """The Nodes page: each node's health, and adding and revoking nodes in the fleet's folder."""
 
-import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -93,18 +92,14 @@ def nodes(request: Request) -> Response:
     }
     show, text = request.query.get("show", "all"), folded(request.query.get("find", "").strip())
     found = [each for each in choices.get(show, everyone) if text in folded(_words_of(each.view))]
-    pages = max(math.ceil(len(found) / PER_PAGE), 1)
-    number = min(max(request.query.number("page", 1), 1), pages)
     return request.render(
         "nodes.html",
-        nodes=found[(number - 1) * PER_PAGE : number * PER_PAGE],
         counts={name: len(each) for name, each in choices.items()},
         show=show,
-        number=number,
-        pages=pages,
         credentials=credentials,
         folder_problem=problem,
         well_placed=MIN_USABLE,
+        **request.paged(found, PER_PAGE),
     )
 
 

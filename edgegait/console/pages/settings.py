@@ -16,6 +16,7 @@ from edgegait.config.pushed import HIDDEN_NAME
 from edgegait.console.context import Console
 from edgegait.console.forms import CONTROLS, Control, Edit, as_text, read_edit
 from edgegait.console.pushes import Pushes
+from edgegait.console.rolls import Rolls
 from edgegait.console.web import NotFound, Page, Request, Response
 from edgegait.errors import ConfigError, ConsoleError, FleetError
 from edgegait.mqtt.protocol import Layer
@@ -55,7 +56,7 @@ def _pushes(console: Console) -> Pushes:
 def settings(request: Request) -> Response:
     layer = _layer(request.query.get("layer", "all"))
     with request.console.fleet() as fleet:
-        push = Push(fleet, layer)
+        push = Push(fleet, layer, request.service(Rolls).rolls)
         values = push.pull()
         stale = [stale_warning(layer, rule) for rule in push.directory.stale_rules(push.state.config)]
         frame = _frame(request, fleet, push)
@@ -80,17 +81,13 @@ def settings(request: Request) -> Response:
 @page.get("/settings/versions")
 def versions(request: Request) -> Response:
     with request.console.fleet() as fleet:
-        push = Push(fleet, _layer(request.query.get("layer", "all")))
+        push = Push(fleet, _layer(request.query.get("layer", "all")), request.service(Rolls).rolls)
         history, frame = push.history()[::-1], _frame(request, fleet, push)
-    pages = -(-len(history) // VERSIONS_PER_PAGE)
-    number = min(max(request.query.number("page", 1), 1), pages)
-    part = history[(number - 1) * VERSIONS_PER_PAGE : number * VERSIONS_PER_PAGE]
     return request.render(
         "versions.html",
-        versions=[(entry, list(map(_lines, changes))) for entry, changes in part],
+        lines=_lines,
         in_force=next((entry.version for entry, _ in history if entry.state != "failed"), 0),
-        number=number,
-        pages=pages,
+        **request.paged(history, VERSIONS_PER_PAGE),
         **frame,
     )
 
@@ -125,7 +122,7 @@ def review(request: Request) -> Response:
         edit=edit,
         encoded=msgspec.json.encode(edit).decode(),
         seen=_digest(plan),
-        changes=list(map(_lines, plan.changes)),
+        changes=_lines(plan.changes),
         warnings=warnings,
         checked=checked,
         members=len(push.members),
@@ -180,7 +177,7 @@ def _frame(request: Request, fleet: Fleet, push: Push) -> dict[str, Any]:
         "members": push.members,
         "offline": [node for node in push.members if not fleet.nodes[node].online],
         "push": run,
-        "pushing": list(map(_lines, run.changes)) if run else [],
+        "pushing": _lines(run.changes) if run else {},
     }
 
 
@@ -210,8 +207,12 @@ def _digest(plan: Plan) -> str:
     return hashlib.sha256(repr(plan.changes).encode(errors="replace")).hexdigest()
 
 
-def _lines(change: Change) -> tuple[str, list[tuple[str, str]]]:
-    """Its key, and the texts that go (-) and come (+). Of a list of tables, only those that differ."""
+def _lines(changes: list[Change]) -> dict[str, list[tuple[str, str]]]:
+    return {each.key: _lines_of(each) for each in changes}
+
+
+def _lines_of(change: Change) -> list[tuple[str, str]]:
+    """The texts that go (-) and come (+). Of a list of tables, only those that differ."""
     control = CONTROLS[change.key]
 
     def texts(value: object) -> list[str]:
@@ -223,4 +224,4 @@ def _lines(change: Change) -> tuple[str, list[tuple[str, str]]]:
     lines = [("-", each) for each in old if each not in new] + [
         ("+", each) for each in new if each not in old
     ]
-    return change.key, lines or [("+", "the same, in another order or spelling")]
+    return lines or [("+", "the same, in another order or spelling")]
