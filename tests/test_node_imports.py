@@ -23,3 +23,14 @@ def test_a_node_loads_no_library_that_only_other_commands_need():
 def test_commands_that_see_no_picture_do_not_load_opencv():
     script = "import sys, edgegait.cli.gallery, edgegait.cli.fleet; print(*sys.modules)"
     assert "cv2" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()
+
+
+def test_the_http_client_is_loaded_only_when_it_is_used():
+    script = """
+import sys
+from edgegait.cli import process
+with process.prepared():
+    import edgegait.cli.node, urllib.request
+    print("http.client" in sys.modules, urllib.request.pathname2url("a b"), "http.client" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False a%20b True\n"

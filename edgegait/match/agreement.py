@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from edgegait.match.default import DefaultRecogniser
 from edgegait.match.template import TEMPLATE
+from edgegait.robust import median
 from edgegait.types import F64
 
 
@@ -100,7 +101,7 @@ class Pairs:
         taking_turns = opposite and turns >= max(bars.turns, TURNING_SHARE * (len(both) - 1))
         bar = bars.taking_turns if taking_turns else bars.alike
         bar = max(bar, self._least(NEAR_OPPOSITE if opposite else NEAR, one, other))
-        usual_roughness = max(np.median(self.roughness[list(many)]), SMOOTH)
+        usual_roughness = max(median(self.roughness[list(many)]), SMOOTH)
         if len(few) == 1 < len(many) and self.roughness[few] > ROUGH * usual_roughness:
             bar = ROUGH_BAR
         ratio = float(self.ratios[np.ix_(one, other)].mean())

@@ -8,8 +8,10 @@ seen at a few frames a second would share the same aliasing, and look alike.
 import functools
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgegait.gait.rectify import rectify, slant_of, slope
 from edgegait.gait.walk import COLUMNS, ROWS, Walk
@@ -34,7 +36,7 @@ PLAIN_APPROACH = 0.1  # heights a second
 
 _CELLS = ROWS * COLUMNS
 VALUES = _CELLS + 3 * ROWS  # of a term: its cells, and then its widths
-_FRAMES_AT_ONCE = 24  # bounds the memory that a long walk takes as floats
+_FLOATS_AT_ONCE = 24_000
 _SKEW = np.outer(np.linspace(-1, 1, ROWS - FEET.start), np.linspace(-1, 1, COLUMNS))
 
 
@@ -66,15 +68,17 @@ def series(walk: Walk, usual: F32 | I8, unit: float = 1.0) -> F32:
     basis, weights = waves(walk.rhythm.phases), walk.trajectory.height**NEARNESS
     weighted = basis.T * (weights / weights.mean())
     solver = np.linalg.solve(weighted @ basis + np.diag(RIDGE), weighted).astype(np.float32)
-    found = solver[:, :_FRAMES_AT_ONCE] @ _flat(walk, 0)
-    for first in range(_FRAMES_AT_ONCE, len(basis), _FRAMES_AT_ONCE):
-        found += solver[:, first : first + _FRAMES_AT_ONCE] @ _flat(walk, first)
+    found = np.zeros(usual.shape, np.float32)
+    _add_product(found[:, :_CELLS], solver, walk.silhouettes.reshape(len(basis), -1))
+    _add_product(found[:, _CELLS:], solver, walk.widths.reshape(len(basis), -1))
     # An oblique walk shows less of the usual motion, and a frontal one none.
-    passed, floats = (unit * solver @ basis).astype(np.float32), usual.astype(np.float32)
-    shown = passed[FIRST] @ floats[:, :_CELLS]
+    passed, shown = (unit * solver @ basis).astype(np.float32), np.zeros((2, _CELLS), np.float32)
+    _add_product(shown, passed[FIRST], usual[:, :_CELLS])
     share = np.vdot(found[FIRST, :_CELLS], shown) / (np.vdot(shown, shown) + 1)
-    found += (min(max(share, 0), 1) * (unit * np.eye(len(passed), dtype=np.float32) - passed)) @ floats
-    return np.asarray(found)
+    _add_product(
+        found, min(max(share, 0), 1) * (unit * np.eye(len(passed), dtype=np.float32) - passed), usual
+    )
+    return found
 
 
 def average(walk: Walk) -> Average:
@@ -106,10 +110,11 @@ def average(walk: Walk) -> Average:
     )
 
 
-def _flat(walk: Walk, first: int) -> F32:
-    frames = slice(first, first + _FRAMES_AT_ONCE)
-    cells, widths = walk.silhouettes[frames].reshape(-1, _CELLS), walk.widths[frames].reshape(-1, 3 * ROWS)
-    return np.concatenate([cells, widths], 1, dtype=np.float32)
+def _add_product(out: F32, weights: F32, values: NDArray[Any]) -> None:
+    """`out += weights @ values`, a few columns at a time. All of them as floats would be a node's peak."""
+    step = _FLOATS_AT_ONCE // max(len(values), len(weights))
+    for first in range(0, out.shape[1], step):
+        out[:, first : first + step] += weights @ values[:, first : first + step].astype(np.float32)
 
 
 @functools.cache

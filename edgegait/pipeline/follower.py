@@ -15,6 +15,7 @@ import numpy as np
 from edgegait.capture.frame import Frame
 from edgegait.gait.walk import Presence, Sighting
 from edgegait.native import kernels
+from edgegait.robust import median
 from edgegait.types import F32, Point
 from edgegait.vision.box import Box
 from edgegait.vision.planes import NO_CHROMA, Planes
@@ -264,14 +265,16 @@ def _resembles(old: _Trail, new: _Trail) -> bool:
         return False
     before, after = _whole(old), _whole(new)
     (height, feet), (new_height, new_feet) = (
-        np.median([(each.box.height, each.box.bottom) for each in some], axis=0) for some in (before, after)
+        median([(each.box.height, each.box.bottom) for each in some], axis=0) for some in (before, after)
     )
     # Whoever comes nearer grows by about as much as their feet come down the picture.
     grown = sorted((0, 1.5 * (new_feet - feet)))
     if not grown[0] - HEIGHT_ERROR * height <= new_height - height <= grown[1] + HEIGHT_ERROR * height:
         return False
-    colours, new_colours = (np.median([each.colours for each in some], axis=0) for some in (before, after))
-    return colours.shape == new_colours.shape and np.abs(colours - new_colours).max(initial=0) < COLOUR_ERROR
+    colours, new_colours = (median([each.colours for each in some], axis=0) for some in (before, after))
+    if colours.shape != new_colours.shape:
+        return False
+    return bool(np.abs(colours - new_colours).max(initial=0) < COLOUR_ERROR)
 
 
 def _goes_on(old: _Trail, new: _Trail) -> bool:

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 from msgspec.structs import replace
 
 from edgegait.clock import Moment
@@ -34,6 +33,7 @@ from edgegait.pipeline.visit import (
     reason_for,
     ruled_out,
 )
+from edgegait.robust import median
 from edgegait.types import Point
 
 EARLY_STEPS = 3  # the fewest on which a walker is named before the walk ends
@@ -239,7 +239,7 @@ class Reporter:
     def _new_report(
         self, sighting: Sighting, person: str | None, ranking: Sequence[Candidate], now: Moment
     ) -> Report:
-        height = np.median(sighting.walk.trajectory.height) if sighting.walk else sighting.height
+        height = median(sighting.walk.trajectory.height) if sighting.walk else sighting.height
         report = self._blank(sighting.first_frame, sighting.last_frame, float(height), sighting.reason, now)
         if (walk := sighting.walk) is None:
             return report

@@ -8,14 +8,13 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from edgegait.config.stages import GaitSettings
 from edgegait.events import Reason
 from edgegait.gait.outline import Outlines, measure
 from edgegait.gait.quality import MIN_SPAN_S, assess
 from edgegait.gait.rectify import slope
 from edgegait.gait.walk import Recording, Sighting, Walk
+from edgegait.robust import median
 from edgegait.vision.silhouette import Silhouette
 
 FULL_STEPS = 3.0  # as in the shortest whole passes that the scores were fitted on
@@ -82,7 +81,7 @@ def _splices(earlier: Recording, later: Recording) -> Iterator[list[Recording]]:
     if not MIN_SPAN_S <= _span_s(first) + _span_s(second) <= MAX_SPAN_S:  # a gap is no evidence
         return
     pace, new_pace = _pace(first), _pace(second)
-    height, new_height = (np.median([each.height for each in some]) for some in (first, second))
+    height, new_height = (median([each.height for each in some]) for some in (first, second))
     if min(abs(pace), abs(new_pace)) < MIN_CROSSING * height or abs(new_height / height - 1) > HEIGHT_ERROR:
         return
     optics, turned = later.optics, pace * new_pace < 0
@@ -117,7 +116,7 @@ def _centre(mask: Silhouette) -> float:
 
 
 def _floor(masks: Sequence[Silhouette]) -> float:
-    return float(np.median([each.top + each.height for each in masks]))
+    return float(median([each.top + each.height for each in masks]))
 
 
 def _span_s(masks: Sequence[Silhouette]) -> float:
