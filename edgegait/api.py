@@ -48,7 +48,7 @@ log = logging.getLogger(__name__)
 
 StrPath = str | os.PathLike[str]
 Recording = StrPath | Images
-Reading = Callable[[Sequence[Clip]], AbstractContextManager[Callable[[Clip], Iterator[Frame]]]]
+Reading = Callable[[Sequence[Clip]], AbstractContextManager[Callable[[Clip, Wanted], Iterator[Frame]]]]
 
 
 def open_gallery(
@@ -59,8 +59,8 @@ def open_gallery(
     return Engine(load_config(None if config is None else Path(config), overrides))
 
 
-def _unwatched(_: Sequence[Clip]) -> AbstractContextManager[Callable[[Clip], Iterator[Frame]]]:
-    return nullcontext(lambda clip: clip.frames())
+def _unwatched(_: Sequence[Clip]) -> AbstractContextManager[Callable[[Clip, Wanted], Iterator[Frame]]]:
+    return nullcontext(lambda clip, wanted: clip.frames(wanted))
 
 
 class _Finished(NamedTuple):
@@ -124,7 +124,7 @@ class Engine:
             for clip in clips:
                 pipeline = Pipeline(config, masks=masks, camera=model)
                 pipeline.enrolling = True
-                enrolment.add_recording(clip.name, pipeline.scan(frames(clip)))
+                enrolment.add_recording(clip.name, pipeline.scan(frames(clip, _wanted_by(pipeline))))
 
         def undo(id_: str) -> str:
             name = ["--", enrolment.name] if enrolment.name.startswith("-") else [enrolment.name]
@@ -233,15 +233,15 @@ class Engine:
         return None if name is None else CameraNote(self._gallery.database, clean_name(name, "camera's name"))
 
     def _events(self, clips: Sequence[Clip], masks: bool, camera: CameraModel | None) -> Iterator[Event]:
-        snapshot = self._gallery.with_repair(self._index.refresh)
+        snapshot, now = self._gallery.with_repair(self._index.refresh), Moment.now()
         with self._reading(clips) as frames:
             for clip in clips:
                 pipeline = Pipeline(self._config, clip.name, masks=masks, camera=camera)
                 self._identifying.add(pipeline)
-                for frame in chain(frames(clip), [None]):
+                for frame in chain(frames(clip, _wanted_by(pipeline)), [None]):
                     if frame and not pipeline.wants(frame):
                         continue
-                    now = Moment.now()
+                    now = now.again()
                     sightings = pipeline.look(frame, now) if frame else []
                     # Someone may be forgotten during a long recording.
                     if not frame or pipeline.needs_gallery(sightings):
@@ -264,14 +264,14 @@ class Engine:
             pipeline = Pipeline(self._config, clip.name, masks=masks)
             found = [
                 each
-                for frame in clip.frames()
+                for frame in clip.frames(_wanted_by(pipeline))
                 for each in pipeline.feed(frame, enrolled, Moment.now()).events
             ]
             return found + pipeline.finish(enrolled, Moment.now()).events
 
         with spread(reports, clips, cores) as results, self._reading(clips) as frames:
             for clip, found in zip(clips, results, strict=True):
-                next(frames(_Finished(clip.name, clip.length_hint, clip.interval_s)), None)
+                next(frames(_Finished(clip.name, clip.length_hint, clip.interval_s), always), None)
                 for report in found:  # someone may have been forgotten meanwhile
                     if event := self._gallery.with_repair(self._index.refresh).event(report):
                         yield event
@@ -279,7 +279,11 @@ class Engine:
     def _counts(self, clip: Clip, masks: bool) -> Iterator[Occupancy]:
         pipeline = Pipeline(self._config, masks=masks)
         with self._reading([clip]) as frames:
-            yield from map(pipeline.count, frames(clip))
+            yield from map(pipeline.count, frames(clip, always))
+
+
+def _wanted_by(pipeline: Pipeline) -> Wanted:
+    return lambda time_s: time_s >= pipeline.wanted_s
 
 
 def _tags(tags: Tags | str) -> Tags:

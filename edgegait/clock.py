@@ -32,6 +32,12 @@ class Moment(msgspec.Struct, frozen=True):
         boot, origin_s = _boot()
         return cls(time.time(), boot, time.clock_gettime(_CLOCK) - origin_s, clock_is_set())
 
+    def again(self) -> "Moment":
+        """As `now`, for a loop. Whether the clock is set is asked once a second, and after any jump."""
+        wall_s, uptime_s = time.time(), time.clock_gettime(_CLOCK) - _boot()[1]
+        steady = uptime_s // 1 == self.uptime_s // 1 and abs(wall_s - self.wall_s) < 1
+        return Moment(wall_s, self.boot, uptime_s, self.clock_set) if steady else Moment.now()
+
     @property
     def text(self) -> str:
         """RFC 3339, in UTC, to the millisecond."""

@@ -202,3 +202,11 @@ def test_age_across_a_reboot_is_a_guess_that_never_alerts():
 
 def test_time_is_utc_to_the_millisecond():
     assert Moment(1798790400.1204, "boot", 0.0).text == "2027-01-01T08:00:00.120Z"
+
+
+def test_a_loop_asks_again_whether_the_clock_is_set_after_a_second_or_a_jump(monkeypatch):
+    monkeypatch.setattr("edgegait.clock.clock_is_set", lambda: False)
+    vouched = replace(Moment.now(), clock_set=True)
+    assert not replace(vouched, uptime_s=vouched.uptime_s - 1).again().clock_set
+    assert not replace(vouched, wall_s=vouched.wall_s - 60).again().clock_set
+    assert any(replace(Moment.now(), clock_set=True).again().clock_set for _ in range(10))

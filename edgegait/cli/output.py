@@ -2,14 +2,15 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 import msgspec
 
 from edgegait import files
-from edgegait.capture.frame import Clip, Frame
+from edgegait.capture.frame import Clip, Frame, Wanted, always
 from edgegait.cli.process import note, printable
 from edgegait.errors import EdgegaitError
 from edgegait.events import CameraAlert, Event
@@ -18,6 +19,10 @@ from edgegait.names import SHORT_ID, counted, with_id
 
 REFRESHES_PER_S = 5
 NAME_COLUMNS = 32
+
+
+class _Frames(Protocol):
+    def __call__(self, clip: Clip, wanted: Wanted = always, /) -> Iterator[Frame]: ...
 
 
 def as_json(value: object) -> str:
@@ -77,10 +82,10 @@ def verdict(event: Event | CameraAlert) -> str:
 
 
 @contextmanager
-def reading(clips: Sequence[Clip]) -> Iterator[Callable[[Clip], Iterator[Frame]]]:
+def reading(clips: Sequence[Clip]) -> Iterator[_Frames]:
     """Gives a function from each of `clips` to its frames, which moves the bar as they are read."""
     if not sys.stderr.isatty():
-        yield lambda clip: clip.frames()
+        yield lambda clip, wanted=always: clip.frames(wanted)
         return
 
     from rich import progress
@@ -99,15 +104,14 @@ def reading(clips: Sequence[Clip]) -> Iterator[Callable[[Clip], Iterator[Frame]]
     hints = [clip.length_hint or 0 for clip in clips]
     task = bar.add_task("", total=sum(hints) if all(hints) else None)
 
-    def frames(clip: Clip) -> Iterator[Frame]:
+    def frames(clip: Clip, wanted: Wanted = always) -> Iterator[Frame]:
         bar.update(task, description=printable(clip.name)[-NAME_COLUMNS:])
-        left = clip.length_hint or 0  # each clip fills its own share exactly, however wrong the hint
-        for frame in clip.frames():
+        shown, share = 0, clip.length_hint or 0  # each clip fills its own exactly, however wrong the hint
+        for frame in clip.frames(wanted):
             yield frame
-            if left:
-                bar.advance(task)
-                left -= 1
-        bar.advance(task, left)
+            bar.advance(task, min(frame.index + 1, share) - shown)
+            shown = min(frame.index + 1, share)
+        bar.advance(task, share - shown)
 
     with bar:
         yield frames

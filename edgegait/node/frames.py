@@ -172,6 +172,7 @@ class FrameLoop:
         self._failure: BaseException | None = None  # of the stand-in
         self._turn = threading.Lock()  # guards the pipeline, and all below
         self._handled_s = -math.inf  # when the pipeline last had a frame or an order
+        self._now = Moment.now()
         self._enrolling_until_s = -math.inf
         self._load = Load()
         self._still_wanted = False
@@ -229,7 +230,8 @@ class FrameLoop:
             self._handle(self._orders.popleft(), lost=lost)
 
     def _handle(self, message: Frame | Order | None, *, lost: bool) -> None:
-        pipeline, snapshot, now = self._pipeline, self._index.latest, Moment.now()
+        pipeline, snapshot = self._pipeline, self._index.latest
+        now = self._now = self._now.again()
         if message is not None:
             self._handled_s = time.monotonic()
         if isinstance(message, Enrolling):
@@ -291,6 +293,8 @@ class FrameLoop:
         if self._publisher is None:
             for report in output.events:
                 self._inbox.put(self._inbox.events, report)
+            return
+        if not (output.alerts or output.events or output.updates):
             return
         self._hold(news(output, Moment.now()))  # first, since an answer may follow an event at once
         for report in output.alerts:

@@ -63,9 +63,12 @@ class CameraAdvice:
     def fault(self) -> Reason | None:
         """The commonest one, while the camera spoils most walks. Other failures do not count."""
         times_s = self._times_s
-        if len(times_s) == FRAMES and all(b - a > 1 / MIN_FPS for a, b in pairwise(times_s)):
+        slow = (
+            len(times_s) == FRAMES and times_s[-1] - times_s[-2] > 1 / MIN_FPS
+        )  # spares most frames the rest
+        if slow and all(b - a > 1 / MIN_FPS for a, b in pairwise(times_s)):
             return Reason.TOO_FEW_FRAMES
-        faults = [reason for reason in self._walks if reason]
+        faults = list(filter(None, self._walks))
         if len(faults) < MIN_FAILED or 2 * len(faults) <= len(self._walks):
             return None
         return Counter(faults).most_common(1)[0][0]
