@@ -3,18 +3,21 @@
 import html
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import datetime, timezone
 
+import msgspec
 import pytest
 from console_rig import check_page, report
 from msgspec.structs import replace
 from node_rig import ADA, BOB, KEY, Site, pictures, shared_people
 from playwright.sync_api import expect
 
-from edgegait.console import replies
+from edgegait.console import enrolments, replies
 from edgegait.gallery import rows
 from edgegait.gallery.store import Gallery
+from edgegait.mqtt.protocol import Progress, Response
 
 NAME = '<i>Ada</i> "O\'Neil" & co'
 
@@ -114,6 +117,21 @@ def test_an_enrolment_is_refused_cancelled_or_ended_with_the_console(site, start
         serving.close()
         for _ in range(2):
             operator.next("response/enroll", lambda it: "cancelled" in it.get("error", ""))
+
+
+def test_an_enrolment_does_not_seem_to_go_on_after_a_power_cut(site, console, shows, monkeypatch):
+    monkeypatch.setattr(enrolments, "LAST_REPLY_S", 0)
+    report(console, "gate", enrolling=True)
+    with site.operator() as operator, ThreadPoolExecutor(1) as pool:
+        started = pool.submit(console.post, "/people/enrol", consent="yes", node="gate", name="Bob")
+        progress = Progress("Bob", 0, 4, 300.0, None, None)
+        reply = Response("progress", progress, transaction=operator.next("request/enroll")["transaction"])
+        operator.client.publish("edgegait/node/gate/response/enroll", msgspec.json.encode(reply))
+        run = started.result().json()["to"]
+    report(console, "gate", online=False, enrolling=True)
+    assert "0 of 4 walks" in shows(run, "gate is off")
+    report(console, "gate")
+    assert "Nothing was stored" not in shows(run, "has ended it with no reply")
 
 
 def test_namesakes_held_people_and_enrolments_are_settled(site, console, shows):

@@ -4,19 +4,23 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from edgegait.admin.client import Client
 from edgegait.admin.fleet import data_of
 from edgegait.console.context import Console
-from edgegait.console.replies import later
+from edgegait.console.replies import later, node_of
 from edgegait.errors import EdgegaitError, EnrolmentError
 from edgegait.gallery.people import Person
 from edgegait.mqtt import requests
+from edgegait.mqtt.link import Message
 from edgegait.mqtt.protocol import Enrolled, Progress, Topics
 from edgegait.names import new_id
 
 KEEP_S = 600.0  # after its end, for as long as a node holds the walks of one that ran out of time
 SHOWN_WALKS = 20
+LAST_REPLY_S = 3.0  # for which one may still come once the node's status says that it is not enrolling
+LOST = "the node has ended it with no reply, as after a restart: see under People whether it was stored"
 
 
 @dataclass
@@ -46,6 +50,7 @@ class Enrolments:
     def __init__(self, console: Console) -> None:
         self._console = console
         self.runs: dict[str, Run] = {}  # by id
+        console.live.listen("node/+/status", self._on_status)
 
     def running(self) -> list[Run]:
         return [each for each in list(self.runs.values()) if each.is_running]
@@ -82,6 +87,17 @@ class Enrolments:
                 for run in running:
                     client.publish(Topics(mqtt.prefix, run.node)["request/cancel"], b"{}")
                 client.flush()
+
+    def _on_status(self, message: Message) -> None:
+        def check(run: Run) -> None:
+            view = self._console.live.nodes.get(run.node)
+            if run.is_running and view and view.status and not view.status.enrolling:
+                run.error = LOST
+                self._console.updates.send(run.channel)
+
+        for run in self.running():
+            if run.node == node_of(message, 1):
+                later(LAST_REPLY_S, partial(check, run))
 
     def _follow(self, run: Run) -> None:
         try:

@@ -17,6 +17,7 @@ export class Viewfinder extends EventTarget {
   #latest = null;
   #heardAt = -Infinity;
   #error = null;
+  #awake = null;
   #trails = new Map(); // of the feet, by track
   #paths = []; // of the latest walks, newest first
   #picturedAt = -Infinity;
@@ -43,8 +44,10 @@ export class Viewfinder extends EventTarget {
   }
 
   #renew() {
-    // The page says itself when the broker or the console is away.
-    if (!document.hidden && this.#stage.isConnected) post(`${this.#url}/watch`).catch(() => {});
+    if (document.hidden || !this.#stage.isConnected) return this.#awake?.release();
+    post(`${this.#url}/watch`).catch(() => {}); // the page says itself when the broker or the console is away
+    // Whoever is on a ladder has no hand to wake the phone with. A browser may refuse.
+    if (this.#awake?.released !== false) navigator.wakeLock?.request().then((lock) => (this.#awake = lock), () => {});
   }
 
   #shape(width, height) {
