@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
+from paho.mqtt.client import topic_matches_sub
 
 from edgegait.admin.client import Client
 from edgegait.config.node import MqttSettings
@@ -51,6 +52,8 @@ class _Copy:
 
     def _hear(self, message: Message) -> bool:
         topic, newest = message.topic, self._formats[0]
+        if not topic_matches_sub(newest.everything, topic):
+            return False  # amqtt sends more than was subscribed to, and `rekey` would clear that
         self.listings.pop(topic, None)
         if listing := next(filter(None, (each.listing(message) for each in self._formats)), None):
             self.listings[topic] = listing
