@@ -69,8 +69,17 @@ def test_every_page_of_its_console_works_and_it_leaves_nothing(demo, tmp_path, e
         assert client.post("/demo/send", data=walk | {"node": "attic"}).status_code == 400
         assert client.post("/demo/send", data=walk).is_success
         shows("/review?show=named", "That was not <bdi>Grace Hopper")
+        shows("/history", "porch")
+        assert client.post("/nodes/add", data={"node": "attic"}).is_success
+        assert client.post("/nodes/attic/revoke").is_success
+        shows("/nodes/porch", "key 2")
+        shows("/nodes/hall", "key 2")
+        assert "2 of 2 online" in client.get("/nodes").text
+        person = eventually(lambda: re.search(r'href="(/people/\w{32})"', client.get("/people").text))[1]
+        assert "is forgotten" in client.post(f"{person}/forget").text
     demo.terminate()
-    assert "Traceback" not in demo.communicate(timeout=PATIENCE_S)[1]
+    said = demo.communicate(timeout=PATIENCE_S)[1].splitlines()
+    assert [line for line in said if "kernels" not in line and not line.startswith("Starting")] == []
     assert (demo.returncode, list(tmp_path.iterdir())) == (0, [])
 
 

@@ -9,11 +9,22 @@ from contextlib import contextmanager
 from typing import Any
 
 from amqtt.broker import Broker
+from amqtt.session import Session
 
 from edgegait.errors import BrokerError
 
 HOST = "127.0.0.1"
 PLUGINS = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
+
+
+class _Broker(Broker):  # type: ignore[misc]
+    """amqtt 0.12 sends each new client the retained messages of every other client's subscriptions too."""
+
+    async def _publish_retained_messages_for_subscription(
+        self, subscription: tuple[str, int], session: Session
+    ) -> None:
+        if any(each is session for each, _ in self.subscriptions.get(subscription[0], ())):
+            await super()._publish_retained_messages_for_subscription(subscription, session)
 
 
 @contextmanager
@@ -37,7 +48,9 @@ async def _serve(listening: Future[int], over: threading.Event) -> None:
     # amqtt would accept port 0, but does not say which port it then got.
     with socket.create_server((HOST, 0)) as probe:
         port = probe.getsockname()[1]
-    broker = Broker({"listeners": {"default": {"type": "tcp", "bind": f"{HOST}:{port}"}}, "plugins": PLUGINS})
+    broker = _Broker(
+        {"listeners": {"default": {"type": "tcp", "bind": f"{HOST}:{port}"}}, "plugins": PLUGINS}
+    )
     await broker.start()
     listening.set_result(port)
     await asyncio.to_thread(over.wait)

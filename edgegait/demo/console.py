@@ -28,7 +28,7 @@ from edgegait.mqtt.protocol import Status, Topics
 
 WALKS = 4
 PAUSE_S = 40  # of an empty house, before someone comes by themselves
-TRIAL_S = 3.0
+TRIAL_S = STATUS_INTERVAL_S = 3.0
 DOORSTEP = Zone("doorstep", ((0.68, 0.66), (0.93, 0.66), (0.98, 0.88), (0.7, 0.88)))
 
 
@@ -65,15 +65,17 @@ def running_demo(base: Config, say: Callable[[str], None]) -> Iterator[Demo]:
         credentials = Credentials.create("mosquitto", mqtt, HomeAssistantSettings().prefix)
         credentials.add(house.cameras)
         credentials.save(fleet)
-        console = replace(base.console, data=str(folder / "console"))
-        config = replace(load_config(fleet / "operator.toml"), console=console)
-        server = stack.enter_context(running(config, fleet, [demo_page(house)], ask_password=False))
         nodes = []
         with Client(mqtt, [(porch := Topics(mqtt.prefix, "porch"))["#"]]) as client:
             for node, camera in house.cameras.items():
                 nodes.append(stack.enter_context(running_node(_node_config(base, folder, node), camera)))
             say("Starting two nodes, and enrolling the rendered residents.")
             _move_in(house, Operator(client, porch, nodes[0]))
+        # Only now, or the history would begin with the residents as unknown walkers.
+        console = replace(base.console, data=str(folder / "console"))
+        config = replace(load_config(fleet / "operator.toml"), console=console)
+        server = stack.enter_context(running(config, fleet, [demo_page(house)], ask_password=False))
+        _first_visits(house)
         yield Demo(server, house, nodes)
 
 
@@ -86,6 +88,7 @@ def _node_config(base: Config, folder: Path, node: str) -> Config:
         gait=base.gait,
         match=base.match,
         gallery=GallerySettings(path=str(folder / f"{node}.db")),
+        mqtt=replace(card.mqtt, status_interval_s=STATUS_INTERVAL_S),
         fleet=replace(card.fleet, trial_s=TRIAL_S),
         alerts=AlertSettings(zones=(DOORSTEP,) if node == "porch" else ()),
         privacy=PrivacySettings(snapshots="always" if node == "porch" else "never"),
@@ -97,12 +100,16 @@ def _move_in(house: House, porch: Operator) -> None:
         house.send(actor, "porch", directions=[-1 if take % 2 else 1], hurried=True)
 
     next(porch.receive("status", Status))
-    residents, strangers = house.playing("resident"), house.playing("stranger")
-    for actor in residents:
+    for actor in house.playing("resident"):
         porch.enrol(actor.name, WALKS, partial(walk, actor), tags=("family",))
+
+
+def _first_visits(house: House) -> None:
+    residents, strangers = house.playing("resident"), house.playing("stranger")
     first_visits = [
         house.send(strangers[0], "porch", hurried=True),
         house.send(residents[0], "hall", "coat", hurried=True),
+        house.send(residents[-1], "hall", "new", [-1], hurried=True),
     ]
     if not all(each.wait(PATIENCE_S) for each in first_visits):
         raise EdgegaitError(f"a node took no frames for {PATIENCE_S:.0f} s")
