@@ -6,6 +6,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import datetime, timezone
+from itertools import islice
 
 import msgspec
 import pytest
@@ -225,3 +226,10 @@ def test_a_silent_or_old_node_holds_up_no_page_and_is_not_asked_again_and_again(
         assert not operator.has("request/recent")
         monkeypatch.setattr(replies, "TIMEOUT_S", 0)
         shows("/people", "no answer within")
+
+
+def test_a_page_that_is_still_loading_learns_of_a_change(console, eventually):
+    since = re.search(r'data-since="(\d+)"', console.get("/review").text)[1]
+    report(console, "gate")
+    with console.client.stream("GET", "/updates", params={"channel": "review", "since": since}) as stream:
+        assert any("review" in line for line in islice(stream.iter_lines(), 4))

@@ -103,8 +103,7 @@ class Replies(Generic[T]):
                     if not (slot.transaction or (watched and slot.fresh)):
                         del slots[request]
                     slot.fresh = False
-        if watched:
-            self._notify()
+        self._notify()  # also for a page that is still loading, and learns of it when its stream opens
 
     def _ask(self, nodes: Iterable[str], payload: bytes) -> None:
         with suppress(BrokerError):  # the pages say that it is away, and ask again after `TIMEOUT_S`
