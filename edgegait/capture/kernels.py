@@ -1,6 +1,6 @@
 """Shrinks a large picture. See `native.dialect`."""
 
-from numpy import uint8, uint16, uint32, uint64
+from numpy import float32, int32, uint8, uint16, uint64
 
 from edgegait.native.dialect import U8x1, U8x2, U16x2, kernel
 
@@ -15,7 +15,7 @@ def shrink(image: U8x2, factor: int, channels: int, sums: U16x2, means: U8x1, ou
     down, across = sums[0], sums[1]
     step, pixels = factor * channels, out.shape[1] // channels
     length, area = pixels * step, factor * factor
-    places, half, share = length - step + channels, uint16(area // 2), uint32((1 << 23) // area + 1)
+    places, share = length - step + channels, float32(1 / area)
     for y in range(len(out)):
         first, target = image[y * factor], out[y]
         for x in range(length):
@@ -25,13 +25,13 @@ def shrink(image: U8x2, factor: int, channels: int, sums: U16x2, means: U8x1, ou
             for x in range(length):
                 down[x] += uint16(upper[x] + lower[x])
         for x in range(places):
-            across[x] = down[x] + half
+            across[x] = down[x]
         for offset in range(channels, step, 2 * channels):
             left, right = down[offset:], down[offset + channels :]
             for x in range(places):
                 across[x] += uint16(left[x] + right[x])
         for x in range(places):
-            means[x] = uint8(uint32(uint32(across[x]) * share) >> 23)
+            means[x] = uint8(int32(float32(across[x]) * share + float32(0.5)))
         if channels == 1:
             for x in range(pixels):
                 target[x] = means[uint64(x * step)]

@@ -134,7 +134,7 @@ class DefaultIndex:
 
         def of_others(values: NDArray[Any], unit: float) -> F64:
             """In whole units, so that a sum does not depend on the order of enrolment."""
-            means = np.bincount(self._owners, np.rint(values) * counted) // np.maximum(walks, 1)
+            means = np.floor(np.bincount(self._owners, np.rint(values) * counted) / np.maximum(walks, 1))
             return np.asarray((means.sum() - means[candidates]) * unit)
 
         return Cohort(

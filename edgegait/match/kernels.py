@@ -45,17 +45,15 @@ FULL_SCALE = 4095  # as in `native.linear`
 
 @helper
 def _products(matrix: I8x2, vector: I16x1, out: I32x1) -> None:
-    """With values within 4096 and at most 4096 of them, a sum fits int32. Four rows share each load."""
-    last = len(matrix) - 1
-    for k in range(0, len(matrix), 4):
-        rows = k, min(k + 1, last), min(k + 2, last), min(k + 3, last)
-        first, second, third, fourth = matrix[rows[0]], matrix[rows[1]], matrix[rows[2]], matrix[rows[3]]
-        a = b = c = d = int32(0)
-        for n in range(len(vector)):
-            value = int32(vector[n])
-            a, b = int32(a + value * int32(first[n])), int32(b + value * int32(second[n]))
-            c, d = int32(c + value * int32(third[n])), int32(d + value * int32(fourth[n]))
-        out[rows[0]], out[rows[1]], out[rows[2]], out[rows[3]] = a, b, c, d
+    """With values within 4096 and at most 4096 of them, a sum fits int32.
+
+    One row at a time: where several share the vector's loads, LLVM finds neither PMADDWD nor SMLAL.
+    """
+    for k in range(len(matrix)):
+        row, total = matrix[k], int32(0)
+        for d in range(len(row)):
+            total = int32(total + int32(vector[d]) * int32(row[d]))
+        out[k] = total
 
 
 @kernel
@@ -72,7 +70,8 @@ def linear(matrix: I8x2, scales: F32x1, vectors: F32x2, whole: I16x1, sums: I32x
     for n in range(len(vectors)):
         vector, most = vectors[n], int32(0)
         for d in range(len(vector)):  # a float's size is in the order of its bits, which LLVM can vectorise
-            most = max(most, int32(float32(vector[d]).view(int32) & 0x7FFFFFFF))
+            bits = int32(float32(vector[d]).view(int32) & 0x7FFFFFFF)
+            most = bits if bits > most else most
         step = int32(most).view(float32) / float32(FULL_SCALE) + float32(1e-20)
         for d in range(len(vector)):
             whole[d] = int16(int32(rint(vector[d] / step)))
