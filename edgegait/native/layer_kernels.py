@@ -25,6 +25,9 @@ from edgegait.native.dialect import (
 )
 
 LANES = 16  # output channels that are summed at once
+# How many pixels fill the registers, and how many values of each are loaded at once. x86 spreads a value as
+# it loads it, while Arm multiplies by any lane of a register. A span is a multiple of 4.
+_TILES, _NEON_TILE = {"+avx512f": (8, 1), "+avx2": (6, 1)}, (4, 4)
 CONVOLUTION, RECTIFIED, RESIDUAL, SUM = range(4)
 
 
@@ -38,7 +41,9 @@ def _weigh(_: Any, maps: Any, places: Any, shape: Any, weights: Any, floor: Any)
     vector = ir.VectorType(ir.FloatType(), LANES)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        together = 8 if "+avx512f" in context.codegen().magic_tuple()[2] else 6
+        features = context.codegen().magic_tuple()[2].split(",")
+        together, depth = next((_TILES[each] for each in _TILES if each in features), _NEON_TILE)
+        piece = ir.VectorType(ir.FloatType(), depth)
         values, indices, factors = (
             context.make_array(signature.args[n])(context, builder, arguments[n]).data for n in (0, 1, 3)
         )
@@ -50,9 +55,8 @@ def _weigh(_: Any, maps: Any, places: Any, shape: Any, weights: Any, floor: Any)
             function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
             return builder.call(function, operands)
 
-        def spread(value: Any) -> Any:
-            one = builder.insert_element(vector(None), value, cgutils.int32_t(0))
-            return builder.shuffle_vector(one, one, ir.VectorType(cgutils.int32_t, LANES)(None))
+        def spread(some: Any, lane: int = 0) -> Any:
+            return builder.shuffle_vector(some, some, ir.VectorType(cgutils.int32_t, LANES)([lane] * LANES))
 
         def place(first: Any, number: int, which: int) -> Any:
             pixel = builder.add(first, whole(number))  # past the end, the first is worked out again
@@ -68,12 +72,16 @@ def _weigh(_: Any, maps: Any, places: Any, shape: Any, weights: Any, floor: Any)
             with cgutils.for_range(builder, side) as row:
                 starts = [builder.gep(each, [builder.mul(row.index, step)]) for each in windows]
                 of_row = builder.gep(factors, [builder.add(builder.mul(row.index, span), whole(1))])
-                with cgutils.for_range_slice(builder, whole(0), span, whole(1)) as (k, _):
-                    weight = builder.load(builder.gep(of_row, [k]), align=4)
-                    for start, total in zip(starts, sums, strict=True):
-                        value = spread(builder.load(builder.gep(start, [k])))
-                        builder.store(call("fmuladd", value, weight, builder.load(total)), total)
-            least = spread(arguments[4])
+                with cgutils.for_range_slice(builder, whole(0), span, whole(depth)) as (k, _):
+                    sources = (builder.bitcast(builder.gep(each, [k]), piece.as_pointer()) for each in starts)
+                    pieces = [builder.load(each, align=4) for each in sources]
+                    for n in range(depth):
+                        weight = builder.load(builder.gep(of_row, [builder.add(k, whole(n))]), align=4)
+                        for some, total in zip(pieces, sums, strict=True):
+                            builder.store(
+                                call("fmuladd", spread(some, n), weight, builder.load(total)), total
+                            )
+            least = spread(builder.insert_element(piece(None), arguments[4], cgutils.int32_t(0)))
             for number, total in enumerate(sums):
                 found = builder.load(total)
                 out = builder.bitcast(builder.gep(place(first, number, 1), [lane]), vector.as_pointer())

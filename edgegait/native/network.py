@@ -28,8 +28,10 @@ class Step(NamedTuple):
     """It reads the map before it. Map 0 is the picture, and each convolution makes the next."""
 
     kind: Kind
-    layer: Linear | None = None  # whose inputs are (side, side, channels); a side over 1 pads by 1
-    side: int = 3
+    layer: Linear | None = (
+        None  # whose inputs are (side, side, channels), with side * channels a multiple of 4
+    )
+    side: int = 3  # over 1, it pads by 1
     stride: int = 1
     onto: int = 0  # the map to which a sum adds, and from which the next step then reads
 
