@@ -27,6 +27,5 @@ def run(inputs):
             yield name, f"{theirs / ours:.1f}x ({ours:.3f} against {theirs:.2f} ms)", target
     yield Headline(
         "The same, nobody in view",
-        f"{min(ratios):.0f} to {max(ratios):.0f} times, on rendered scenes. "
-        "A quiet scene is looked at every other frame",
+        f"{min(ratios):.0f} to {max(ratios):.0f} times, on rendered scenes. Every other frame is looked at",
     )
