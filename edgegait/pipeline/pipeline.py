@@ -8,7 +8,7 @@ from edgegait.config.load import Config
 from edgegait.events import Fault, Occupancy, Report
 from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.finder import WalkFinder
-from edgegait.gait.walk import Sighting
+from edgegait.gait.walk import Sighting, Walk
 from edgegait.gallery.index import Snapshot
 from edgegait.pipeline.advice import CameraAdvice
 from edgegait.pipeline.follower import Follower
@@ -41,6 +41,7 @@ class Pipeline:
         self.shed: tuple[Work, ...] = ()
         self._finder = WalkFinder(config.vision, config.gait, masks=masks)
         self._other_methods = config.match.methods != ("default",)
+        self._unlearned: list[tuple[Walk, bool]] = []  # each with whether an enrolment ran
         self._tamper = Tamper()
         self._busy = False  # something is in view
         self._next: tuple[WalkFinder, float] | None = None  # waits for an empty view, until this uptime
@@ -89,6 +90,7 @@ class Pipeline:
 
     def look(self, frame: Frame, now: Moment) -> list[Sighting]:
         """The first half of `feed`, for a caller whose snapshot costs time. `report` must follow."""
+        self._learn()
         ended = self._change_finder(now)
         self._busy = False  # stays so if the frame raises, so that a rollback need not wait
         self.advice.add_frame(frame.time_s)
@@ -108,12 +110,15 @@ class Pipeline:
         """Call while no frame comes. The walks at a `lost` camera end now, and not whenever it returns."""
         ended = self._end_scene() if lost else []
         output = self._report([*ended, *self._change_finder(now)], snapshot, now)
+        self._learn()
         output.alerts += self._camera_alerts(now, lost=lost)
         return output
 
     def finish(self, snapshot: Snapshot, now: Moment) -> Output:
         """End the walks in view. The next frame begins a new scene."""
-        return self._report(self._end_scene(), snapshot, now)
+        output = self._report(self._end_scene(), snapshot, now)
+        self._learn()
+        return output
 
     def scan(self, frames: Iterable[Frame]) -> Iterator[Sighting]:
         """The sightings of one whole scene. The camera learns from each when the next is asked for."""
@@ -156,7 +161,8 @@ class Pipeline:
         self._tamper, self.view, self.advice = Tamper(), "ok", CameraAdvice()
 
     def _report(self, sightings: list[Sighting], snapshot: Snapshot, now: Moment) -> Output:
-        output = self.decide(self._learning(sightings), snapshot, now)
+        output = self.decide(sightings, snapshot, now)
+        self._unlearned += [(each.walk, self.enrolling) for each in sightings if each.ended and each.walk]
         self._reporter.attend(self._finder, snapshot, now, output)
         for update in output.updates:
             if update.sighting.ended:
@@ -197,6 +203,12 @@ class Pipeline:
         meetings = [(each, (stay := self._follower.stay_of(each)) and stay.met) for each in sightings]
         sides = (one_side(each, met, self.config.gait) if met else each for each, met in meetings)
         return list(filter(None, sides))
+
+    def _learn(self) -> None:
+        """From the walks that have been decided. The frame in which they ended had enough to do."""
+        while self._unlearned:
+            walk, enrolling = self._unlearned.pop(0)
+            self.camera.learn(walk, enrolling=enrolling)
 
     def _learning(self, sightings: list[Sighting]) -> Iterator[Sighting]:
         for sighting in sightings:

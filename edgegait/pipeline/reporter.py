@@ -15,7 +15,7 @@ from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.finder import WalkFinder
 from edgegait.gait.quality import MIN_SPEED
 from edgegait.gait.view.geometry import glance
-from edgegait.gait.walk import Sighting
+from edgegait.gait.walk import Sighting, Walk
 from edgegait.gallery.index import Snapshot
 from edgegait.match.decision import named
 from edgegait.match.default import DefaultRecogniser
@@ -79,6 +79,7 @@ class Reporter:
         self._decided: dict[int, Report] = {}  # by serial: the walks that were named and have not yet ended
         self._concluded: set[int] = set()  # the serials of those that were treated as ended, and have not
         self._rests: dict[int, int] = {}  # by serial: how many steps are still to pass without a ranking
+        self._ranked: tuple[Walk, bytes, list[Candidate]] | None = None  # within one call
         self._visits: dict[int, Visit] = {}  # by stay
         self._ended: deque[Visit] = deque(maxlen=ENDED_VISITS)
         self._cooldowns = Cooldowns()
@@ -100,6 +101,7 @@ class Reporter:
                 self._concluded -= {sighting.serial} if sighting.ended else set()
                 continue
             self._decide(sighting, self._visit(sighting.stay), snapshot, now, output)
+            self._ranked = None
         return output
 
     def attend(self, finder: WalkFinder, snapshot: Snapshot, now: Moment, output: Output) -> None:
@@ -115,6 +117,7 @@ class Reporter:
                     self._concluded.add(nearly_whole.serial)
                 else:
                     self._announce(stay, visit, snapshot, now, output)
+                self._ranked = None
             elif self._stands_in_new_zone(stay, visit, snapshot):
                 self._announce(stay, visit, snapshot, now, output)
             if visit.held and not self._waits(stay, snapshot):
@@ -227,8 +230,10 @@ class Reporter:
         if sighting.walk is None:
             return []
         recogniser = snapshot.recogniser
-        template = recogniser.template(sighting.walk)
-        ranking = snapshot.index.rank(template, self._camera)
+        if self._ranked is None or self._ranked[0] is not sighting.walk:
+            template = recogniser.template(sighting.walk)
+            self._ranked = sighting.walk, template, snapshot.index.rank(template, self._camera)
+        _, template, ranking = self._ranked
         passer = (
             undecided and sighting.ended and not self.enrolling and not named(ranking, recogniser.threshold)
         )
