@@ -108,3 +108,23 @@ def test_the_smoother_fits_a_weighted_line_about_each_time():
     gaps = times_s - times_s[:, None]
     expected = [np.polyfit(gap, values, 1, w=np.exp(-((gap / 0.7) ** 2) / 4))[1] for gap in gaps]
     assert Smoother(times_s, 0.7).fit(values) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(("dx", "dy"), [(1, 0), (0, -1), (-3, 2), (6, -6)])
+def test_the_background_follows_a_shake_but_for_what_stays_put(dx, dy):
+    rng = np.random.default_rng(0)
+    planes, (model, chroma) = (
+        rng.integers(0, 256, (4, 20, 30), "u1"),
+        rng.integers(0, 999, (2, 2, 20, 30), "i2"),
+    )
+    luma, chroma = rng.integers(0, 256, (20, 30), "u1"), chroma[:, ::2, ::2].copy()
+    luma[:5] = planes[2, :5]
+
+    def moved(plane, dx, dy):
+        return np.pad(plane, 6, "edge")[6 - dy :, 6 - dx :][: len(plane), : plane.shape[1]]
+
+    follows = (cv2.absdiff(luma, planes[2]) > 3) | (cv2.absdiff(luma, moved(planes[2], dx, dy)) <= 9)
+    expected = [np.where(follows, moved(each, dx, dy), each) for each in (planes[2], *model)]
+    expected += [np.where(follows[::2, ::2], moved(each, int(dx / 2), int(dy / 2)), each) for each in chroma]
+    kernels.follow_shake(luma, planes, model, chroma, dx, dy, np.empty(30, np.int16))
+    assert all(map(np.array_equal, (planes[2], *model, *chroma), expected))

@@ -21,6 +21,7 @@ from edgegait.vision.background import Background
 from edgegait.vision.blobs import MIN_AREA, Labeller
 from edgegait.vision.box import Box
 from edgegait.vision.planes import Planes, to_planes
+from edgegait.vision.refiner import Refiner
 from edgegait.vision.tamper import Tamper
 from edgegait.vision.watcher import Watcher
 
@@ -255,3 +256,20 @@ def test_a_refiner_that_cannot_be_used_is_named(tmp_path):
 
     with pytest.raises(ModelError, match=r"must take one tensor of shape \[1, 4, 128, 96\], not \[3, 4, 5\]"):
         Watcher(VisionSettings(refiner=get_example("sigmoid.onnx")))
+
+
+def test_someone_who_stands_is_seldom_redrawn_and_a_racer_never(monkeypatch):
+    crops, refine = [], Refiner.refine
+    monkeypatch.setattr(Refiner, "refine", lambda *given: crops.append(frame.time_s) or refine(*given))
+    watcher, scene = Watcher(VisionSettings()), crossing(pauses=[(0.5, 6.0)], fps=10)
+    for frame in scene.frames():
+        watcher.feed(frame)
+    middle_s = frame.time_s / 2
+    assert 5 <= sum(middle_s <= time_s < middle_s + 2 for time_s in crops) <= 8  # of 20 frames
+    assert sum(1.45 < time_s < 2.45 for time_s in crops) >= 10  # while they walk
+
+    crops.clear()
+    watcher, tracked = Watcher(VisionSettings()), 0
+    for shown in crossing().frames():
+        tracked += bool(watcher.feed(frame := replace(shown, time_s=shown.time_s / 4)))
+    assert len(crops) < tracked / 4  # only as they come and go

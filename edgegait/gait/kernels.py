@@ -93,11 +93,13 @@ def resample(bits: U8x1, places: I32x2, mirrored: int, steps: I32x2, out: U8x3) 
                     x = _FIRST[uint8(edges)]
                     _add_edge(steps, left + way * (8 * byte + x) * size, upper, lower, sign)
                     edges, sign = edges ^ (128 >> x), -sign
+        right = left + way * places[frame, 2] * size
+        first, end = max(min(left, right) >> 16, 0), min(max(left >> 16, right >> 16, 0) + 2, COLUMNS)
         for row in range(ROWS):
             total = int32(0)
-            for column in range(COLUMNS):
-                total = int32(total + steps[row, column])
-                steps[row, column] = total
+            for column in range(first, end):
+                total = int32(total + steps[row, uint64(column)])
+                steps[row, uint64(column)] = total
             for column in range(COLUMNS):
                 out[frame, row, column] = min(int32(steps[row, column] >> 8), int32(255))
     return 0

@@ -14,9 +14,9 @@ LEVEL = 128  # the kernels' units in a grey level
 FULL_RATE, MAX_RATE = 1 << 17, 32767
 MEMORY_S = 1.5
 FIRST_DEVIATION = 3 * LEVEL
-FIXED_MISFIT = 3  # grey levels; how closely a border or caption keeps to its background
 LIGHT_CELLS = (6, 8)
 CHANGED_SHARE = 0.4  # of the picture; when more than this differs outside all tracks, the scene has changed
+NO_BACKGROUND_CHROMA = np.empty((0, 0, 0), np.int16)  # what a kernel takes for grey video
 
 
 class Background:
@@ -53,7 +53,11 @@ class Background:
         for box in held:
             self._held[box.pixels] = 1
         if kernels.find_shake(luma, self.picture, self._held, self._shift):
-            self._follow(luma, *self._shift.tolist())
+            chroma, line = (
+                NO_BACKGROUND_CHROMA if self.chroma is None else self.chroma,
+                np.empty(luma.shape[1], np.int16),
+            )
+            kernels.follow_shake(luma, self._planes, self._model, chroma, *self._shift.tolist(), line)
         if kernels.measure_light(luma, self.picture, self._held, self._cells, self._samples, self._gains):
             rows = len(luma) if (self._gains != self._gains[0, 0]).any() else 1
             kernels.relight(self._model[0], cv2.resize(self._gains, (luma.shape[1], rows)), luma, previous)
@@ -81,20 +85,3 @@ class Background:
             top, left = (rows.start + 1) // 2, (columns.start + 1) // 2
             half = np.s_[:, top : top + chosen.shape[0], left : left + chosen.shape[1]]
             np.multiply(planes.chroma[half], LEVEL, out=self.chroma[half], where=chosen, dtype=np.int16)
-
-    def _follow(self, luma: U8, dx: int, dy: int) -> None:
-        """Move the model with the camera, but for borders and captions, which stay where they are."""
-        unmoved, moved = (cv2.absdiff(luma, each) for each in (self.picture, _moved(self.picture, dx, dy)))
-        follows = (unmoved > FIXED_MISFIT) | (moved <= 3 * FIXED_MISFIT)
-        for plane in (self.picture, *self._model):
-            np.copyto(plane, _moved(plane, dx, dy), where=follows)
-        if self.chroma is not None:
-            for plane in self.chroma:
-                np.copyto(plane, _moved(plane, int(dx / 2), int(dy / 2)), where=follows[::2, ::2])
-
-
-def _moved(plane: U8 | I16, dx: int, dy: int) -> cv2.typing.MatLike:
-    """What comes into view is taken to be like its neighbours."""
-    height, width = plane.shape
-    kept = plane[max(-dy, 0) : height - max(dy, 0), max(-dx, 0) : width - max(dx, 0)]
-    return cv2.copyMakeBorder(kept, max(dy, 0), max(-dy, 0), max(dx, 0), max(-dx, 0), cv2.BORDER_REPLICATE)

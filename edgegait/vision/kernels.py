@@ -35,6 +35,7 @@ SAMPLES_ACROSS, SAMPLES_DOWN = 8, 4  # of each light cell
 LIGHT_SWITCH = UNIT_GAIN // 8
 GAIN_NOISE = UNIT_GAIN // 100
 FIXED_MISFIT = 4 << LEVEL_BITS
+CAPTION_MISFIT = 3  # grey levels; how closely a border or caption keeps to its background
 SHAKE_ROW_STEP = 6
 SHAKE_REACH = 6
 DEVIATIONS = 4  # the threshold, in mean absolute deviations
@@ -118,6 +119,49 @@ def find_shake(luma: U8x2, picture: U8x2, held: U8x2, shift: I32x1) -> int:
             break
     shift[0], shift[1] = dx, dy
     return best * 10 < still * 9 and _most_agree(luma, picture, held, dx, dy)
+
+
+@inlined
+def _moved_row(plane: I16x2, y: int, dx: int, dy: int, line: I16x1) -> None:
+    """A row of a plane that is moved by (dx, dy). What comes into view is taken to be like its neighbours."""
+    width, row = plane.shape[1], plane[min(max(y - dy, 0), len(plane) - 1)]
+    source, target = row[max(-dx, 0) :], line[max(dx, 0) :]
+    for x in range(width - abs(dx)):
+        target[x] = source[x]
+    for x in range(abs(dx)):
+        line[x if dx > 0 else width - 1 - x] = row[0 if dx > 0 else width - 1]
+
+
+@inlined
+def _move(plane: I16x2, dx: int, dy: int, follows: U8x2, step: int, line: I16x1) -> None:
+    for count in range(len(plane) if dx or dy else 0):
+        y = len(plane) - 1 - count if dy > 0 else count  # so that no row is read once it has moved
+        _moved_row(plane, y, dx, dy, line)
+        row, chosen = plane[y], follows[step * y]
+        for x in range(len(row)):
+            there, here = line[x], row[x]
+            row[x] = there if chosen[step * x] else here
+
+
+@kernel
+def follow_shake(luma: U8x2, planes: U8x3, model: I16x3, chroma: I16x3, dx: int, dy: int, line: I16x1) -> int:
+    """Move the background with the camera, but for borders and captions, which stay where they are.
+
+    The marks in `planes` serve as scratch, as does `line`. `chroma` is empty for grey video.
+    """
+    picture, follows = planes[2], planes[3]
+    for y in range(len(luma)):
+        _moved_row(picture, y, dx, dy, line)
+        now, usual, chosen = luma[y], picture[y], follows[y]
+        for x in range(len(now)):
+            unmoved, moved = abs(int16(now[x] - usual[x])), abs(int16(now[x] - line[x]))
+            chosen[x] = (unmoved > CAPTION_MISFIT) | (moved <= 3 * CAPTION_MISFIT)
+    _move(picture, dx, dy, follows, 1, line)
+    for n in range(len(model)):
+        _move(model[n], dx, dy, follows, 1, line)
+    for n in range(len(chroma)):
+        _move(chroma[n], int(dx / 2), int(dy / 2), follows, 2, line)
+    return 0
 
 
 @helper
@@ -373,8 +417,10 @@ def _find_runs(mask: U8x2, runs: I32x2) -> int:
     height, width = mask.shape
     count = above = 0
     for y in range(height):
-        first = count
-        start, x = _next_run(mask[y], 0)
+        first, row, some = count, mask[y], uint8(0)
+        for x in range(width):
+            some = uint8(some | row[x])
+        start, x = _next_run(row, 0 if some else width)
         while start < width and count < len(runs):
             runs[count, 0], runs[count, 1], runs[count, 2], runs[count, 3] = y, start, x, count
             while above < first and runs[above, 2] < start:

@@ -13,13 +13,14 @@ from edgegait.native import kernels
 from edgegait.native.linear import Linear
 from edgegait.native.network import Kind, Network, Step
 from edgegait.types import F32, I16, U8
+from edgegait.vision.background import NO_BACKGROUND_CHROMA
 from edgegait.vision.box import Box
 from edgegait.vision.planes import NO_CHROMA, Planes
 
 WEIGHTS = Path(__file__).with_name("refiner.npz")
 GREY, BLOCK = 1.3 / 3, 4  # as in `crop_kernels`
 PERSON_ROWS = (42, 68)  # of a crop; the least, and the most, which is just over a normalised silhouette's
-MARGIN = 0.08  # above and below, in heights
+MARGIN = 0.1  # above and below, in heights
 # The U-Net of `tools/refiner/network.py`: each level halves the size, and is later added to the one above.
 _DOWN, _RESIDUAL, _NARROW = (
     Step(Kind.RECTIFIED, stride=2),
@@ -37,7 +38,7 @@ ROWS, COLUMNS, ONNX_PERSON_ROWS = 128, 96, 104
 INPUT_SHAPE, OUTPUT_SHAPE = [1, 4, ROWS, COLUMNS], [1, 1, ROWS, COLUMNS]
 PROVIDERS = ("TensorrtExecutionProvider", "CUDAExecutionProvider", "CPUExecutionProvider")  # best first
 
-_NO_CHROMA = NO_CHROMA, np.empty((0, 0, 0), np.int16)
+_NO_CHROMA = NO_CHROMA, NO_BACKGROUND_CHROMA
 
 
 class Refiner:

@@ -18,6 +18,8 @@ MAX_GAP_S = 2.0  # after a longer gap between frames, nothing known of the scene
 QUIET_S = 1.0  # with no track for this long, the scene is quiet
 REFINED_HEIGHT, REFINED_SHARE = 20, 0.9  # the least, in pixels and in the least height of a walk
 REFINED_WIDTH = 1.5  # in heights; wider than this is no person, even with a shadow
+RACING = 2.0  # heights a second, which is no walk; and the refiner would take a cyclist's bicycle away
+STANDING_S, REDRAW_S = 1.0, 0.29  # whoever has not stirred for the first keeps an outline for the second
 CROP_REACH, CROP_MARGIN = 0.46, 0.1  # in heights: at most from a person's middle, and beside what has changed
 FLOOR_REACH = 0.12  # below a crop, in its height
 SPECK = 0.004  # in squared heights; a smaller blob widens no crop
@@ -141,6 +143,7 @@ class _Scene:
         self._background = None if masks else Background(planes, settings.min_contrast)
         self._refiner, self.max_refined = refiner, settings.max_refined
         self._refined_height = refined_height
+        self._outlines: dict[Track, tuple[float, tuple[Box, U8]]] = {}  # the latest, and when each was drawn
         self.planes = planes
         self._watched = (
             watched_area(settings.ignore, self.view) if settings.ignore and self.mask.size else None
@@ -213,15 +216,25 @@ class _Scene:
 
         One more crop goes to a newcomer, or to someone who is not where they were expected.
         """
-        boxes = [track.expected for track in self.tracker.tracks if self._may_be_person(track.expected)]
-        boxes = sorted(boxes, key=lambda box: -box.height)[: self.max_refined]
+        tracks = self.tracker.tracks
+        racing = [each for each in tracks if abs(each.velocity[0]) > RACING * each.box.height]
+        left_out = racing + [each for each in tracks if each.several and each.people > 1]  # they give no walk
+        chosen = [each for each in tracks if each not in left_out and self._may_be_person(each.expected)]
+        chosen = sorted(chosen, key=lambda track: -track.expected.height)[: self.max_refined]
 
         def refine(box: Box) -> tuple[Box, U8]:
             return refiner.refine(planes, background.picture, background.chroma, _widened(box, blobs))
 
-        drawn = [refine(box) for box in boxes]
+        def outline(track: Track) -> tuple[float, tuple[Box, U8]]:
+            last = self._outlines.get(track)
+            if last and self.time_s - track.stirred_s > STANDING_S and self.time_s - last[0] < REDRAW_S:
+                return last
+            return self.time_s, refine(track.expected)
+
+        self._outlines = {track: outline(track) for track in chosen}
+        boxes, drawn = [track.expected for track in chosen], [each for _, each in self._outlines.values()]
         figures = self._figures(self._redraw(drawn) if drawn else blobs)
-        missed = self._missed(figures[: self.max_refined], boxes)
+        missed = self._missed(figures[: self.max_refined], boxes + [track.expected for track in left_out])
         if missed is None:
             return figures
         others = [each for box, each in zip(boxes, drawn, strict=True) if not box.shared(missed)]
@@ -250,7 +263,9 @@ class _Scene:
         return None
 
     def _may_be_person(self, box: Box) -> bool:
-        return box.height >= max(self._refined_height, box.width / REFINED_WIDTH)
+        """One that a side of the picture cuts is no part of a walk."""
+        within = box.left > 0 and box.right < self.view.right
+        return within and box.height >= max(self._refined_height, box.width / REFINED_WIDTH)
 
 
 def _widened(person: Box, blobs: list[Blob]) -> Box:
