@@ -219,7 +219,7 @@ class _Scene:
         tracks = self.tracker.tracks
         racing = [each for each in tracks if abs(each.velocity[0]) > RACING * each.box.height]
         left_out = racing + [each for each in tracks if each.several and each.people > 1]  # they give no walk
-        chosen = [each for each in tracks if each not in left_out and self._may_be_person(each.expected)]
+        chosen = [each for each in tracks if each not in left_out and self._may_be_person(each)]
         chosen = sorted(chosen, key=lambda track: -track.expected.height)[: self.max_refined]
 
         def refine(box: Box) -> tuple[Box, U8]:
@@ -262,10 +262,11 @@ class _Scene:
                 return body
         return None
 
-    def _may_be_person(self, box: Box) -> bool:
-        """One that a side of the picture cuts is no part of a walk."""
-        within = box.left > 0 and box.right < self.view.right
-        return within and box.height >= max(self._refined_height, box.width / REFINED_WIDTH)
+    def _may_be_person(self, track: Track) -> bool:
+        """A crop around the first part of someone who comes in at a side would erase the rest."""
+        box = track.expected
+        entering = not track.settled and (box.left <= 0 or box.right >= self.view.right)
+        return not entering and box.height >= max(self._refined_height, box.width / REFINED_WIDTH)
 
 
 def _widened(person: Box, blobs: list[Blob]) -> Box:
