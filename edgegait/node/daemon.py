@@ -36,7 +36,9 @@ from edgegait.pipeline.pipeline import Pipeline
 log = logging.getLogger(__name__)
 
 TICK_S = 0.2  # how soon a change by another process, or a lost camera, is noticed
-CALM_AFTER_S, CALM_ROUND_S = 5.0, 1.0  # with no news for the first, a round is due only after the second
+# With no news for the first, the storage thread's rounds are the second apart. The first is longer than an
+# event waits to be stored.
+CALM_AFTER_S, CALM_ROUND_S = 1.5, 1.0
 LAST_DELIVERIES_S = 3.0  # at a stop; what is left waits in the outbox
 EXPIRY_INTERVAL_S = 600.0  # between looks for someone to erase; a suspension does not wait for this
 REPEAT_ERROR_S = 3600.0
@@ -48,7 +50,7 @@ Task = Callable[[], object]
 @dataclass(frozen=True, slots=True)
 class _Parts:
     frames: FrameLoop
-    index: GalleryIndex
+    busy: Callable[[], bool]  # whether a task has work that no queue announces
     tasks: list[Task]  # the storage thread's round, in parts so that a card that fails one stops no other
     last_tasks: Sequence[Task] = ()
     publisher: Publisher | None = None
@@ -117,7 +119,7 @@ class Node:
             keep = partial(_keep, camera, frames)
             review = PeopleReview(gallery, index, rollout, None).work
             local: list[Task] = [index.poll, hand_over, review, keep, note_method, expire, gallery.maintain]
-            return _Parts(frames, index, local, [partial(keep, at_once=True)])
+            return _Parts(frames, lambda: index.changing, local, [partial(keep, at_once=True)])
 
         topics = Topics(config.mqtt.prefix, config.node.id)
         sync = GallerySync(gallery, config.fleet, topics) if config.fleet.key else None
@@ -153,7 +155,8 @@ class Node:
             *(partial(publisher.store, kind) for kind in KINDS),
             partial(_keep, camera, frames, at_once=True),
         ]
-        return _Parts(frames, index, tasks, last, publisher)
+        # Fusion times its wait for the second camera, and an alert hangs on that.
+        return _Parts(frames, lambda: index.changing or fusion is not None, tasks, last, publisher)
 
     # The storage thread, from here on.
 
@@ -164,7 +167,7 @@ class Node:
                 self._do([gallery.scrub])
                 while not self._frames_ended.is_set():
                     self._do(parts.tasks)
-                    self._await_round(gallery, parts.index)
+                    self._await_round(gallery, parts.busy)
                 self._do(parts.tasks)
                 deadline_s = time.monotonic() + LAST_DELIVERIES_S
                 while parts.publisher and parts.publisher.delivering and time.monotonic() < deadline_s:
@@ -174,13 +177,13 @@ class Node:
             self._failure = error
             self.stop()
 
-    def _await_round(self, gallery: Gallery, index: GalleryIndex) -> None:
+    def _await_round(self, gallery: Gallery, busy: Callable[[], bool]) -> None:
         """A round costs as much as several empty frames, so a node where nothing happens has few."""
         began_s = time.monotonic()
         while True:
             woken = self._inbox.sleep(TICK_S)
             seen, now_s = (gallery.database.stamp(), self._feed.state), time.monotonic()
-            if woken or index.changing or seen != self._news[0]:
+            if woken or busy() or seen != self._news[0]:
                 self._news = seen, now_s
             if now_s - self._news[1] < CALM_AFTER_S or now_s - began_s >= CALM_ROUND_S:
                 return
