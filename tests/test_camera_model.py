@@ -404,6 +404,9 @@ def test_enroll_keeps_a_named_camera_and_identify_starts_from_it_and_keeps_nothi
     assert [each.placement for each in stored] == [kept.placement, kept.placement, 0]
 
     before, known = db.read_bytes(), []
+    monkeypatch.setattr(
+        "edgegait.cli.recognition.usable_cores", lambda: 1
+    )  # a worker would fill its own list
     monkeypatch.setattr(DefaultIndex, "rank", lambda _, __, camera: known.append(camera.learned.walks) or [])
     for camera, expected in ((["--camera", "door"], {2, 3}), (["--camera", "gate"], {0, 1}), ([], {0})):
         known.clear()
