@@ -89,6 +89,7 @@ def test_bad_messages_a_wrong_clock_and_old_events(start_console, client, caplog
         for payload in (b"", b"[" * 999, b"\xff", json.dumps(event("Ada", time="then")).encode()):
             client.publish("edgegait/node/gate/event", payload)
             client.publish("edgegait/node/gate/response/confirm", payload)
+        client.publish("edgegait/node/gate/request/forget", b'{"person": " "}')
         send(client, event("Unset", 0, clock_set=False, age_s=3600), event("Future", 4e9), event("Old", 1e9))
         send(
             client, event(result="match"), event(result="unusable", reason="of a later release", node="hall")
@@ -191,6 +192,28 @@ def test_a_broker_that_has_lost_the_gallery_erases_nobody(start_console, mosquit
         mosquitto.start()
         cli("rename", NAME, "Countess", "--db", site.path)
         eventually(lambda: said(history) == ["Countess"])
+
+
+def test_a_blank_card_erases_nobody_and_its_people_can_still_be_erased(
+    start_console, mosquitto, client, tmp_path, open_tab
+):
+    (site := Site(tmp_path / "blank.db", mosquitto)).enrol("New", BOB, [1])
+    with site.online() as (_, operator):
+        with start_console() as console:
+            send(client, event(NAME), event("Bob"))
+            history = caught_up(console)
+            operator.ask("rename", person="New", to="Newer")
+            eventually(lambda: history.people("Newer"))
+            assert said(history) == [NAME, "Bob"]
+        assert operator.ask("forget", person=NAME, missing_ok=True)["data"] == {"walks": 0}
+        with start_console() as console:
+            history = caught_up(console)
+            assert said(history) == ["Bob"]
+            (tab := open_tab(console)).goto("/history?person=Bob")
+            tab.get_by_role("button", name="Erase from the history").click()
+            tab.get_by_role("dialog").get_by_role("button", name="Erase").click()
+            expect(tab.get_by_text("No events yet")).to_be_visible()
+            eventually(lambda: not any(each.encode() in on_disk(history) for each in (NAME, "Bob")))
 
 
 def test_it_takes_the_new_key_when_a_node_is_revoked(mosquitto, tmp_path):

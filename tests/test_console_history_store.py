@@ -178,8 +178,30 @@ def test_a_nodes_own_list_erases_only_its_people_and_none_who_are_newer(history)
     asked_s = time.time()
     add(history, event("New", NOW_S + 3))
     with history.changing() as db:
-        changes.follow_roll(db, "gate", {"gate"}, listing("Bob"), asked_s)
+        changes.follow_roll(db, "gate", {"gate"}, listing("Bob"), None, asked_s)  # as from 0.1.0
     assert said(history) == ["Bob", "Eve", "New", "Shared"]
+
+
+def test_those_whom_a_gallery_has_lost_stay_until_their_name_is_forgotten_there(history):
+    def lists(listed, *erased):
+        with history.changing() as db:
+            changes.follow_roll(db, "gate", {"gate"}, listed, erased, time.time() + 1)
+
+    def forget(node, who, everyone=False):
+        with history.changing() as db:
+            changes.follow_forget(db, node, who, everyone=everyone)
+
+    add(history, *(event(name, NOW_S + at) for at, name in enumerate(["Ada", "Bob", "Eve"])))
+    add(history, event("Eve", NOW_S + 3, person_id="e" * 32))
+    lists({"a" * 32: Listed("a" * 32, "Ada", ())})  # a new card, on which she is enrolled again
+    forget("hall", "Bob")
+    forget("gate", "Eve")  # which may mean either
+    assert said(history) == ["Ada", "Bob", "Eve", "Eve"]
+    lists({}, "a" * 32)
+    forget("gate", "Eve", everyone=True)
+    assert said(history) == ["Bob"]
+    forget("gate", id_of("Bob")[:8])
+    assert said(history) == []
 
 
 def test_what_is_too_old_goes_a_part_at_a_time(history, monkeypatch):

@@ -31,14 +31,20 @@ class Change(msgspec.Struct, frozen=True):
     origin: rows.Origin
 
 
+_FORGOTTEN = "SELECT DISTINCT person FROM erasures WHERE person NOT IN (SELECT id FROM people)"
+
+
 class Queries(Upkeep):
     """The part of a `Gallery` that changes nobody."""
 
     def forgotten(self) -> int:
         """How many people are gone for good, whether or not they were ever here."""
         with self.database.reading() as db:
-            query = "SELECT count(DISTINCT person) FROM erasures WHERE person NOT IN (SELECT id FROM people)"
-            return int(db.execute(query).fetchone()[0])
+            return int(db.execute(f"SELECT count(*) FROM ({_FORGOTTEN})").fetchone()[0])
+
+    def forgotten_ids(self) -> list[str]:
+        with self.database.reading() as db:
+            return [id_ for (id_,) in db.execute(_FORGOTTEN)]
 
     def was_erased(self, id_: str) -> bool:
         with self.database.reading() as db:

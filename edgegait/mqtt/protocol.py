@@ -178,6 +178,7 @@ class Roll(msgspec.Struct, frozen=True):
     """The data of the `ok` to `people`."""
 
     people: list[Person]
+    erased: list[str] | None = None  # the ids of those who have tombstones; 0.1.0 does not say
 
 
 class Still(msgspec.Struct, frozen=True):

@@ -219,7 +219,7 @@ class Commands:
     def _look_up(self, job: Job) -> None:
         """These change nothing, so a repeat just gets a fresh answer, and no reply is remembered."""
         if isinstance(job.request, People):
-            self._reply(job, Response("ok", Roll(self._gallery.people())))
+            self._reply(job, Response("ok", Roll(self._gallery.people(), self._gallery.forgotten_ids())))
         elif isinstance(job.request, Layers):
             self._reply(job, Response("ok", self._rollout.good))
         elif isinstance(job.request, Check):

@@ -15,7 +15,8 @@ from msgspec import Meta
 from edgegait.console.history.database import MATCH, SHARED, TIE_BITS, UNKNOWN, UNUSABLE, set_note
 from edgegait.console.history.store import RESULTS, key_at
 from edgegait.events import Result
-from edgegait.gallery.records import MAX_CONFIRMED_WALKS, Id
+from edgegait.gallery.people import matching
+from edgegait.gallery.records import MAX_CONFIRMED_WALKS, Id, Label
 from edgegait.mqtt.protocol import Confirmed
 from edgegait.names import MAX_NAME_LENGTH, is_confirmation, spelled
 
@@ -129,17 +130,29 @@ def erase_unlisted(db: Connection, nodes: Collection[str]) -> None:
 
 
 def follow_roll(
-    db: Connection, gallery: str, nodes: Collection[str], listed: Mapping[str, Listed], asked_s: float
+    db: Connection,
+    gallery: str,
+    nodes: Collection[str],
+    listed: Mapping[str, Listed],
+    erased: Collection[str] | None,
+    asked_s: float,
 ) -> None:
-    """Agree with all the people of the gallery of these nodes. What is newer than the request stays."""
+    """Agree with all the people of the gallery of these nodes. What is newer than the request stays.
+
+    Someone who is missing with no tombstone was lost, as with a card, and keeps their visits until anyone of
+    their name is erased there. 0.1.0 tells of no tombstones, so there all who are missing count as erased.
+    """
     _learn(db, gallery, listed, asked_s)
     among = f"IN ({', '.join('?' * len(nodes))})"
     theirs = db.execute(
-        f"""SELECT seq, id FROM people JOIN galleries ON person = seq
+        f"""SELECT seq, id, name FROM people JOIN galleries ON person = seq
         WHERE heard_s < ? AND (gallery = ? OR gallery {among})""",
         [asked_s, gallery, *nodes],
     )
-    _erase(db, {seq for seq, id_ in theirs if id_ not in listed})
+    unlisted = [row for row in theirs if row[1] not in listed]
+    # Any tombstone may be that of someone whose id is not known.
+    names = {name for _, id_, name in unlisted if erased is None or (id_ in erased if id_ else erased)}
+    _erase(db, {seq for seq, _, name in unlisted if name in names})
     answers = db.execute(
         f"""SELECT enrolment, id FROM answers JOIN people ON people.seq = person
         WHERE enrolment NOT NULL AND answers.heard_s < ? AND node {among}""",
@@ -147,6 +160,22 @@ def follow_roll(
     )
     missing = [(each, id_) for each, id_ in answers if id_ in listed and each not in listed[id_].enrolments]
     _note_erased(db, missing, listed)
+
+
+def follow_forget(db: Connection, node: str, who: str, *, everyone: bool) -> None:
+    """A request to a node also erases those whom its gallery has lost, for whom it can leave no tombstone."""
+    query = "SELECT seq, id, first, name FROM people JOIN galleries ON person = seq WHERE gallery = ?"
+    groups: dict[str | int, dict[Label, int]] = {}
+    for seq, id_, first, name in db.execute(query, [node]):
+        groups.setdefault(first or seq, {})[Label(id_ or "", 1, name)] = seq
+    seqs = {tuple(each): each.values() for each in groups.values()}
+    if len(meant := matching(list(seqs), who)) == 1 or everyone:
+        _erase(db, [seq for each in meant for seq in seqs[each]])
+
+
+def erase_person(db: Connection, first: str) -> None:
+    """At the operator's word, by their first id."""
+    _erase(db, [seq for (seq,) in db.execute("SELECT seq FROM people WHERE first = ?", [first])])
 
 
 def expire(db: Connection, before_s: float) -> bool:

@@ -1,6 +1,6 @@
 """Keeps the history's people the same as the galleries': their names, joins and erasures.
 
-It goes by what a gallery holds, and not by the commands that changed it. So it makes no difference where
+It goes by a gallery's people and tombstones, and not by the commands that changed it. So it makes no difference where
 someone was forgotten, or whether the console ran at the time.
 """
 
@@ -204,18 +204,22 @@ class Galleries:
         if due := counts.keys() - self._asked.keys():
             with self._console.fleet() as fleet:
                 chosen = one_for_each_gallery(fleet, due)
-            self._follow_rolls(chosen)
-            self._asked |= {node: (counts[node], now_s) for node in due}
+            if self._follow_rolls(chosen):
+                self._asked |= {node: (counts[node], now_s) for node in due}
 
-    def _follow_rolls(self, nodes: Sequence[str]) -> None:
-        self._recorder.catch_up(CATCH_UP_S)  # only whom the history knew before it asked can be found missing
+    def _follow_rolls(self, nodes: Sequence[str]) -> bool:
+        """False if older events were still to come, which may bring back someone who is erased."""
+        # Only whom the history knew before it asked can be found missing.
+        caught_up = self._recorder.catch_up(CATCH_UP_S)
         asked_s = time.time()
         with self._console.fleet() as fleet:
             for node, response in fleet.ask(nodes, People()):
                 with suppress(FleetError):  # it is asked again in its turn
+                    roll = data_of(node, response, Roll)
+                    erased = None if roll.erased is None else set(roll.erased)
                     listed = {
                         id_: changes.Listed(person.id, person.name, [each.id for each in person.enrolments])
-                        for person in data_of(node, response, Roll).people
+                        for person in roll.people
                         for id_ in person.ids
                     }
                     self._recorder.catch_up(CATCH_UP_S)
@@ -225,4 +229,5 @@ class Galleries:
                         (node, {node}) if self._state(node) == "off" else (SHARED, self._sharers())
                     )
                     with self._history.changing() as db:
-                        changes.follow_roll(db, gallery, holders, listed, asked_s)
+                        changes.follow_roll(db, gallery, holders, listed, erased, asked_s)
+        return caught_up

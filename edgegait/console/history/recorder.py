@@ -23,15 +23,17 @@ from edgegait.console.history import changes
 from edgegait.console.history.database import HistoryError, note, set_note
 from edgegait.console.history.store import History
 from edgegait.console.presence import Announcer
+from edgegait.errors import GalleryError
 from edgegait.mqtt.broker import broker_from
 from edgegait.mqtt.link import Connection, Delivery, Link, Message
 from edgegait.mqtt.protocol import Confirmed, Erased, Response, Topics
+from edgegait.mqtt.requests import Forget, parse
 from edgegait.names import new_id
 from edgegait.payload import MessageError, decode
 
 log = logging.getLogger(__name__)
 
-LEAVES = "event", "response/confirm", "response/undo"
+LEAVES = "event", "response/confirm", "response/undo", "request/forget"
 MAX_UNREAD = 1000
 MAX_MESSAGE_BYTES = 16 * 1024
 TICK_S = 0.1
@@ -233,6 +235,10 @@ class Recorder:
             if leaf == "event":
                 event = decode(message.payload, changes.Heard, MAX_MESSAGE_BYTES)
                 return changes.add_event(db, node, event, self._time_of(event, now_s), now_s)
+            if leaf == "request/forget":
+                if isinstance(request := parse(message)[1], Forget):
+                    changes.follow_forget(db, node, request.person, everyone=request.all is True)
+                return None
             reply = decode(message.payload, Response, MAX_MESSAGE_BYTES)
             if reply.status != "ok" or not isinstance(reply.data, dict):
                 return None
@@ -242,7 +248,7 @@ class Recorder:
                 )
             else:
                 changes.undo(db, msgspec.convert(reply.data, Erased).confirmations)
-        except (MessageError, msgspec.ValidationError):  # the cause may quote a name
+        except (MessageError, GalleryError, msgspec.ValidationError):  # the cause may quote a name
             log.warning("a message on %s is not understood, and is left out of the history", message.topic)
         return None
 

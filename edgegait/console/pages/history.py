@@ -12,10 +12,11 @@ from zoneinfo import ZoneInfo
 from msgspec.structs import replace
 
 from edgegait.console.context import Console
-from edgegait.console.history import Entry, Filter, History, HistoryError, export
+from edgegait.console.history import Entry, Filter, History, HistoryError, changes, export
 from edgegait.console.history.galleries import Galleries
 from edgegait.console.history.recorder import Recorder
-from edgegait.console.history.store import FILE, LAST_KEY, RESULTS
+from edgegait.console.history.store import FILE, LAST_KEY, RESULTS, Known
+from edgegait.console.rolls import Rolls
 from edgegait.console.web import Page, Request, Response
 from edgegait.events import Reason, Result
 
@@ -67,7 +68,7 @@ def timeline(request: Request) -> Response:
     if before and not (before.isdecimal() and len(before) < 20 and int(before) <= LAST_KEY):
         raise HistoryError("`before` must be a whole number")
     entries = history.entries(_on(day, zone, wanted), ROWS + 1, int(before or LAST_KEY))
-    choices = history.choices()
+    choices, chosen = history.choices(), history.people(wanted.person) if wanted.person else []
     return request.render(
         "history.html",
         wanted=wanted,
@@ -77,7 +78,8 @@ def timeline(request: Request) -> Response:
         people={each.id or each.name: each.unique_name for each in choices.people},
         nodes={each: each for each in choices.nodes},
         zones={each: each for each in choices.zones},
-        chosen=history.people(wanted.person) if wanted.person else [],
+        chosen=chosen,
+        unlisted=_unlisted(request, chosen),
         days=days,
         top=_round_up(max(each.total for each in days)),
         totals={
@@ -102,6 +104,21 @@ def table(request: Request) -> Response:
     # Without the mark, Excel reads the names in a legacy code page.
     text = chain(["\N{BYTE ORDER MARK}"], export.as_csv(parts, zone))
     return request.download(f"edgegait-history-{day or _date(time.time(), zone)}.csv", text, "text/csv")
+
+
+@page.post("/history/erase")
+def erase(request: Request) -> Response:
+    with request.service(History).changing() as db:
+        changes.erase_person(db, request.form["person"])
+    return request.done("They are erased from the history.", to="/history")
+
+
+def _unlisted(request: Request, chosen: Sequence[Known]) -> list[Known]:
+    """Those whom the People page lacks, and so cannot forget."""
+    if not chosen or request.console.live.problem:
+        return []
+    everyone = request.service(Rolls).everyone()
+    return [each for each in chosen if each.id and not everyone.waiting and not everyone.find(each.id)]
 
 
 def _filter(request: Request) -> Filter:
