@@ -166,6 +166,18 @@ def test_a_silent_node_leaves_ids_in_the_rules_and_nobody_is_taken_for_erased(
     assert "is erased" not in console.get("/settings").text
 
 
+def test_a_value_that_a_stronger_layer_overrides_is_pointed_out(console, eventually):
+    report(console, "gate", groups=["doors"])
+    for path in ("all", "group/doors", "group/empty", "node/gate"):
+        layer = {"version": 1, "config": {"enroll": {"walks": 2}}}
+        console.console.live.publish(f"config/{path}", json.dumps(layer).encode(), retained=True)
+    eventually(says(console, "It is also set in group/doors, node/gate, which wins"))
+    assert "also set in node/gate," in console.get("/settings", layer="group/doors").text
+    assert "also set in" not in console.get("/settings", layer="node/gate").text
+    assert "also set in group/doors" in review(console, enroll__walks="6").json()["dialog"]
+    assert "also set in" not in review(console, match__early="false").json()["dialog"]
+
+
 def test_what_is_pushed_is_what_was_reviewed(console, start_nodes, fleet):
     start_nodes("gate")
     reviewed = review(console, enroll__walks="6")

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from edgegait.admin.fleet import Fleet, NodeView, data_of, decoded
+from edgegait.config.load import flatten
 from edgegait.config.pushed import storable
 from edgegait.errors import FleetError
 from edgegait.mqtt.protocol import MAX_DESIRED_BYTES, Desired, Layer, LayerHistory, Refused, Stamp, is_older
@@ -197,6 +198,20 @@ def behind(fleet: Fleet) -> dict[str, dict[str, int]]:
         if not runs and not (refusal and refusal.version == desired.version):
             lacking.setdefault(view.node, {})[layer.name] = desired.version
     return lacking
+
+
+def overriding(fleet: Fleet, layer: Layer) -> dict[str, list[str]]:
+    """By key, the paths of the stronger layers that set it for any node of this one."""
+    stronger: set[Layer] = set()
+    for node, view in fleet.nodes.items():
+        if view.config and layer in (own := Layer.of_node(node, view.config.groups)):
+            stronger.update(own[own.index(layer) + 1 :])
+    paths: dict[str, list[str]] = {}
+    for each in sorted(stronger, key=lambda each: each.path):
+        desired = _desired(fleet, each)
+        for key, _ in flatten(storable(desired.config) or {}) if desired else ():
+            paths.setdefault(key, []).append(each.path)
+    return paths
 
 
 def _memberships(fleet: Fleet) -> Iterator[tuple[NodeView, Layer]]:

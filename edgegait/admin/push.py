@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from edgegait.admin.fleet import Fleet, NodeView
-from edgegait.admin.layers import Action, Entry, LayerState
+from edgegait.admin.layers import Action, Entry, LayerState, overriding
 from edgegait.admin.rule_people import Directory, LookUp
 from edgegait.config.alerts import digest_of
 from edgegait.config.load import Config, as_tables, check_tables, flatten
@@ -124,6 +124,9 @@ class Push:
         """What the operator should read beside the difference."""
         if plan.removed:
             yield f"this removes {', '.join(f'the {noun} {name!r}' for noun, name in plan.removed)}"
+        stronger = overriding(self._fleet, self._layer)
+        for key in (each.key for each in plan.changes if each.key in stronger):
+            yield f"`{key}` {overridden(stronger[key])}"
         if unread := self.state.unread:
             yield f"this replaces values that the broker has lost, and that only {listed(unread)} still hold"
         if unsigned := self._unsigned_from(plan):
@@ -309,8 +312,13 @@ def stale_warning(layer: Layer, rule: str) -> str:
     )
 
 
-def listed(nodes: Sequence[str]) -> str:
-    return ", ".join(nodes) if len(nodes) <= NAMED_NODES else f"{len(nodes)} nodes"
+def overridden(paths: Sequence[str]) -> str:
+    """Follows a setting's name."""
+    return f"is also set in {listed(paths, 'layers')}, which wins for the nodes there"
+
+
+def listed(nodes: Sequence[str], noun: str = "nodes") -> str:
+    return ", ".join(nodes) if len(nodes) <= NAMED_NODES else f"{len(nodes)} {noun}"
 
 
 def quoted(names: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from msgspec import UNSET
 
 from edgegait.admin import layers
 from edgegait.admin.fleet import Fleet
-from edgegait.admin.push import Change, Plan, Push, stale_warning, with_causes
+from edgegait.admin.push import Change, Plan, Push, overridden, stale_warning, with_causes
 from edgegait.config.load import SETTINGS, flatten
 from edgegait.config.pushed import HIDDEN_NAME
 from edgegait.console.context import Console
@@ -59,7 +59,7 @@ def settings(request: Request) -> Response:
         push = Push(fleet, layer, request.service(Rolls).rolls)
         values = push.pull()
         stale = [stale_warning(layer, rule) for rule in push.directory.stale_rules(push.state.config)]
-        frame = _frame(request, fleet, push)
+        frame, stronger = _frame(request, fleet, push), layers.overriding(fleet, layer)
     sections: dict[str, list[Field]] = {table: [] for table in SECTIONS}
     for key, control in CONTROLS.items():
         inherited = UNSET if key in values else _inherited(push, key)
@@ -72,6 +72,7 @@ def settings(request: Request) -> Response:
         sections=[(*SECTIONS[table], fields) for table, fields in sections.items()],
         shown=msgspec.json.encode(values).decode(),
         stale=stale,
+        overridden={key: overridden(paths) for key, paths in stronger.items()},
         unset=UNSET,
         as_text=as_text,
         **frame,
