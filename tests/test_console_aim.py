@@ -135,6 +135,18 @@ def test_a_finger_draws_and_drags_and_a_refusal_keeps_the_edits(
         assert zones["zone 1"] == near((0.5, 0.5), (0.9, 0.2), (0.7, 0.9))
 
 
+def test_saving_keeps_what_another_page_has_saved_meanwhile(site, console, tab, eventually, in_force):
+    with site.node(PORCH, idle=BLANK):
+        opened(tab, console, eventually)
+        tab.get_by_role("button", name="Zone", exact=True).press("Enter")
+        path = {"name": "path", "polygon": [[0, 0], [1, 0], [1, 1]]}
+        assert console.post("/aim/gate/shapes", json={"zones": [path]}).is_success
+        expect(tab.get_by_text("Version 1 is applied")).to_be_visible()
+        expect(tab.locator("#shape-list bdi")).to_have_text(["zone 1", "path"])
+        tab.get_by_role("button", name="Save").click()
+        assert list(in_force(2)[0]) == ["zone 1", "path"]
+
+
 def test_it_says_what_is_wrong(console, mosquitto, eventually):
     assert "There is no camera to aim" in console.get("/aim").text
     assert console.get("/aim/gate").status_code == 404

@@ -73,23 +73,41 @@ function changesTo(base) {
 
 const isUnsaved = () => Object.keys(changesTo(stored)).length > 0;
 
-function load() {
-  const { zones, masks } = structuredClone(stored);
-  editor.shapes = [
+function shapesIn(lists) {
+  const { zones, masks } = structuredClone(lists);
+  return [
     ...zones.map(({ name, polygon }) => ({ kind: "zone", name, points: polygon })),
     ...masks.map((points) => ({ kind: "mask", points })),
   ];
+}
+
+function load() {
+  editor.shapes = shapesIn(stored);
   editor.select(null);
 }
 
-/** A change from elsewhere is shown at once, unless it would cost edits. A refused push leaves them unsaved. */
+/** Take in what was changed elsewhere since `before`, so that saving the edits here does not undo it. */
+function merge(before) {
+  const key = ({ kind, name, points }) => JSON.stringify([kind, name?.trim(), points]);
+  const [was, is, here] = [shapesIn(before), shapesIn(stored), editor.shapes].map((each) => new Set(each.map(key)));
+  editor.shapes = [
+    ...editor.shapes.filter((each) => is.has(key(each)) || !was.has(key(each))),
+    ...shapesIn(stored).filter((each) => !was.has(key(each)) && !here.has(key(each))),
+  ];
+  if (editor.shapes.includes(editor.selected)) editor.changed();
+  else editor.select(null);
+}
+
+/** A change from elsewhere is shown at once, beside any edits. A refused push leaves those unsaved. */
 function follow() {
   const text = byId("stored")?.dataset.shapes;
   const push = byId("stored")?.dataset.push;
-  if (!text || (saving ? push === "running" : text === reported)) return;
+  if (!text || byId("save").ariaBusy || (saving ? push === "running" : text === reported)) return;
   const edits = stored && ((saving && push !== "applied") || isUnsaved());
+  const before = saving ? null : stored;
   [reported, stored, saving] = [text, JSON.parse(text), false];
-  if (edits || (editor.shapes.length && !isUnsaved())) showTools();
+  if (edits && before) merge(before);
+  else if (edits || (editor.shapes.length && !isUnsaved())) showTools();
   else load();
 }
 
@@ -165,11 +183,11 @@ async function save() {
     [stored, saving] = [sent, true];
     editor.select(null);
     byId("add-zone").focus({ preventScroll: true });
-    follow();
   } catch (error) {
     byId("refusal").textContent = error.message;
   }
   button.ariaBusy = null;
+  follow();
 }
 
 editor.addEventListener("change", showTools);
