@@ -7,6 +7,7 @@ import msgspec
 import pytest
 from local_broker import PATIENCE_S, eventually
 from local_browser import chromium
+from playwright.sync_api import expect
 
 from edgegait import __version__
 from edgegait.config.load import Config, load_config
@@ -15,6 +16,21 @@ from edgegait.console.server import running
 from edgegait.mqtt.protocol import OFFLINE, ONLINE, Reported, Status
 
 PHONE, DESKTOP = {"width": 360, "height": 740}, {"width": 1280, "height": 800}
+PACE = {
+    # These two outwait a broker that keeps no order. Mosquitto keeps it.
+    "admin.client.QUIET_S": 0.02,
+    "mqtt.sync.QUIET_S": 0.02,
+    "admin.fleet.POLL_S": 0.02,
+    "console.live.RETRY_S": 0.05,
+    "console.live.TELL_EVERY_S": 0.05,
+    "console.history.galleries.TICK_S": 0.02,
+    "console.history.galleries.RETRY_S": 0.05,
+    "console.history.recorder.TICK_S": 0.02,
+    "console.history.recorder.START_S": PATIENCE_S,
+    "console.presence.REMOVAL_DELAY_S": 0.0,
+    "console.replies.TIMEOUT_S": 10 * PATIENCE_S,
+    **{f"console.{each}.CHANGE_WAIT_S": PATIENCE_S for each in ("rolls", "pages.people", "pages.review")},
+}
 # The controls that a screen reader could not name, and those that the keyboard cannot reach.
 UNUSABLE = """() => [...document.querySelectorAll('a[href], button, input, select, textarea, summary')]
     .filter((each) => each.checkVisibility())
@@ -50,20 +66,25 @@ def logged_in(config, **how):
         ) as client,
     ):
         assert client.get(server.link()).status_code == 303
+        eventually(lambda: server.console.live.problem is None)
         yield Running(server, client)
 
 
 @pytest.fixture
-def start_console(mosquitto, tmp_path_factory):
+def quick_pace(monkeypatch):
+    """Short pauses where a pause only spares work, and long patience where a slow node would fail a page."""
+    for name, seconds in PACE.items():
+        monkeypatch.setattr(f"edgegait.{name}", seconds)
+
+
+@pytest.fixture
+def start_console(mosquitto, tmp_path_factory, quick_pace):
     """`with start_console(*settings)`. All of one test share their data folder."""
     data = tmp_path_factory.mktemp("console")
 
-    @contextmanager
     def start(*settings, **how):
         usual = [f"mqtt.broker={mosquitto.url}", "console.listen=127.0.0.1:0", f"console.data={data}"]
-        with logged_in(load_config(None, [*usual, *settings]), **how) as console:
-            eventually(lambda: console.console.live.problem is None)
-            yield console
+        return logged_in(load_config(None, [*usual, *settings]), **how)
 
     return start
 
@@ -119,8 +140,15 @@ def tab(console, open_tab):
     return open_tab(console)
 
 
+def settle(tab):
+    """A page takes no key before its scripts have run, and a form none until its last reply is shown."""
+    tab.wait_for_load_state()
+    expect(tab.locator("[aria-busy=true]")).to_have_count(0)
+
+
 def check_page(tab):
     """At a phone's width nothing sticks out, and every control has a name and takes the keyboard."""
+    settle(tab)
     before = tab.viewport_size
     tab.set_viewport_size(PHONE)
     assert tab.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
@@ -140,13 +168,13 @@ def screenshots(tab, stem, full_page=False):
 
 
 def reports(online=True, groups=(), **fields):
-    """The retained messages of a made-up node, by their topics' last level."""
+    """The retained messages of a made-up node, by their topics' last level. The config is the last."""
     status = Status(__version__, "streaming", 25.0, 84.0, 52.0, 0, False, 0, 0, clock_set=True)
     config = Reported("applied", {}, reportable(Config()), None, {}, tuple(groups), 10.0, {})
     return {
-        "config": msgspec.json.encode(config),
         "status": msgspec.json.encode(msgspec.structs.replace(status, **fields)),
         "availability": ONLINE if online else OFFLINE,
+        "config": msgspec.json.encode(config),
     }
 
 
@@ -156,4 +184,6 @@ def report(console, node, online=True, **fields):
     for leaf, payload in messages.items():
         live.publish(f"node/{node}/{leaf}", payload, retained=True)
     status = msgspec.json.decode(messages["status"], type=Status)
-    eventually(lambda: (view := live.nodes.get(node)) and (view.online, view.status) == (online, status))
+    eventually(
+        lambda: (it := live.nodes.get(node)) and it.config and (it.online, it.status) == (online, status)
+    )

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from console_rig import check_page, report
+from console_rig import check_page, report, settle
 from node_rig import ADA, BLANK, Site, pictures
 from playwright.sync_api import expect
 
@@ -13,6 +13,13 @@ from edgegait.mqtt.protocol import Verdict
 
 NAME = "<b>Ada</b> & co"
 PORCH = 'alerts.zones=[{name="porch", polygon=[[0.1, 0.1], [0.4, 0.1], [0.4, 0.4], [0.1, 0.4]]}]'
+
+# Tracks and paths fade, and a busy machine could look too late.
+NOTE_WHAT_PASSES = """() => new MutationObserver(() => {
+    const { dataset } = document.documentElement;
+    if (document.querySelector(".track text")?.textContent.includes(" px")) dataset.height = "";
+    if (document.querySelector(".path polyline")) dataset.path = "";
+}).observe(document.body, { subtree: true, childList: true, characterData: true })"""
 
 
 @pytest.fixture
@@ -55,14 +62,15 @@ def test_a_walk_is_shown_with_no_picture_and_so_is_a_node_that_goes_off(site, co
     site.enrol(NAME, ADA)
     with site.node(idle=pictures(ADA)[0]) as camera:
         opened(tab, console, eventually)
+        tab.evaluate(NOTE_WHAT_PASSES)
         camera.idle = pictures(ADA)[60]
         camera.play(pictures(ADA)[:60])
-        expect(tab.locator(".track text")).to_contain_text(" px")
+        expect(tab.locator("html[data-height]")).to_be_attached()
         camera.idle = pictures(ADA)[0]
         camera.show(pictures(ADA)[60:])
         camera.show(pictures(ADA))
         expect(tab.locator("#verdict h2")).to_have_text(f"Recognised {NAME}")
-        expect(tab.locator(".path polyline").first).to_be_attached()
+        expect(tab.locator("html[data-path]")).to_be_attached()
         expect(tab.locator("#stage img")).to_be_hidden()
         tab.get_by_text("How do I allow one?").click()
         expect(tab.get_by_text('snapshots = "after_boot"')).to_be_visible()
@@ -128,6 +136,7 @@ def test_a_finger_draws_and_drags_and_a_refusal_keeps_the_edits(
         name.fill("step")
         tab.get_by_role("button", name="Save").tap()
         expect(tab.locator("#refusal")).to_contain_text("needs a zone 'porch'")
+        settle(tab)
         name.fill("porch")
         tab.get_by_role("button", name="Save").tap()
         zones, masks = in_force(1)

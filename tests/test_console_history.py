@@ -10,7 +10,7 @@ from datetime import datetime, timezone
 from functools import partial
 
 import pytest
-from console_rig import check_page, logged_in, report
+from console_rig import check_page, logged_in, report, settle
 from history_rig import add, answer, event, history_of, id_of, on_disk, said, send
 from local_broker import PATIENCE_S, eventually
 from node_rig import ADA, BLANK, BOB, KEY, NAME, Site, cli, pictures, retained
@@ -22,12 +22,13 @@ from edgegait.admin.credentials import Credentials
 from edgegait.clock import Moment
 from edgegait.config.load import load_config
 from edgegait.config.node import MqttSettings
-from edgegait.console import presence
 from edgegait.console.history import Filter, HistoryError, changes
 from edgegait.console.history.recorder import Recorder
 from edgegait.gallery.store import Gallery
 
 DAY_S = 86_400
+
+pytestmark = pytest.mark.usefixtures("quick_pace")
 
 
 @pytest.fixture
@@ -248,9 +249,8 @@ class Hub:
 
 
 def test_presence_reaches_home_assistant_under_the_access_rules_with_no_name_retained(
-    stopped_mosquitto, tmp_path, monkeypatch
+    stopped_mosquitto, tmp_path
 ):
-    monkeypatch.setattr(presence, "REMOVAL_DELAY_S", 0.0)
     broker, folder = stopped_mosquitto, tmp_path / "fleet"
     cli("fleet", "init", folder, "--existing", "mosquitto", "--broker", broker.url, "--node", "gate")
     kept = "persistence true", f"persistence_location {tmp_path}/"
@@ -287,7 +287,10 @@ def test_presence_reaches_home_assistant_under_the_access_rules_with_no_name_ret
         state = first.shows("/presence/", lambda it: it["state"] == "home")
         assert (state["node"], state["zones"]) == ("gate", ["porch"]) and len(first.heard) == 3
         assert other_device.batch(0.01) == []
-        assert "Ada" not in str([first.heard.keys(), retained(logins.login(access.HOME_ASSISTANT), "#")])
+        assert "Ada" not in str([first.heard.keys(), retained(logins.login(access.OPERATOR), "edgegait/#")])
+        with hub() as late:
+            late.shows("/presence/", bool)
+            assert "Ada" not in str(late.heard)  # Mosquitto sends the first filter's retained messages first
     assert (
         retained(logins.login(access.OPERATOR), "edgegait/presence/+")["edgegait/presence/availability"]
         == b"offline"
@@ -343,6 +346,7 @@ def test_filtering_watching_and_exporting_in_a_browser(console, client, tab, mos
     check_page(tab)
     tab.get_by_role("link", name="Older").click()
     expect(rows).to_have_count(12)
+    settle(tab)
     tab.get_by_label("Zone").select_option("porch")
     expect(rows).to_have_count(1)
     with tab.expect_download() as download:
@@ -354,6 +358,7 @@ def test_filtering_watching_and_exporting_in_a_browser(console, client, tab, mos
     tab.get_by_label("Zone").select_option("")
     tab.get_by_role("link", name="60 unknown").press("Enter")
     expect(tab.get_by_role("heading", name="60 events on")).to_be_visible()
+    settle(tab)
     tab.get_by_label("Person").select_option(label=name)
     expect(tab.get_by_text("Nothing that is kept fits")).to_be_visible()
     with history_of(console).changing() as db:

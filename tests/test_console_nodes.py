@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from console_rig import check_page, logged_in, report
+from console_rig import check_page, logged_in, report, settle
 from node_rig import BLANK, Site, cli
 from playwright.sync_api import expect
 
@@ -29,7 +29,7 @@ def folder(tmp_path, stopped_mosquitto):
 
 
 @pytest.fixture
-def own_console(folder, tmp_path):
+def own_console(folder, tmp_path, quick_pace):
     settings = ["console.listen=127.0.0.1:0", f"console.data={tmp_path / 'data'}"]
     with logged_in(load_config(folder / "operator.toml", settings), folder=folder) as console:
         yield console
@@ -50,6 +50,7 @@ def test_a_node_is_added_started_from_its_file_and_revoked(
     tab.get_by_role("button", name="Add a node").press("Enter")
     tab.keyboard.type("front door\n")
     expect(tab.get_by_role("alert")).to_contain_text("with no space")
+    settle(tab)
     tab.get_by_label("Its id").fill(" gate ")
     tab.keyboard.press("Enter")
 

@@ -10,7 +10,7 @@ from itertools import islice
 
 import msgspec
 import pytest
-from console_rig import check_page, report
+from console_rig import check_page, report, settle
 from msgspec.structs import replace
 from node_rig import ADA, BOB, KEY, Site, pictures, shared_people
 from playwright.sync_api import expect
@@ -53,6 +53,7 @@ def test_someone_is_enrolled_with_consent_walk_by_walk_then_renamed_and_forgotte
     expect(tab.get_by_text("No node is online")).to_be_visible()
     with site.node() as camera:
         tab.get_by_role("link", name="Enrol the first person").click()
+        settle(tab)
         assert "consent" in console.post("/people/enrol", name="Ada", node="gate").text
         tab.get_by_role("button", name="Continue").click()
         expect(tab.get_by_label("Name")).to_be_hidden()
@@ -156,11 +157,11 @@ def test_namesakes_held_people_and_enrolments_are_settled(site, console, shows):
         shows(here, "Held, and not recognised")
         assert console.post(f"{here}/keep").is_success
         assert stored(site)[0].active
-        assert "Nobody has that name" in console.get("/people", q="bob").text
-        assert "Turn presence on" in console.get(here).text
+        shows("/people?q=bob", "Nobody has that name")
+        shows(here, "Turn presence on")
         console.post("/presence/people", person=ada.id, on="1")
-        assert "Turn presence off" in console.get(here).text
-        assert "2 walks" in console.get("/people", q=" STAFF").text
+        shows(here, "Turn presence off")
+        shows("/people?q=+STAFF", "2 walks")
     shows("/people", "are not listed: offline")
 
 
@@ -170,6 +171,7 @@ def test_forgetting_clears_the_broker_and_spares_a_namesake(site, start_console,
     with site.node(KEY), start_console(KEY) as console:
         settings = console.console.config.mqtt
         eventually(lambda: len(shared_people(settings)) == 4)
+        eventually(lambda: bob.id in console.get("/people").text)
         assert "Ada is forgotten" in console.post(f"/people/{bob.id}/forget").text
         assert [each.id for each in stored(site)] == [ada.id]
         assert console.post(f"/people/{ada.id}/forget").is_success
@@ -185,24 +187,28 @@ def test_a_visit_is_answered_with_one_tap_and_a_match_is_taken_back(site, consol
         camera.show(pictures(BOB))  # stands in for her other coat
         visit = tab.locator(".visit")
         expect(visit).to_contain_text(re.compile(r"Who was this\?.*gate.*\d min left", re.DOTALL))
-        check_page(tab)
-        visit.get_by_role("button", name="A stranger").click()
-        expect(visit).to_contain_text("Nothing stored")
-        visit.get_by_role("button", name="Undo").click()
-        visit.get_by_role("button", name=NAME).click()
-        expect(visit).to_contain_text("Stored as theirs")
+
+        def answer(name, then):
+            visit.get_by_role("button", name=name).click()
+            expect(visit).to_contain_text(then)
+            settle(tab)
+
+        answer("A stranger", "Nothing stored")
+        answer("Undo", "Who was this?")
+        answer(NAME, "Stored as theirs")
         assert site.people() == {NAME: 3}
-        visit.get_by_role("button", name="Undo").click()
-        expect(visit).to_contain_text("Who was this?")
+        answer("Undo", "Who was this?")
         assert site.people() == {NAME: 2}
 
         visit.get_by_text("Someone else").click()
         visit.get_by_label("Who is enrolled as").fill("Eve")
         visit.get_by_role("button", name="Store").click()
         expect(visit.get_by_role("alert")).to_contain_text("enrol them first")
+        check_page(tab)  # only now, since a visit that has just moved ignores taps
 
         tab.get_by_role("link", name="Named").click()
         camera.show(pictures(ADA))
+        settle(tab)
         visit.get_by_role("button", name=f"That was not {NAME}").press("Enter")
         expect(visit).to_contain_text(f"Not {NAME}")
         expect(visit.get_by_role("button", name=NAME)).to_have_count(0)

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
-from console_rig import check_page
+from console_rig import check_page, settle
 from local_broker import PATIENCE_S
 from node_rig import cli
 from playwright.sync_api import expect
@@ -65,12 +65,13 @@ def test_only_the_login_page_is_open_to_a_stranger(console):
         assert client.get("/static/%2e%2e/app.py").status_code == 404
 
 
-@pytest.mark.parametrize("origin", ["https://other.example", "http://127.0.0.1:1", "null", None])
-def test_no_other_site_can_post(console, origin):
-    headers = {"origin": origin} if origin else {}
-    with stranger(console.url, headers=headers, cookies=console.client.cookies) as client:
-        assert client.get("/nodes").status_code == 200
-        assert {client.post(path_of(each)).status_code for each in ROUTES if each.method == "POST"} == {403}
+def test_no_other_site_can_post(console):
+    paths = [path_of(each) for each in ROUTES if each.method == "POST"]
+    for origin in ("https://other.example", "http://127.0.0.1:1", "null", None):
+        headers = {"origin": origin} if origin else {}
+        with stranger(console.url, headers=headers, cookies=console.client.cookies) as client:
+            assert client.get("/nodes").status_code == 200
+            assert {client.post(path).status_code for path in paths} == {403}, origin
 
 
 def test_another_site_may_only_link_and_a_rebound_name_gets_nothing(console):
@@ -116,6 +117,7 @@ def test_the_first_link_leads_to_a_password_which_then_logs_another_device_in(co
     phone.get_by_label("Password").fill("not the password")
     phone.keyboard.press("Enter")
     expect(phone.get_by_role("alert")).to_have_text("That password is wrong.")
+    settle(phone)
     phone.get_by_label("Password").fill(PASSWORD)
     phone.keyboard.press("Enter")
     expect(phone.get_by_label("Whose settings")).to_have_value("node/gate")
@@ -132,11 +134,9 @@ def test_the_first_link_leads_to_a_password_which_then_logs_another_device_in(co
     assert PASSWORD.encode() not in stored and cookie["value"].encode() not in stored
 
 
-@pytest.mark.parametrize(
-    "to", ["//other.example", "/\\other.example", "/\t/other.example", "https://a.example"]
-)
-def test_a_login_leads_to_no_other_site(console, to):
-    assert console.get("/login", to=to).headers["location"] == "/nodes"
+def test_a_login_leads_to_no_other_site(console):
+    for to in ("//other.example", "/\\other.example", "/\t/other.example", "https://a.example"):
+        assert console.get("/login", to=to).headers["location"] == "/nodes", to
 
 
 def test_guesses_pause_for_longer_and_longer_even_when_they_come_at_once(tmp_path, clock):

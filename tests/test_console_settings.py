@@ -6,7 +6,7 @@ import re
 from contextlib import ExitStack
 
 import pytest
-from console_rig import check_page, report
+from console_rig import check_page, report, settle
 from node_rig import ADA, BLANK, NAME, Site, cli
 from playwright.sync_api import expect
 
@@ -64,6 +64,7 @@ def test_rules_and_settings_are_edited_reviewed_pushed_and_taken_back(
     check_page(tab)
     tab.get_by_role("button", name="Review changes").click()
     expect(tab.get_by_role("alert")).to_contain_text("Rule 2: hours must be two times")
+    settle(tab)
 
     fleet("set", "match.early=false")  # someone else's change neither clears the form nor is undone by it
     rule.get_by_label("Hours").fill("22:00-06:00")
@@ -134,9 +135,9 @@ def test_every_kind_of_value_comes_back_from_the_form_as_it_went_in(console, tab
     expect(tab.get_by_role("combobox", name="Rotation")).to_have_value("180")
 
 
-@pytest.mark.parametrize(
-    ("fields", "problem"),
-    [
+def test_a_slip_is_named(console):
+    report(console, "gate")
+    for fields, problem in [
         ({"enroll.walks": "0"}, "enroll.walks must be a whole number from 1 to 20"),
         ({"vision.ignore": "[[0, 0"}, "vision.ignore must be a list"),
         (
@@ -148,11 +149,8 @@ def test_every_kind_of_value_comes_back_from_the_form_as_it_went_in(console, tab
         ({"edit": '{"values": {"vision.refiner": "/etc/passwd"}}'}, "a file is local only"),
         ({"back_to": "7"}, "no version 7"),
         ({"layer": "node/#", "enroll.walks": "3"}, "A layer is all"),
-    ],
-)
-def test_a_slip_is_named(console, fields, problem):
-    report(console, "gate")
-    assert problem in review(console, **fields).json()["error"]
+    ]:
+        assert problem in review(console, **fields).json()["error"]
 
 
 def test_a_silent_node_leaves_ids_in_the_rules_and_nobody_is_taken_for_erased(

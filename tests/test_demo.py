@@ -60,9 +60,9 @@ def test_every_page_of_its_console_works_and_it_leaves_nothing(demo, tmp_path, e
 
         tabs = re.findall(r'<a href="(/\w+)"[^>]*><svg', client.get(link).text)
         assert {"/nodes", "/aim", "/people", "/review", "/history", "/demo"} <= {*tabs}
+        shows("/people", "3 enrolled")
         for path in [*tabs, "/aim/porch", "/aim/hall", "/people/enrol"]:
             assert client.get(path).status_code == 200, path
-        shows("/people", "3 enrolled")
         shows("/review", "Who was this?")
         assert [client.post(f"/aim/{node}/picture").is_success for node in ("porch", "hall")] == [True, False]
         walk = {"who": script.PEOPLE["Grace Hopper"], "clothes": "usual", "node": "porch", "route": "left"}
@@ -74,7 +74,7 @@ def test_every_page_of_its_console_works_and_it_leaves_nothing(demo, tmp_path, e
         assert client.post("/nodes/attic/revoke").is_success
         shows("/nodes/porch", "key 2")
         shows("/nodes/hall", "key 2")
-        assert "2 of 2 online" in client.get("/nodes").text
+        shows("/nodes", "2 of 2 online")
         person = eventually(lambda: re.search(r'href="(/people/\w{32})"', client.get("/people").text))[1]
         assert "is forgotten" in client.post(f"{person}/forget").text
     demo.terminate()

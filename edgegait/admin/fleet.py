@@ -2,6 +2,7 @@
 
 import copy
 import re
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -40,6 +41,10 @@ class NodeView(msgspec.Struct):
     behind: dict[str, int] = {}  # by layer, the broker's version where the node runs another
 
 
+class Stopped(Exception):
+    """It does to a thread that waits for nodes what Ctrl-C does to a command."""
+
+
 class Fleet:
     """A context manager. Once entered it holds the nodes' retained messages, and `poll` keeps that fresh.
 
@@ -68,6 +73,7 @@ class Fleet:
         self.signer = _signer(settings)
         self.nodes: dict[str, NodeView] = {}
         self.extra_messages: dict[str, Message] = {}  # the latest on each of `extra_topics`
+        self.stop: threading.Event | None = None  # once another thread sets it, `poll` raises `Stopped`
 
     def __enter__(self) -> "Fleet":
         with ExitStack() as on_failure:
@@ -99,6 +105,8 @@ class Fleet:
 
     def poll(self) -> list[tuple[str, Response]]:
         """Read the waiting messages, or wait briefly for one. Returns the replies among them."""
+        if self.stop is not None and self.stop.is_set():
+            raise Stopped
         return [reply for message in self.client.batch(POLL_S) if (reply := self._receive(message))]
 
     def insist(self, topics: Collection[str]) -> None:

@@ -3,12 +3,10 @@
 import importlib
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from datetime import datetime, timezone
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
 import jinja2
-from markupsafe import Markup
 from starlette import requests
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -18,15 +16,14 @@ from starlette.routing import Route as StarletteRoute
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from edgegait import __version__
 from edgegait.console.address import Address
 from edgegait.console.context import Console
 from edgegait.console.guard import Guard
 from edgegait.console.logins import LoginError, Logins, Paused
 from edgegait.console.pages import account
+from edgegait.console.templating import Tab, load_templates, sentence
 from edgegait.console.web import NotFound, Page, Request, Route
 from edgegait.errors import BrokerError, ConsoleError, EdgegaitError
-from edgegait.names import counted
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +47,10 @@ def own_pages() -> list[Page]:
 
 def create_app(console: Console, pages: Sequence[Page]) -> ASGIApp:
     """The console must have the pages' services."""
-    templates = _templates(pages)
+    templates = load_templates(
+        ("edgegait.console", *(page.templates for page in pages if page.templates)),
+        tuple(Tab(page.name, page.title) for page in pages if page.title),
+    )
     routes = [(page, route) for page in pages for route in page.routes]
     routes.append((account.page, Route("GET", "/{other:path}", _no_such_page, False)))
     served = [
@@ -109,44 +109,3 @@ def _failure(request: Request, problem: str, status: int) -> Response:
 
 def _no_such_page(_: Request) -> Response:
     raise NotFound("there is no page at this address")
-
-
-def _templates(pages: Sequence[Page]) -> jinja2.Environment:
-    packages = dict.fromkeys(["edgegait.console", *(page.templates for page in pages if page.templates)])
-    templates = jinja2.Environment(
-        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(each) for each in packages]),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    templates.globals |= {"tabs": [page for page in pages if page.title], "version": __version__}
-    templates.filters |= {
-        "counted": counted,
-        "sentence": sentence,
-        "with_code": _with_code,
-        "instant": _instant,
-    }
-    for name in templates.list_templates():  # now, so that no page is slow the first time
-        templates.get_template(name)
-    return templates
-
-
-def sentence(text: str) -> str:
-    """An error's text, which is made for a terminal, as a page shows it. A setting's key keeps its case."""
-    first = text.partition(" ")[0]
-    text = text[:1].upper() + text[1:] if first.isalpha() else text
-    return text if text.endswith((".", "?")) else f"{text}."
-
-
-def _with_code(text: str) -> Markup:
-    """What stands between backticks becomes <code>, and all stays text."""
-    parts = enumerate(text.split("`"))
-    return Markup().join(Markup("<code>%s</code>") % part if at % 2 else part for at, part in parts)
-
-
-def _instant(time: str | float | datetime) -> str:
-    if isinstance(time, float | int):
-        time = datetime.fromtimestamp(time, timezone.utc)
-    return time if isinstance(time, str) else time.astimezone().isoformat(timespec="milliseconds")

@@ -8,18 +8,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from edgegait.admin import layers
-from edgegait.admin.fleet import Fleet
+from edgegait.admin.fleet import Fleet, Stopped
 from edgegait.admin.push import Change, Plan, Push, Step
 from edgegait.config.node import MqttSettings
 from edgegait.console.updates import Updates
 from edgegait.errors import ConsoleError, EdgegaitError
-from edgegait.mqtt.protocol import Layer, Response
+from edgegait.mqtt.protocol import Layer
 
 log = logging.getLogger(__name__)
-
-
-class _Stopped(Exception):
-    """It does to a push what Ctrl-C does to `fleet push`: canaries go back to the old values."""
 
 
 @dataclass
@@ -33,17 +29,6 @@ class Run:
     changes: list[Change] = field(default_factory=list)  # only while it runs, since they may hold names
     problem: str | None = None
     stop: threading.Event = field(default_factory=threading.Event)
-
-
-class _StoppableFleet(Fleet):
-    def __init__(self, settings: MqttSettings, stop: threading.Event) -> None:
-        super().__init__(settings, layers.topics(settings.prefix))
-        self._stop = stop
-
-    def poll(self) -> list[tuple[str, Response]]:
-        if self._stop.is_set():
-            raise _Stopped
-        return super().poll()
 
 
 class Pushes:
@@ -84,7 +69,8 @@ class Pushes:
             if (before := self.latest(layer)) and before.state == "running":
                 raise ConsoleError(f"a push to {layer.path} is still under way: wait for it, or stop it")
             run = Run(layer, canaries)
-            fleet = connected.enter_context(_StoppableFleet(self._settings, run.stop))
+            fleet = connected.enter_context(Fleet(self._settings, layers.topics(self._settings.prefix)))
+            fleet.stop = run.stop
             layers.restore(fleet)
             plan = planner(push := Push(fleet, layer))
             run.changes = plan.changes
@@ -102,7 +88,7 @@ class Pushes:
                     run.steps.append(step)
                     self._updates.send("pushes")
             run.state = "applied"
-        except _Stopped:
+        except Stopped:  # the canaries have gone back to the old values
             run.state = "stopped"
         except EdgegaitError as error:
             run.problem, run.state = str(error), "failed"

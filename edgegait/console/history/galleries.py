@@ -1,7 +1,7 @@
 """Keeps the history's people the same as the galleries': their names, joins and erasures.
 
-It goes by a gallery's people and tombstones, and not by the commands that changed it. So it makes no difference where
-someone was forgotten, or whether the console ran at the time.
+It goes by a gallery's people and tombstones, and not by the commands that changed it. So it makes no
+difference where someone was forgotten, or whether the console ran at the time.
 """
 
 import logging
@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from edgegait.admin.client import Client
-from edgegait.admin.fleet import data_of, one_for_each_gallery
+from edgegait.admin.fleet import Stopped, data_of, one_for_each_gallery
 from edgegait.console.context import Console
 from edgegait.console.history import changes
 from edgegait.console.history.database import SHARED, HistoryError
@@ -212,7 +212,8 @@ class Galleries:
         # Only whom the history knew before it asked can be found missing.
         caught_up = self._recorder.catch_up(CATCH_UP_S)
         asked_s = time.time()
-        with self._console.fleet() as fleet:
+        with self._console.fleet() as fleet, suppress(Stopped):
+            fleet.stop = self._stopping
             for node, response in fleet.ask(nodes, People()):
                 with suppress(FleetError):  # it is asked again in its turn
                     roll = data_of(node, response, Roll)

@@ -1,6 +1,5 @@
 """The Presence page: who is home, who is opted in, and which ways past a camera lead in and out."""
 
-import math
 import re
 from typing import get_args
 
@@ -22,20 +21,16 @@ def presence(request: Request) -> Response:
     history = request.service(History)
     choices, opted_in, doors = history.choices(), history.opted_in(), history.doors()
     people = [each for each in choices.people if each.id in opted_in]
-    pages = max(math.ceil(len(people) / CARDS), 1)
-    number = min(max(request.query.number("page", 1), 1), pages)
-    shown = {str(each.id) for each in people[(number - 1) * CARDS : number * CARDS]}
+    paged = request.paged(people, CARDS)
     marked = sorted({node for node, _ in doors})
     return request.render(
         "presence.html",
-        count=len(people),
-        found=history.whereabouts(shown),
-        number=number,
-        pages=pages,
+        found=history.whereabouts({each.id for each in paged["shown"]}),
         others=[each for each in choices.people if each.id and each.id not in opted_in],
         doors={node: {each: doors.get((node, each)) for each in DIRECTIONS} for node in marked},
         unmarked=sorted({*choices.nodes, *request.console.live.nodes}.difference(marked)),
         ways=set(doors.values()),
+        **paged,
     )
 
 
