@@ -121,6 +121,18 @@ def test_an_enrolment_is_refused_cancelled_or_ended_with_the_console(site, start
             operator.next("response/enroll", lambda it: "cancelled" in it.get("error", ""))
 
 
+def test_an_enrolment_is_no_longer_shown_once_the_person_is_forgotten_elsewhere(
+    site, console, shows, eventually
+):
+    with site.online() as (camera, operator):
+        eventually(lambda: (view := console.console.live.nodes.get("gate")) and view.online)
+        run = console.post("/people/enrol", consent="yes", node="gate", name="Ada", walks="1").json()["to"]
+        camera.show(pictures(ADA, 1))
+        shows(run, "Erase the walks that were just stored")
+        operator.ask("forget", person="Ada")
+        assert "Ada" not in shows(run, "no longer shown")
+
+
 def test_an_enrolment_does_not_seem_to_go_on_after_a_power_cut(site, console, shows, monkeypatch):
     monkeypatch.setattr(enrolments, "LAST_REPLY_S", 0)
     report(console, "gate", enrolling=True)

@@ -35,6 +35,7 @@ class Run:
     walks: list[tuple[int, Progress]] = field(default_factory=list)  # numbered, newest first
     done: Enrolled | None = None
     error: str | None = None
+    listed: bool = False  # a page has found what it stored in a gallery
     answered: threading.Event = field(default_factory=threading.Event)
 
     @property

@@ -31,6 +31,7 @@ from edgegait.names import clean_name, clean_tags, folded, trimmed
 PER_PAGE = 50
 SHOWN_CAMERAS = 8  # of those that know nothing of a person
 ENROL_S = 300.0  # longer than a node's default, as the person is still being told what to do
+OVER = "this enrolment is over, and no longer shown"
 
 _Walks = Annotated[int, Meta(ge=1, le=MAX_WALKS)] | None
 
@@ -106,9 +107,13 @@ def walking(request: Request) -> Response:
     run = _run(request)
     person = None
     if run.done and not request.console.live.problem:
-        everyone = request.service(Rolls).everyone([run.node]).people
-        mine = (it.person for it in everyone if any(e.id == run.done.enrolment for e in it.person.enrolments))
+        everyone, stored = request.service(Rolls).everyone([run.node]), run.done.enrolment
+        mine = (it.person for it in everyone.people if any(e.id == stored for e in it.person.enrolments))
         person = next(mine, None)
+        if run.listed and person is None and not everyone.waiting:  # it may have been erased elsewhere
+            request.service(Enrolments).runs.pop(run.id, None)
+            raise NotFound(OVER)
+        run.listed |= person is not None
     return request.render(
         "enrol_walk.html",
         run=run,
@@ -229,7 +234,7 @@ def _start(request: Request, node: str, wanted: requests.Enroll) -> Response:
 
 def _run(request: Request) -> Run:
     if (run := request.service(Enrolments).runs.get(request.path["run"])) is None:
-        raise NotFound("this enrolment is over, and no longer shown")
+        raise NotFound(OVER)
     return run
 
 
