@@ -20,6 +20,7 @@ PACE = {
     # These two outwait a broker that keeps no order. Mosquitto keeps it.
     "admin.client.QUIET_S": 0.02,
     "mqtt.sync.QUIET_S": 0.02,
+    "mqtt.sync.REPAIR_WITHIN_S": 0.05,  # it keeps the nodes of a large fleet from all repairing at once
     "admin.fleet.POLL_S": 0.02,
     "console.live.RETRY_S": 0.05,
     "console.live.TELL_EVERY_S": 0.05,
