@@ -249,7 +249,7 @@ def test_bad_requests_stop_nothing(site):
         ]:
             operator.send(command, payload)
             assert operator.next(f"response/{command}")["status"] == "error"
-        assert operator.ask("people") == {"status": "ok", "data": {"people": []}}
+        assert operator.ask("people") == {"status": "ok", "data": {"people": [], "erased": []}}
 
 
 def test_a_retained_request_never_replays(site, program):
