@@ -5,11 +5,10 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from multiprocessing.connection import wait
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 from edgegait.errors import EdgegaitError
@@ -17,7 +16,7 @@ from edgegait.errors import EdgegaitError
 T = TypeVar("T")
 R = TypeVar("R")
 
-_job: tuple[Callable[[Any], Any], Sequence[Any]]  # in a worker
+_STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
 
 def usable_cores() -> int:
@@ -36,33 +35,66 @@ def spread(work: Callable[[T], R], items: Sequence[T], cores: int) -> AbstractCo
 
 @contextmanager
 def _forked(work: Callable[[T], R], items: Sequence[T], count: int) -> Iterator[Iterator[R]]:
-    context = multiprocessing.get_context("fork")
-    unwanted, give_up = context.Pipe(duplex=False)
-    with unwanted, give_up, ProcessPoolExecutor(count, context, _begin, (work, items, unwanted)) as pool:
+    """Each worker has its own pipe. The standard pools share one, and hang if a worker ends as it writes."""
+    context, pipes = multiprocessing.get_context("fork"), []
+    with ExitStack() as stack:
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # until a worker has its handlers
         try:
-            yield pool.map(_do, range(len(items)))
-        except BrokenProcessPool:
+            for _ in range(count):
+                ours, theirs = context.Pipe()
+                pipes.append(stack.enter_context(ours))
+                worker = context.Process(target=_serve, args=(work, items, theirs), daemon=True)
+                with theirs:
+                    worker.start()
+                stack.callback(worker.join)
+                stack.callback(worker.kill)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+        yield _results(pipes, len(items))
+
+
+def _results(idle: list[Connection], total: int) -> Iterator[Any]:
+    """In the items' order, and so is an item's error."""
+    busy: dict[Any, int] = {}  # the item's number, by its worker's pipe
+    outcomes: dict[int, tuple[Any, Exception | None]] = {}
+    given = 0
+    for number in range(total):
+        try:
+            while True:
+                while idle and given < total:
+                    (pipe := idle.pop()).send(given)
+                    busy[pipe], given = given, given + 1
+                if number in outcomes:
+                    break
+                ready: Any = wait(list(busy))[0]
+                outcomes[busy.pop(ready)] = ready.recv()
+                idle.append(ready)
+        except (EOFError, OSError):
             raise EdgegaitError(
                 "a worker was killed, perhaps for memory: try `taskset -c 0 edgegait`"
             ) from None
-        finally:
-            give_up.send(None)  # or Ctrl-C would wait for the items that have begun
+        result, error = outcomes.pop(number)
+        if error is not None:
+            raise error
+        yield result
 
 
-def _begin(work: Callable[[T], R], items: Sequence[T], unwanted: Any) -> None:
-    global _job
-    _job = work, items
+def _serve(work: Callable[[T], R], items: Sequence[T], pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to all, and it is the parent's
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    parent = multiprocessing.parent_process()
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    while True:
+        item = items[pipe.recv()]
+        try:
+            pipe.send((work(item), None))
+        except Exception as error:
+            if not isinstance(error, EdgegaitError | OSError):
+                traceback.print_exc()  # a bug's traceback does not cross the pipe
+            pipe.send((None, error))
 
-    def end_with_parent() -> None:
-        wait([unwanted, *([parent.sentinel] if parent else [])])
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
         os._exit(0)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()
-
-
-def _do(number: int) -> Any:
-    work, items = _job
-    return work(items[number])
