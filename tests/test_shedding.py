@@ -24,6 +24,13 @@ def test_work_is_shed_in_order_and_taken_up_again_slowly():
     assert shed_after(load, 158, 45, 0.1) == ()
 
 
+def test_a_node_that_is_always_half_busy_takes_all_work_up_again_after_an_overload():
+    load = Load()
+    assert shed_after(load, 0, 10, 1.0) == ORDER
+    assert shed_after(load, 10, 320, 0.5) == ORDER[:2]
+    assert shed_after(load, 330, 620, 0.5) == ()
+
+
 def test_one_stall_is_no_overload():
     load = Load()
     load.add(0, 30)
