@@ -3,6 +3,8 @@
 import errno
 import os
 import random
+import sqlite3
+from contextlib import closing
 
 import pytest
 from msgspec.structs import replace
@@ -150,6 +152,16 @@ def test_no_connection_writes_a_wiped_page_back_from_its_cache(gallery, monkeypa
         gallery.forget("Ada Lovelace")
         (other if by_another else gallery).relabel("Bob", to="Rob")
     assert b"Lovelace" not in on_disk(gallery)
+
+
+def test_a_gallery_that_another_program_gave_a_write_ahead_log_is_erased_too(gallery):
+    enrol(gallery, "Ada Lovelace"), enrol(gallery, "Bob")
+    with closing(sqlite3.connect(gallery.database.path)) as db:
+        db.execute("PRAGMA journal_mode = WAL")
+    enrol(gallery, "Ada Lovelace", size=1000)
+    gallery.forget("Ada Lovelace")
+    assert b"Lovelace" not in on_disk(gallery)
+    assert recovery.find_damage(gallery.database.path) is None and len(gallery.people()) == 1
 
 
 def test_wiping_writes_nothing_to_a_file_whose_pages_are_damaged(gallery):

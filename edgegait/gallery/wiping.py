@@ -26,6 +26,8 @@ def wiped(database: Database, db: Connection) -> Iterator[None]:
 
     The block must write, since only that makes other connections drop the pages that they have cached.
     """
+    # Another program may have turned on a write-ahead log, which holds rows and leaves the file stale.
+    db.execute("PRAGMA journal_mode = DELETE")
     file = os.open(database.file, os.O_RDWR)
     try:
         db.execute("BEGIN EXCLUSIVE")
