@@ -11,13 +11,19 @@ for package in edgegait.mqtt, edgegait.node:
         importlib.import_module(module.name)
 print(*sys.modules)
 """
-HEAVY = {"amqtt", "cryptography", "jinja2", "llvmlite", "matplotlib", "numba", "rich", "scipy"}
+HEAVY = {"amqtt", "cryptography", "jinja2", "llvmlite", "matplotlib", "numba", "onnxruntime", "rich", "scipy"}
 
 
 def test_a_node_loads_no_library_that_only_other_commands_need():
     loaded = subprocess.check_output([sys.executable, "-c", SCRIPT], text=True).split()
     assert "paho.mqtt.client" in loaded
     assert not {*HEAVY, "edgegait.admin", "edgegait.evaluate", "edgegait.sim"} & {*loaded}
+
+
+def test_the_installer_tries_what_a_fleet_needs_and_not_onnxruntime():
+    script = "import sys, edgegait.cli.device as device; device.imports.callback(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "nacl._sodium" in loaded and "onnxruntime" not in loaded
 
 
 def test_commands_that_see_no_picture_do_not_load_opencv():

@@ -116,7 +116,7 @@ def imports() -> None:
         package = importlib.import_module(f"edgegait.{name}")
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
-    for name in ("edgegait.cli.node", "onnxruntime"):
+    for name in ("edgegait.cli.node", "nacl.signing"):
         importlib.import_module(name)
     if importlib.util.find_spec("picamera2"):
         load_picamera2()
