@@ -52,6 +52,15 @@ def test_without_a_linker_a_node_refuses_and_a_desktop_uses_the_jit(tmp_path):
     assert start(tmp_path, jit=True, PATH="").communicate()[0] == "96 True\n"
 
 
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("1 / 0", "ZeroDivisionError"), ("os.kill(os.getpid(), 9)", "for memory")]
+)
+def test_a_part_of_the_build_that_fails_ends_it_with_the_cause(fault, cause):
+    script = f"import os; from edgegait.native import compiler; compiler._apart(lambda: {fault})"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode and cause in done.stderr.splitlines()[-1]
+
+
 def test_a_cache_that_cannot_be_made_is_named(tmp_path):
     (tmp_path / "file").touch()
     assert "set EDGEGAIT_CACHE" in start(tmp_path / "file" / "cache").communicate()[1]

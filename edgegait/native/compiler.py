@@ -4,11 +4,15 @@ It runs as a child process, because numba and LLVM take more memory than a whole
 The library describes its functions' arguments itself, in the JSON string `edgegait_manifest`.
 """
 
+import gc
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -109,6 +113,16 @@ def _optimised(name: str, kernel: Any, machine: Any) -> Any:
     return module
 
 
+def _apart(work: Callable[[], None]) -> None:
+    """In a forked process, since numba and LLVM keep the memory of everything that they have compiled."""
+    gc.freeze()  # or the child's collections would copy every page
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join()
+    if child.exitcode:
+        sys.exit(1 if child.exitcode > 0 else "the compiler was killed, perhaps for memory")
+
+
 def build(path: Path) -> None:
     """Compile for this CPU, link and store the library."""
     # numba would optimise each helper again in every caller. One pass over a whole kernel does as well.
@@ -128,8 +142,16 @@ def build(path: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "manifest.o").write_bytes(machine.emit_object(_manifest(kernels)))
-        for name, kernel in kernels.items():
-            (folder / f"{name}.o").write_bytes(machine.emit_object(_optimised(name, kernel, machine)))
+
+        def emit(module: str) -> None:
+            for name, kernel in kernels.items():
+                if kernel.py_func.__module__ == module:
+                    (folder / f"{name}.o").write_bytes(machine.emit_object(_optimised(name, kernel, machine)))
+
+        first, *others = cache.KERNEL_MODULES
+        emit(first)  # which starts numba up, once for all
+        for module in others:
+            _apart(partial(emit, module))
         objects, linked = sorted(folder.iterdir()), folder / "kernels.so"
         subprocess.run(["ld", "-shared", "-z", "noexecstack", "-o", linked, *objects], check=True)
         cache.store(path, linked.read_bytes())
