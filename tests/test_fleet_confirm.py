@@ -121,7 +121,7 @@ def test_an_endless_recording_holds_a_walk_no_longer_than_a_node(tmp_path, monke
         yield from pictures(BOB)
         for uptime_s in (599.0, 601.0):
             monkeypatch.setattr(Moment, "now", partial(Moment, 0.0, "boot", uptime_s))
-            yield pictures(BOB)[-1]
+            yield from pictures(BOB)[-2:]  # one of them may be passed over
             held.append(engine._confirmations.recent.bytes > 0)
 
     held = []

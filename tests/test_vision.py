@@ -16,6 +16,7 @@ from edgegait.capture.frame import Frame
 from edgegait.config.load import Config, load_config
 from edgegait.config.stages import GaitSettings, VisionSettings
 from edgegait.errors import ModelError
+from edgegait.gait.finder import ENOUGH_FRAMES
 from edgegait.pipeline.pipeline import Pipeline
 from edgegait.vision.background import Background
 from edgegait.vision.blobs import MIN_AREA, Labeller
@@ -176,9 +177,11 @@ def late_walker(**camera):
     return list(sim.Scene([sim.walk_across(sim.Person.from_seed(1), camera, start_s=2)], camera).frames())
 
 
-def test_every_other_frame_is_looked_at_but_for_an_enrolment_or_another_method():
+def test_every_other_frame_is_looked_at_but_for_a_walks_start_an_enrolment_or_another_method():
     frames, enrolling = late_walker(), Pipeline(Config())
-    assert looked_at(Pipeline(Config()), frames) == list(range(0, len(frames), 2))
+    steps = np.diff(looked_at(Pipeline(Config()), frames))
+    (close,) = np.nonzero(steps == 1)
+    assert set(steps) == {1, 2} and close[0] > 25 and len(close) == pytest.approx(ENOUGH_FRAMES, abs=15)
     enrolling.enrolling = True
     for pipeline in enrolling, Pipeline(load_config(None, ["match.method=width"])):
         taken = looked_at(pipeline, frames)
@@ -186,7 +189,7 @@ def test_every_other_frame_is_looked_at_but_for_an_enrolment_or_another_method()
         assert sum(30 <= index < 50 for index in taken) == 10  # the scene is quiet
 
 
-def test_a_brief_crossing_keeps_all_its_frames_and_a_late_walker_loses_no_step():
+def test_a_crossing_keeps_all_its_frames_and_a_late_walker_loses_no_step():
     (brief,) = walks(late_walker(distance_m=3.5))
     assert np.median(np.diff([each.frame for each in brief.recording.silhouettes])) == 1
     frames = late_walker()

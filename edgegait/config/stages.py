@@ -98,7 +98,7 @@ class GaitSettings(Section, frozen=True):
         ),
     ] = ()
     every_frame: Annotated[
-        bool, Meta(description="Look at each frame of a walk, as an enrolment does, and not at every other.")
+        bool, Meta(description="Look at each frame of a walk, as an enrolment does, however long it is.")
     ] = False
     treadmill: Annotated[bool, Meta(description="Accept a walker who stays on the spot.")] = False
 

@@ -14,15 +14,16 @@ from edgegait.vision.watcher import Watcher
 MIN_INTERVAL_S = 1 / 42  # closer frames add cost and no evidence, so 50 or 60 a second are halved
 LOOK_INTERVAL_S = 0.059  # the same for the default recogniser: it takes every other frame of 25 or 30
 SPARING_INTERVAL_S = 0.095  # every third
-BRIEF_S = 2.0  # whoever crosses the picture in less would leave too few frames, so all are taken
+ENOUGH_FRAMES = 60  # of a walk; with fewer, the masks' noise costs names on another day
+MIN_CROSSING = 0.3  # heights a second; a walk along the line of sight lasts long enough anyway
 COMPANY_HEIGHT = 0.5  # of the walker's; anyone smaller is too far off to be taken for them
 
 
 class WalkFinder:
     """Reports each walk at every half-cycle, and once more when it ends.
 
-    Video is looked at no more than 17 times a second, unless something is in view and `every_frame` is set
-    here or in the settings. Silhouettes cost little, and are all taken.
+    Video is looked at no more than 17 times a second, unless a walk needs more frames, or something is in
+    view and `every_frame` is set here or in the settings. Silhouettes cost little, and are all taken.
     """
 
     def __init__(self, vision: VisionSettings, gait: GaitSettings, *, masks: bool = False) -> None:
@@ -30,7 +31,7 @@ class WalkFinder:
         self.every_frame = False
         self.sparing = False  # the node cannot keep up
         self._masks = masks
-        self._brief = False  # someone in view will soon be across
+        self._needy = False  # someone walks across, and has too few frames so far
         self._homography = homography_of(gait.homography)
         self._settings = gait
         self._segments: dict[Track, Segment] = {}
@@ -56,7 +57,7 @@ class WalkFinder:
         if self.sparing:
             return self._time_s + SPARING_INTERVAL_S
         thorough = self.every_frame or self._settings.every_frame
-        closely = self._masks or self._brief or (thorough and not self.watcher.quiet)
+        closely = self._masks or self._needy or (thorough and not self.watcher.quiet)
         return self._time_s + (MIN_INTERVAL_S if closely else LOOK_INTERVAL_S)
 
     def wants(self, frame: Frame) -> bool:
@@ -68,13 +69,13 @@ class WalkFinder:
             return []
         self._time_s = frame.time_s
         tracks = self.watcher.feed(frame)
-        self._brief = any(map(self._crosses_soon, tracks))
         sightings = [self._end(track) for track in list(self._segments) if track not in tracks]
         sightings += [self._extend(track, frame, camera) for track in tracks]
         if not any(sightings):  # one walk is enough for a frame, and the others' turn comes in the next
             waiting = (segment for track, segment in self._segments.items() if track.silhouette)
             if due := [segment for segment in waiting if segment.due]:
                 sightings.append(min(due, key=lambda segment: segment.step_s).progress())
+        self._needy = any(map(self._needs_frames, self._segments))
         if len(self._segments) > 1:
             self._note_company()
         return [sighting for sighting in sightings if sighting]
@@ -89,10 +90,10 @@ class WalkFinder:
         self._time_s = -float("inf")
         return [sighting for sighting in map(self._end, list(self._segments)) if sighting]
 
-    def _crosses_soon(self, track: Track) -> bool:
-        room = self.watcher.size[0] - track.box.width
-        large = track.box.height >= self._settings.min_height
-        return large and not track.doubted and abs(track.velocity[0]) * BRIEF_S > room
+    def _needs_frames(self, track: Track) -> bool:
+        height = track.box.height
+        crosses = height >= self._settings.min_height and abs(track.velocity[0]) > MIN_CROSSING * height
+        return crosses and not track.doubted and self._segments[track].frames < ENOUGH_FRAMES
 
     def _extend(self, track: Track, frame: Frame, camera: CameraModel | None) -> Sighting | None:
         segment = self._segments.get(track)

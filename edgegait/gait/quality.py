@@ -177,7 +177,7 @@ MAX_ODD_FRAMES = 0.13  # as a share; a bad mask now and then shows either sign
 FEET, BODY, SOLES, CALVES = slice(52, 61), slice(8, 44), slice(56, 64), slice(46, 54)
 SLIT_DEPTH = 20  # of 255
 RAGGED_SHARE = 0.3  # of the body's slits: as many show in the feet of a mask that is only ragged
-MAX_SLITS = 4.7  # cells in a frame; lone walkers of KTH and CASIA reach 4.3
+MAX_SLITS = 5.3  # cells in a frame; lone walkers of KTH and CASIA reach 5.2
 # A shoe makes a slit too, above its shadow or below a long skirt. The mass tells those from four legs.
 PAIR_CALVES = (11, 15)  # cells in a row
 PAIR_SOLES = (0.85, 1.2)  # the fullest row of the feet, over that

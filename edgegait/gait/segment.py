@@ -88,6 +88,11 @@ class Segment:
             self._silhouettes, self._measures = self._silhouettes[1:], self._measures[1:]
 
     @property
+    def frames(self) -> int:
+        """In full view."""
+        return len(self._silhouettes)
+
+    @property
     def notable(self) -> bool:
         """Whether it has lasted and gone somewhere."""
         first, last = self.first, self.last
