@@ -1,6 +1,7 @@
 """The default recogniser and its decisions, on rendered people whom nothing was fitted on."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from edgegait.clock import Moment
 from edgegait.config.load import Config
 from edgegait.config.stages import CameraSettings, MatchSettings
 from edgegait.errors import ModelError
-from edgegait.events import Reason
+from edgegait.events import Candidate, Reason
 from edgegait.gait.camera.model import CameraModel
 from edgegait.gait.walk import Sighting
 from edgegait.gallery.index import Snapshot
@@ -117,6 +118,20 @@ def test_a_sure_match_comes_early_and_once(recogniser, index):
     (early,), (late,) = decisions(recogniser, index, scene), decisions(recogniser, index, scene, early=False)
     assert early.person == late.person == "3"
     assert early.last_frame < late.last_frame - 25
+
+
+@pytest.mark.parametrize(
+    ("steps", "joined", "person"), [(4, False, "3"), (1.8, False, None), (4, True, None)]
+)
+def test_a_walk_that_is_not_whole_needs_a_surer_score(recogniser, steps, joined, person):
+    walk = walk_of(3)
+    walk = replace(walk, rhythm=replace(walk.rhythm, phases=np.linspace(0, steps, len(walk.widths))))
+    fairly_sure = SimpleNamespace(rank=lambda *_: [Candidate("3", 0.95)])
+    ended = Sighting(0, 0, 50, True, walk, None, True, joined=joined)
+    (event,) = (
+        Pipeline(Config()).decide([ended], Snapshot(recogniser, fairly_sure, {}, {}), Moment.now()).events
+    )
+    assert event.person == person
 
 
 def test_an_empty_gallery_knows_nobody_and_no_walk_has_no_candidates(recogniser, index):

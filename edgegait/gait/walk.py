@@ -50,6 +50,7 @@ class Sighting:
     height: int = 0  # the greatest, in pixels of the working resolution
     stretch: Recording | None = None  # once it has ended, if more frames could make more of it
     stay: int | None = None  # from the pipeline: the same while it is surely one person
+    joined: bool = False  # its walk is made of two stretches
 
 
 @dataclass(frozen=True, slots=True)

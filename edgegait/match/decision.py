@@ -9,7 +9,7 @@ EARLY_DOUBT = 0.1  # as a share of the doubt that the threshold allows
 
 
 def named(candidates: Iterable[Candidate], threshold: float, *, early: bool = False) -> str | None:
-    """The likeliest person, if their score is high enough. `early` is for a walk that has not ended."""
+    """The likeliest person, if their score is high enough. `early` is for a walk that is not whole."""
     best = max(candidates, key=lambda each: each.score, default=None)
     least = 1 - (1 - threshold) * EARLY_DOUBT if early else threshold
     return best.person if best and best.score >= least else None

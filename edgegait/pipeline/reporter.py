@@ -23,7 +23,7 @@ from edgegait.match.recogniser import Recogniser
 from edgegait.names import new_id
 from edgegait.pipeline.alerts import Cooldowns, direction_of, rules_met, zones_on
 from edgegait.pipeline.follower import Follower, Stay
-from edgegait.pipeline.stretches import is_short
+from edgegait.pipeline.stretches import is_partial, is_short
 from edgegait.pipeline.visit import (
     Visit,
     is_due,
@@ -198,7 +198,7 @@ class Reporter:
         if needed and not sighting.ended and all(each.score < PROMISING for each in ranking):
             self._rests[sighting.serial] = RESTED_STEPS
         ranking = [each for each in ranking if each.person not in visit.denied]
-        person = named(ranking, snapshot.recogniser.threshold, early=not sighting.ended)
+        person = named(ranking, snapshot.recogniser.threshold, early=is_partial(sighting))
         if report and met and ranking and person != report.person:
             # The track may have changed hands. A short walk that is only too unsure does not show that.
             report = (

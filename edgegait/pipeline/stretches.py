@@ -18,6 +18,7 @@ from edgegait.robust import median
 from edgegait.vision.silhouette import Silhouette
 
 FULL_STEPS = 3.0  # as in the shortest whole passes that the scores were fitted on
+STRIDE_STEPS = 2.0
 MIN_FRAMES = 3  # of a stretch, once its ends are trimmed
 MAX_SPAN_S = 6.0  # of the frames that are joined, which bounds memory and time
 MAX_HIDDEN_S = 2.0  # for which the beat of the steps can be followed
@@ -28,6 +29,12 @@ PAUSES_S = (0.05, 0.15, 0.25, 0.35, 0.45, 0.55)  # across one step
 
 def is_short(sighting: Sighting) -> bool:
     return sighting.walk is None or sighting.walk.rhythm.steps < FULL_STEPS
+
+
+def is_partial(sighting: Sighting) -> bool:
+    """Whether a name needs more than the usual score: the walk goes on, is joined or is under a stride."""
+    brief = sighting.walk is not None and sighting.walk.rhythm.steps < STRIDE_STEPS
+    return brief or sighting.joined or not sighting.ended
 
 
 def joined(earlier: Sighting, later: Sighting, settings: GaitSettings) -> Sighting | None:
@@ -43,7 +50,13 @@ def joined(earlier: Sighting, later: Sighting, settings: GaitSettings) -> Sighti
     walk = max(walks, key=lambda each: each.rhythm.regularity)
     first_frame, alone = earlier.first_frame, earlier.alone and later.alone
     return replace(
-        later, first_frame=first_frame, walk=walk, reason=None, alone=alone, stretch=walk.recording
+        later,
+        first_frame=first_frame,
+        walk=walk,
+        reason=None,
+        alone=alone,
+        stretch=walk.recording,
+        joined=True,
     )
 
 
