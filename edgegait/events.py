@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from edgegait.clock import Moment
 
 CANDIDATES = 5  # the likeliest people that a walk is given
-LEAST_PEOPLE = 3  # a smaller gallery asks as much of a match, or it would name strangers more often
+LEAST_PEOPLE = 4  # a smaller gallery asks as much of a match, or it would name strangers more often
 ASKING_RATIO = 1.0  # the least likelihood ratio at which an unknown walker may well be someone enrolled
 MIN_USABLE = 0.75  # the share of visits with a usable walk, at which a camera is well placed
 WAYS = ("to the right", "towards the camera", "to the left", "away from the camera")

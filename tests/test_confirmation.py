@@ -52,7 +52,8 @@ class Door:
 
     def odds(self, name, person, take=9, day=0):
         """Their logarithm, that this walk is of that name."""
-        ranking = self.index.refresh().index.rank(self.recogniser.template(walk(person, take, day)))
+        template = self.recogniser.template(walk(person, take, day))
+        ranking = self.index.refresh().index.rank(template, self.pipeline.camera)
         return next(bars.log_odds(it.score) for it in ranking if it.person == self.gallery.person(name).id)
 
     def _context(self):

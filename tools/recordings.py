@@ -13,11 +13,11 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, an
 
 import numpy as np
 from figures import without_figures
-from population.walks import GROUP, walks_of
+from population.walks import GROUP, Camera, Outfit, Person, on_day, render, walks_of
 
 from edgegait.config.load import load_config
 from edgegait.config.stages import MatchSettings
-from edgegait.evaluate.comparisons import Comparisons, compare, reached
+from edgegait.evaluate.comparisons import Comparisons, compare, compare_taught, reached
 from edgegait.evaluate.example import Example, labels_of
 from edgegait.evaluate.extraction import extract, labelled_walks
 from edgegait.evaluate.fit import (
@@ -40,6 +40,7 @@ from edgegait.match.score import CONSTANT, Sharing
 
 # Rendered people on whom the network was not trained.
 PRIOR_PEOPLE, CALIBRATION_PEOPLE = range(100_000, 100_800), range(200_000, 200_400)
+DOORS, DOOR_OUTFITS, DOOR_DAYS = range(300_000, 300_240, GROUP), 5, 15
 SIMULATOR_PEOPLE = 100
 VIEW_STEP = 0.4  # radians; views this far apart are settings of their own
 ODD_CAMERAS = 16  # that are imitated at each site
@@ -90,6 +91,20 @@ def priors():
     )
 
 
+@cache
+def taught():
+    """People who pass one camera daily and wear their outfits again, which no recording shows."""
+    examples = []
+    for door in DOORS:
+        camera = Camera(door)
+        for person in map(Person, range(door, door + GROUP)):
+            outfits = [Outfit(person, each) for each in range(DOOR_OUTFITS)]
+            for day in range(DOOR_DAYS):
+                walk = to_walk(render(on_day(outfits[day % DOOR_OUTFITS], day), camera, 0, (-1) ** day)[0])
+                examples.append(Example(str(person.seed), str(door), str(day), describe(walk)))
+    return examples
+
+
 def rendered_parameters():
     """Each group of people who share their cameras is a site."""
     walks = (
@@ -99,7 +114,7 @@ def rendered_parameters():
     )
     examples = with_variants(walks, 4)
     parameters = without_figures(fit_projections([], priors()))
-    found = Comparisons.joined(list(compare(examples, parameters, 0)))
+    found = Comparisons.joined([*compare(examples, parameters, 0), *compare_taught(taught(), parameters)])
     return steepened(with_weights(parameters, found), found)
 
 
@@ -140,12 +155,12 @@ def builtin_fitter(passages):
         ((*_labels(entry), walk) for entry, walk in labelled_walks(passages)), ODD_CAMERAS
     )
     return lambda without=(): fit_parameters(
-        [e for e in examples if e.person not in without], priors(), ROUNDS, without_figures
+        [e for e in examples if e.person not in without], priors(), ROUNDS, without_figures, taught()
     )
 
 
 def invariant_fitter(passages):
-    """The same for the measure and calibration of `joints` or `synthesis`."""
+    """The same for the measure and calibration of `joints` or `synthesis`, which take every frame."""
     described = {
         "joints": (UNSELECTED, ROAMING_PEOPLE),
         "synthesis": (Synthesis(MatchSettings()), SYNTHESIS_PEOPLE),

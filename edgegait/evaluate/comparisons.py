@@ -17,6 +17,7 @@ from edgegait.types import F64
 
 ENROLLED_WALKS = 3  # of a person, where a method is calibrated
 WALK_COUNTS = (1, 2, 2, 3, 4, 4)  # one of these at random, as are the sizes of the cohorts
+TAUGHT_COUNTS = (4, 7, 10, 14)
 COHORTS = (0, 1, 3, 3, 7, 15)
 TAUGHT = 0.3  # how often a person has one walk in the probe's setting, and the rest in another
 ALONE_THERE = 0.5
@@ -26,15 +27,26 @@ MAX_OTHERS = 30  # people that each walk is compared with
 KINDS = {
     "same": (0.25, (0.32, 0.3, 0.62)),  # in one setting
     "changed": (0.5, (0.42, 0.45, 0.1)),  # in another, in the same view
-    "turned": (0.15, (0.15, 0.15, 0.15)),
+    "turned": (0.12, (0.13, 0.45, 0.15)),
+    "taught": (0.1, (0.1, 0.085, 0.2)),  # in many outfits, at one camera
     "sparse": (0.03, (0.04, 0.04, 0.07)),
     "sparse, elsewhere": (0.07, (0.05, 0.05, 0.02)),
-    "distorted": (0.008, (0.015, 0.015, 0.015)),
+    "distorted": (0.008, (0.0075, 0.015, 0.015)),
 }
 # A few dozen people cannot fix the weights of terms this weak. Each is a share of the signature's.
-TIED = {"signature": 1.0, "changed_trunk": -0.6, "warping": 0.03, "cadence": -0.006, "step": -0.002}
+TIED = {
+    "signature": 1.0,
+    "changed_trunk": -0.6,
+    "warping": 0.03,
+    "cadence": -0.01,
+    "step": -0.002,
+    "turned_signature": 0.2,
+    "outfit": 0.04,
+    "changed_signature": 0.25,
+    "backpacks": -0.15,
+}
 TURNED = 0.4  # radians between the mean views of two settings
-PRIOR_LOG_ODDS = -3.5  # the fit is at its best where a home's decisions fall
+PRIOR_LOG_ODDS = -5.0  # the fit is at its best where a home's decisions fall
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,22 +116,54 @@ def compare(examples: Sequence[Example], parameters: Parameters, seed: int) -> I
                         )
                 if not enrolled:
                     continue
-                stored, sizes = (
-                    templates[np.concatenate([*enrolled.values()])],
-                    [*map(len, enrolled.values())],
-                )
-                owners, starts = np.repeat(list(enrolled), sizes), np.cumsum([0, *sizes[:-1]], dtype=np.int32)
                 # At a poor camera, the rest of the gallery has often been enrolled at a good one.
                 rest = other if taught or (variant and rng.random() < ALONE_THERE) else gallery
-                rivals = rest.cohort(walker, owners, templates[number, None], rng)
-                passers = here.cohort(walker, owners, stored, rng)
-                evidence = Evidence(templates[number], stored, starts)
-                yield Comparisons(
-                    evidence.pooled(evidence.terms(rivals, rivals)),
-                    evidence.pooled(evidence.terms(rivals, passers)),
-                    np.equal(list(enrolled), walker),
-                    np.full(len(enrolled), f"{kind}/{site}"),
-                )
+                yield _compared(f"{kind}/{site}", walker, number, enrolled, templates, rest, here, rng)
+
+
+def compare_taught(examples: Sequence[Example], parameters: Parameters) -> Iterator[Comparisons]:
+    """Each walk against people who have been confirmed at its camera on other days.
+
+    Here a site is one camera and a setting is one day. People wear their outfits again.
+    """
+    rng = np.random.default_rng(0)
+    templates = make_templates([example.features for example in examples], parameters)
+    sites: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for number, example in enumerate(examples):
+        sites[example.site][example.person].append(number)
+    for site, people in sites.items():
+        here = _Setting(people, templates)
+        for walker, number in ((person, each) for person, numbers in people.items() for each in numbers):
+            day, most = examples[number].setting, rng.choice(TAUGHT_COUNTS)
+            enrolled = {
+                person: rng.permutation([n for n in own if examples[n].setting != day])[:most].tolist()
+                for person, own in people.items()
+            }
+            yield _compared(f"taught/{site}", walker, number, enrolled, templates, here, here, rng)
+
+
+def _compared(
+    cell: str,
+    walker: str,
+    number: int,
+    enrolled: dict[str, list[int]],
+    templates: Templates,
+    rest: "_Setting",
+    here: "_Setting",
+    rng: np.random.Generator,
+) -> Comparisons:
+    """One walk against each person's. The `rest` of the gallery and the passers `here` are the cohorts."""
+    stored, sizes = templates[np.concatenate([*enrolled.values()])], [*map(len, enrolled.values())]
+    owners, starts = np.repeat(list(enrolled), sizes), np.cumsum([0, *sizes[:-1]], dtype=np.int32)
+    rivals = rest.cohort(walker, owners, templates[number, None], rng)
+    passers = here.cohort(walker, owners, stored, rng)
+    evidence = Evidence(templates[number], stored, starts)
+    return Comparisons(
+        evidence.pooled(evidence.terms(rivals, rivals)),
+        evidence.pooled(evidence.terms(rivals, passers)),
+        np.equal(list(enrolled), walker),
+        np.full(len(enrolled), cell),
+    )
 
 
 class _Setting:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgegait.evaluate.comparisons import Comparisons, compare, fit_weights, held_out, reached
+from edgegait.evaluate.comparisons import Comparisons, compare, compare_taught, fit_weights, held_out, reached
 from edgegait.evaluate.example import Example
 from edgegait.match.features import BLOCKS, PARTS, Features
 from edgegait.match.parameters import BLOCK_LANES, CYCLE_LANES, WEIGHTS_SHAPE, Parameters
@@ -28,7 +28,7 @@ FRONTAL = 1.05  # radians from a side view
 THRESHOLD = 0.9
 # The most of strangers' walks that each `Sharing` may name, in a home of so many people. A walk gets the
 # higher of the first ratio and another, so the others must name fewer. Height adds to the last.
-FALSE_NAMES, HOME = (0.01, 0.005, 0.003), 4
+FALSE_NAMES, HOME = (0.01, 0.0045, 0.003), 4
 
 Fitter = Callable[[Sequence[Example]], Parameters]
 
@@ -150,14 +150,21 @@ def fit_parameters(
     priors: Sequence[Prior],
     rounds: int,
     adjust: Callable[[Parameters], Parameters] = replace,
+    taught: Sequence[Example] = (),
 ) -> Parameters:
-    """Projections fitted on everyone and adjusted, with the scoring model fitted in cross-validation."""
+    """Projections fitted on everyone and adjusted, with the scoring model fitted in cross-validation.
+
+    The `taught` walks are of other people, as `compare_taught` takes them, and serve only the scoring model.
+    """
 
     def fitter(some: Sequence[Example]) -> Parameters:
         return adjust(fit_projections(some, priors))
 
-    found = Comparisons.joined([cross_compared(fitter, examples, rounds), *at_new_sites(fitter, examples)])
-    return with_weights(fitter(examples), found)
+    parameters = fitter(examples)
+    found = [cross_compared(fitter, examples, rounds), *at_new_sites(fitter, examples)]
+    if taught:
+        found += compare_taught(taught, parameters)
+    return with_weights(parameters, Comparisons.joined(found))
 
 
 def _covariance(deviations: NDArray[Any]) -> F64:

@@ -43,7 +43,7 @@ SAME_PERSON = 7.0  # they are surely that person's
 
 # The gap between two walks is how far their ratio falls short of a walk's with itself.
 LEAST_GAP = 2.0  # one person's usual gap is taken as no less, or a clip that repeats would shut out the rest
-VERY_NEAR, NEAR, NEAR_OPPOSITE = 1.5, 3.0, 6.0  # in usual gaps; the last is for walks that go opposite ways
+VERY_NEAR, NEAR, NEAR_OPPOSITE = 1.7, 3.0, 6.0  # in usual gaps; the last is for walks that go opposite ways
 
 SAME_WAY_DEG = 45
 TURNING_SHARE = 2 / 3  # of the walks must reverse the one before; not all, since a pass can be missed

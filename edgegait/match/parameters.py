@@ -18,7 +18,7 @@ from edgegait.types import F64
 log = logging.getLogger(__name__)
 
 CYCLE_LANES, BLOCK_LANES = 32, 64  # values that come out for each frame of a cycle, and for each block
-WEIGHTS_SHAPE = (3, 18)
+WEIGHTS_SHAPE = (3, 19)
 SHIPPED = {"builtin": "builtin.npz", "rendered": "rendered.npz"}
 MAX_UNPACKED_BYTES = 16 * 2**20
 MAX_VALUE = 1e6  # far above any that a fit gives, and far below an overflow

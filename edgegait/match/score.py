@@ -24,7 +24,8 @@ CADENCE_SPREAD, STEP_SPREAD = 0.06, 0.08  # as shares: about one person's from d
 TURN = 0.45  # radians
 FAR_TURN = (0.45, 0.75)  # in the cosine of the slant: from the first to the second, two views stop comparing
 FULL_FRAMES = 20
-SLIGHT_DISTORTION, PLAIN_DISTORTION = 0.13, 0.3  # the network reads the first at any camera
+ONE_DAYS_VARIETY = 0.15  # the log of the gain from walks that differ only by their noise
+SLIGHT_DISTORTION, PLAIN_DISTORTION = 0.2, 0.3  # the network reads the first at any camera
 # Maps the mean cosine between strangers to the part that is taken off: none up to a good camera's, then all.
 LIKENESS = (0.08, 0.25, 0.8), (0.0, 0.25, 0.8)
 
@@ -52,6 +53,7 @@ class Terms(NamedTuple):
     turn: F64  # between their views, from 0 to 1
     turned_signature: F64
     outfit: F64  # how much the coat or bag differs, from 0 to 1
+    changed_signature: F64
     sparsity: F64  # of their frames
     variety: F64  # of the person's walks
     # What two walks may share, whoever walks. The last two count only beyond the rest of the gallery's.
@@ -119,7 +121,8 @@ class Evidence:
         terms = pairs._replace(
             signature=signature,
             turned_signature=pairs.turn * signature,
-            variety=np.log(self._gains),
+            changed_signature=pairs.outfit * signature,
+            variety=np.maximum(np.log(self._gains) - ONE_DAYS_VARIETY, 0),
             slant=pairs.slant * (1 - pairs.turn),
             distortion=np.tanh(distortion / PLAIN_DISTORTION),
             oddness=np.maximum(pairs.oddness - gallery.oddness * rest, 0) * np.cos(pairs.slant),
@@ -164,6 +167,7 @@ def _terms_of(probe: np.void, enrolled: Templates) -> Terms:
         turn=turn,
         turned_signature=later,
         outfit=outfit * (1 - turn),
+        changed_signature=later,
         sparsity=np.log(FULL_FRAMES**2 / frames),
         variety=later,
         slant=shared("slant"),

@@ -1,5 +1,6 @@
 """Recordings of rendered walks with their truth, singly and as a set to train on."""
 
+import copy
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from population.outfit import Outfit
 from population.person import Person
 
 LEAST_STEPS, MOST_STEPS, MOST_FRAMES = 2.6, 8.0, 40
+WARDROBE = 8  # the most outfits that a person has
 GROUP, CAMERAS = 10, 4  # each ten people in a row share four cameras
 # A person's walks: the day, the camera, which of its paths, and whether it is the way back.
 PLAN = (
@@ -151,6 +153,13 @@ def _line(
         if end - start > 2.3:
             break
     return line, [start, end]
+
+
+def on_day(outfit: Outfit, day: int) -> Outfit:
+    """The same clothes, in another day's light and manner."""
+    worn = copy.copy(outfit)
+    worn.day = WARDROBE + day
+    return worn
 
 
 def walks_of(number: int) -> Iterator[tuple[Recording, Truth]]:
