@@ -23,6 +23,7 @@ from edgegait.node.daemon import Node
 from edgegait.sim import Conditions, Person, crossing
 
 ADA, BOB = 1, 2  # seeds
+UNLIKE_ADA = 6  # Bob is like enough to be `undecided` first, which is one more event
 NAME = "Dr. Ada O'Neil/+#"
 FPS = 25.0
 PATIENCE_S = 30

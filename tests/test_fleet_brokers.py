@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 from local_broker import Nats
 from local_relay import Relay, shuffled
-from node_rig import ADA, BOB, KEY, Site, cli, pictures, retained, shared_people
+from node_rig import ADA, BOB, KEY, UNLIKE_ADA, Site, cli, pictures, retained, shared_people
 
 from edgegait.admin import client as operator_client
 from edgegait.admin.client import Client
@@ -354,7 +354,7 @@ def test_only_an_alert_with_a_name_waits_for_the_erasures(tmp_path, mosquitto, m
         hall.operator() as operator,
         hall.node(f"mqtt.broker={relay.url}") as camera,
     ):
-        camera.show(pictures(BOB) + pictures(ADA))
+        camera.show(pictures(UNLIKE_ADA) + pictures(ADA))
         assert operator.next("alert")["result"] == "unknown"
         eventually(lambda: [each.result for each in hall.outbox()] == ["unknown", "match"])
         relay.fate = lambda _: 0

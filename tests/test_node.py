@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 import numpy as np
 import pytest
 from msgspec.structs import replace
-from node_rig import ADA, BOB, FPS, NAME, FakeCamera, Site, pictures
+from node_rig import ADA, BOB, FPS, NAME, UNLIKE_ADA, FakeCamera, Site, pictures
 
 from edgegait.capture.frame import Frame
 from edgegait.clock import Moment
@@ -101,7 +101,7 @@ def test_with_no_broker_at_boot_events_wait_and_keep_their_ids(site, eventually)
     site.enrol(NAME, ADA)
     site.broker.stop()
     with site.node() as camera:
-        camera.show(pictures(ADA) + pictures(BOB))
+        camera.show(pictures(ADA) + pictures(UNLIKE_ADA))
         eventually(lambda: len(site.outbox()) == 2)
     waiting = [report.id for report in site.outbox()]
     site.broker.start()
@@ -191,7 +191,7 @@ def test_events_go_to_the_callback_with_their_candidates(lone_site):
     lone_site.enrol(NAME, ADA)
     events = []
     with lone_site.node(on_event=events.append) as camera:
-        camera.show(pictures(ADA) + pictures(BOB)[:-30])
+        camera.show(pictures(ADA) + pictures(UNLIKE_ADA)[:-30])
     assert [(event.result, event.person) for event in events] == [("match", NAME), ("unknown", None)]
     assert events[1].candidates[0].person == NAME
 
