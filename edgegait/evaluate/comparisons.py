@@ -28,7 +28,7 @@ KINDS = {
     "same": (0.25, (0.32, 0.3, 0.62)),  # in one setting
     "changed": (0.5, (0.42, 0.45, 0.1)),  # in another, in the same view
     "turned": (0.12, (0.13, 0.45, 0.15)),
-    "taught": (0.1, (0.1, 0.085, 0.2)),  # in many outfits, at one camera
+    "taught": (0.1, (0.1, 0.06, 0.2)),  # in many outfits, at one camera
     "sparse": (0.03, (0.04, 0.04, 0.07)),
     "sparse, elsewhere": (0.07, (0.05, 0.05, 0.02)),
     "distorted": (0.008, (0.0075, 0.015, 0.015)),
